@@ -1,0 +1,31 @@
+"""The original Transformer as a Hugging Face model. Importing this registers it with transformers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .bundled import bundled_model_path
+from .startup import started_as_command
+
+__all__ = ["Translator", "VanillaTransformerConfig", "VanillaTransformerModel", "bundled_model_path"]
+
+if TYPE_CHECKING:
+    from .configuration_vanilla import VanillaTransformerConfig
+    from .modeling_vanilla import VanillaTransformerModel
+    from .text.translator import Translator
+
+_MODULE_OF = {
+    "Translator": ".text.translator",
+    "VanillaTransformerConfig": ".configuration_vanilla",
+    "VanillaTransformerModel": ".modeling_vanilla",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULE_OF[name], __name__), name)
+
+
+# Importing torch takes seconds, which `--help` should not wait for. Commands register when they load a model.
+if not started_as_command():
+    importlib.import_module(".registration", __name__)

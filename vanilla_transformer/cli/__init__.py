@@ -1,0 +1,1 @@
+"""The command line: one thin module for each command, importing heavy libraries only when it runs."""

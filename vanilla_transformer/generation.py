@@ -1,0 +1,124 @@
+"""Turns the arguments of `generate()` into a run of our own search, where that covers them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig
+
+from .search import Hypothesis, SearchSettings
+
+# Saved with every model: without it, transformers stops at 20 tokens.
+DEFAULT_MAX_LENGTH = 1024
+
+_COVERED = {
+    "num_beams",
+    "length_penalty",
+    "num_return_sequences",
+    "max_length",
+    "max_new_tokens",
+    "min_length",
+    "min_new_tokens",
+    "pad_token_id",
+    "bos_token_id",
+    "eos_token_id",
+    "decoder_start_token_id",
+}
+# These leave the result of a deterministic search alone.
+_IRRELEVANT = {"use_cache", "top_k", "top_p", "temperature", "transformers_version"}
+# Seq2SeqTrainer writes these into the model's settings, so a set value need not be a request.
+_NEUTRAL = {
+    **GenerationConfig._get_default_generation_params(),
+    "output_attentions": False,
+    "output_hidden_states": False,
+    "output_logits": False,
+    "renormalize_logits": False,
+    "synced_gpus": False,
+}
+
+
+def length_bound(source_length: int) -> int:
+    """The paper allows the source's length plus 50 tokens; long sources need room in proportion."""
+    return max(source_length + 50, 2 * source_length)
+
+
+@dataclass(frozen=True)
+class Request:
+    """All settings of one call, in falling priority: keywords, a passed GenerationConfig, the model's."""
+
+    settings: dict[str, Any]
+    asked: dict[str, Any]
+
+    @classmethod
+    def resolve(cls, saved: GenerationConfig, passed: GenerationConfig | None, keywords: dict[str, Any]) -> "Request":
+        asked = {**_set_fields(passed if passed is not saved else None), **keywords}
+        return cls({**_set_fields(saved), **asked}, asked)
+
+    def is_covered(self) -> bool:
+        end_token = self.settings.get("eos_token_id")
+        if not isinstance(end_token, int) and not (isinstance(end_token, list) and len(end_token) == 1):
+            return False
+        if not isinstance(self.settings.get("decoder_start_token_id"), int):
+            return False
+        known = vars(GenerationConfig())
+        return all(
+            name in _COVERED
+            or name in _IRRELEVANT
+            or (name not in known and name not in self.asked)  # a user's own note in generation_config.json
+            or (name in _NEUTRAL and isinstance(value, int | float) and value == _NEUTRAL[name])
+            for name, value in self.settings.items()
+        )
+
+    def search_settings(self) -> SearchSettings:
+        settings = self.settings
+        end_token = settings["eos_token_id"]
+        return SearchSettings(
+            start_token=settings["decoder_start_token_id"],
+            end_token=end_token if isinstance(end_token, int) else end_token[0],
+            beam_size=settings.get("num_beams", 1),
+            alpha=settings.get("length_penalty", 0.6),
+            n_best=settings.get("num_return_sequences", 1),
+            min_tokens=settings.get("min_new_tokens", settings.get("min_length", 0) - 1),
+        )
+
+    def bounds(self, source_lengths: list[int], ceiling: int | None) -> list[int]:
+        """The most new tokens for each source. A caller's limit replaces our bound; a saved one caps it."""
+        if (asked := _token_limit(self.asked)) is not None:
+            bounds = [asked] * len(source_lengths)
+        else:
+            saved = _token_limit(self.settings) or DEFAULT_MAX_LENGTH - 1
+            least = self.search_settings().min_tokens + 1 if self.is_covered() else 1
+            bounds = [min(max(length_bound(length), least), saved) for length in source_lengths]
+        return [min(bound, ceiling or bound) for bound in bounds]
+
+    @property
+    def has_length_limit(self) -> bool:
+        return _token_limit(self.asked) is not None or "max_new_tokens" in self.settings
+
+
+def _set_fields(config: GenerationConfig | None) -> dict[str, Any]:
+    fields = {} if config is None else vars(config)
+    return {name: value for name, value in fields.items() if value is not None and not name.startswith("_")}
+
+
+def _token_limit(settings: dict[str, Any]) -> int | None:
+    if "max_new_tokens" in settings:
+        limit = settings["max_new_tokens"]
+    elif "max_length" in settings:
+        limit = settings["max_length"] - 1  # it counts the start token
+    else:
+        return None
+    if limit < 1:
+        raise ValueError("max_new_tokens must be at least 1, and max_length at least 2.")
+    return limit
+
+
+def as_sequences(results: list[list[Hypothesis]], settings: SearchSettings, pad_token: int) -> Tensor:
+    """The stock layout: (sentences * n_best, length), each row led by the start token."""
+    rows = []
+    for hypotheses in results:
+        rows += [[settings.start_token, *hypothesis.tokens] for hypothesis in hypotheses]
+        rows += [[settings.start_token]] * (settings.n_best - len(hypotheses))
+    width = max(map(len, rows), default=1)
+    return torch.tensor([row + [pad_token] * (width - len(row)) for row in rows], dtype=torch.long).view(-1, width)

@@ -1,0 +1,67 @@
+"""Output projection and label-smoothed cross-entropy (section 5.4) in one pass, a chunk at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .kernels import product, weight_gradient
+
+IGNORED_LABEL = -100
+_GPU_CHUNK_ROWS = 8192
+
+
+def chunked_cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """`cross_entropy(hidden @ weight.T, labels, label_smoothing=smoothing, reduction="sum")`.
+
+    The logits are the largest tensor in training. Here only one chunk of them exists at a time,
+    because each chunk's gradient is worked out at once.
+    """
+    device = hidden.device.type
+    if device != "meta" and torch.is_autocast_enabled(device):
+        dtype = torch.get_autocast_dtype(device)
+    else:
+        dtype = hidden.dtype
+    return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, dtype, torch.is_grad_enabled())
+
+
+class _ChunkedCrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype, train: bool
+    ) -> Tensor:
+        exact = torch.promote_types(hidden.dtype, torch.float32)
+        counted = (labels != IGNORED_LABEL).to(exact)[:, None]
+        labels = labels.clamp(min=0)[:, None]
+        # Zeroed rows add nothing to the weight's gradient.
+        hidden = hidden * counted
+        rows, matrix = hidden.to(dtype), weight.to(dtype)
+        # Smoothing needs only the mean logit, which is the logit of the mean embedding.
+        mean_embedding = weight.mean(0, dtype=exact)
+        losses = -smoothing * (hidden * mean_embedding).sum(1, keepdim=True)
+        d_hidden = torch.empty_like(hidden)
+        d_weight = (hidden.sum(0) * (-smoothing / len(weight))).repeat(len(weight) if train else 0, 1)
+
+        # Smaller chunks would spend their time adding into d_weight; larger ones leave the CPU's cache.
+        size = max(256, 2 * hidden.shape[1]) if hidden.is_cpu else _GPU_CHUNK_ROWS
+        for start in range(0, len(hidden), size):
+            chunk = slice(start, start + size)
+            logits = product(rows[chunk], matrix)
+            probabilities = logits.softmax(1)
+            # The largest probability cannot underflow, so it gives the normaliser safely.
+            log_normaliser = logits.amax(1, keepdim=True) - probabilities.amax(1, keepdim=True).to(exact).log()
+            losses[chunk] += log_normaliser - (1 - smoothing) * logits.gather(1, labels[chunk]).to(exact)
+            if train:
+                at_label = probabilities.gather(1, labels[chunk]).to(exact) - (1 - smoothing)
+                d_logits = probabilities.scatter_(1, labels[chunk], at_label.to(probabilities.dtype)).to(dtype)
+                d_hidden[chunk] = product(d_logits, matrix.t())
+                d_weight += weight_gradient(d_logits, rows[chunk])
+        if train:
+            ctx.save_for_backward(d_hidden.sub_(mean_embedding, alpha=smoothing).mul_(counted), d_weight)
+        return (losses * counted).sum()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        d_hidden, d_weight = ctx.saved_tensors
+        return d_hidden * gradient, d_weight * gradient, None, None, None, None

@@ -1,0 +1,75 @@
+"""`pipeline("translation")`, which transformers 5 no longer ships."""
+
+import warnings
+from types import GeneratorType
+from typing import Any
+
+from torch.utils.data import Dataset
+from transformers import Pipeline
+
+
+class TranslationPipeline(Pipeline):
+    """Translates each input as one segment. Other keywords go to `generate()`."""
+
+    _load_tokenizer = True
+    _load_processor = False
+    _load_image_processor = False
+    _load_video_processor = False
+    _load_feature_extractor = False
+    # When this is True, the base class takes the generation arguments away from us.
+    _pipeline_calls_generate = False
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        """A string, a list or a dataset's column gives a list; a torch Dataset or a generator, an iterator."""
+        if isinstance(inputs, dict) or hasattr(inputs, "column_names"):
+            raise TypeError('Pass one column of text, such as dataset["fr"] or KeyDataset(dataset, "fr").')
+        if isinstance(inputs, str | GeneratorType | Dataset):
+            return super().__call__(inputs, *args, **kwargs)
+        inputs = list(inputs)
+        results = super().__call__(inputs, *args, **kwargs) if inputs else []
+        return [result[0] if len(result) == 1 else result for result in results]
+
+    def _sanitize_parameters(
+        self,
+        src_lang: str | None = None,
+        tgt_lang: str | None = None,
+        truncation: bool | None = None,
+        clean_up_tokenization_spaces: bool | None = None,
+        **generate_kwargs: Any,
+    ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        for asked, name in ((src_lang, "source_lang"), (tgt_lang, "target_lang")):
+            known = getattr(self.model.config, name, None)
+            if asked and known and asked.lower() != known.lower():
+                raise ValueError(f"This model's {name} is {known!r}, not {asked!r}.")
+        generate_kwargs.update(generate_kwargs.pop("generate_kwargs", {}))
+        reading = {} if truncation is None else {"truncation": truncation}
+        writing = {} if clean_up_tokenization_spaces is None else {"clean_up": clean_up_tokenization_spaces}
+        return reading, generate_kwargs, writing
+
+    def preprocess(self, text: Any, truncation: bool = False) -> dict[str, Any]:  # type: ignore[override]
+        if not isinstance(text, str):
+            raise TypeError(f"The translation pipeline takes text, not {type(text).__name__}.")
+        encoded = self.tokenizer(text, return_tensors="pt", truncation=truncation, verbose=False)
+        length, limit = encoded["input_ids"].shape[1], self.tokenizer.model_max_length
+        if length > limit:
+            raise ValueError(
+                f"An input has {length} tokens, and the limit for one segment is {limit}. Split it into "
+                "sentences, or use vanilla_transformer.Translator, which does that for you."
+            )
+        return {"input_ids": encoded["input_ids"], "attention_mask": encoded["attention_mask"], "text": text}
+
+    def _forward(self, batch: dict[str, Any], **generate_kwargs: Any) -> dict[str, Any]:  # type: ignore[override]
+        sequences = self.model.generate(
+            input_ids=batch["input_ids"], attention_mask=batch["attention_mask"], **generate_kwargs
+        )
+        sequences = getattr(sequences, "sequences", sequences)
+        return {"sequences": sequences.unflatten(0, (len(batch["input_ids"]), -1)), "text": batch["text"]}
+
+    def postprocess(self, output: dict[str, Any], clean_up: bool = False) -> Any:  # type: ignore[override]
+        sequences, text = output["sequences"][0].tolist(), output["text"]
+        if not text.strip():  # a model would invent words for it
+            return [{"translation_text": text} for _ in sequences]
+        if self.tokenizer.eos_token_id not in sequences[0][1:]:
+            warnings.warn(f"The translation of {text[:40]!r} stopped at the length limit.", stacklevel=2)
+        texts = self.tokenizer.batch_decode(sequences, skip_special_tokens=True, clean_up_tokenization_spaces=clean_up)
+        return [{"translation_text": translation} for translation in texts]
