@@ -1,0 +1,128 @@
+"""One update of the weights: accumulation, mixed precision and Adam. Nothing here waits for a GPU."""
+
+import contextlib
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.layers import AddAndNorm, FeedForward
+from vanilla_transformer.loss import IGNORED_LABEL
+from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
+from vanilla_transformer.packing import Packing
+from vanilla_transformer.scopes import BatchScope
+
+from .batching import MicroBatch, Update
+from .recipes import Recipe
+from .varlen import VarlenScope
+
+_FIRST_LOSS_SCALE = 2.0**14
+_SCALE_DOUBLES_AFTER = 2000
+
+
+def compute_dtype(precision: str, accelerator: Accelerator) -> torch.dtype:
+    """ "auto" follows `accelerate launch --mixed_precision`, or else takes bf16 where the hardware has it."""
+    if precision == "auto" and accelerator.mixed_precision in ("bf16", "fp16"):
+        precision = accelerator.mixed_precision
+    elif precision == "auto":
+        precision = "bf16" if has_bf16(accelerator.device) else "fp32"
+    return {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
+
+
+def has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def compile_position_wise(model: nn.Module, backend: str = "inductor") -> None:
+    """These modules see only (rows, d_model), so one compilation serves every batch shape."""
+    for module in model.modules():
+        if isinstance(module, AddAndNorm | FeedForward):
+            module.compile(dynamic=True, backend=backend)
+
+
+class SummedLoss(nn.Module):
+    """The model as DistributedDataParallel sees it: a micro-batch in, its summed loss out."""
+
+    def __init__(self, model: VanillaTransformerModel, scope: type[BatchScope] = BatchScope) -> None:
+        super().__init__()
+        self.model, self.scope = model, scope
+
+    def forward(self, batch: MicroBatch, smoothing: float, dtype: torch.dtype) -> Tensor:
+        device = self.model.device
+        input_ids, mask, labels = (
+            (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=device.type == "cuda")
+            for tensor in (batch.input_ids, batch.source_mask, batch.labels)
+        )
+        source = Packing(*input_ids.shape, mask, batch.source_tokens)
+        target = Packing(*labels.shape, labels != IGNORED_LABEL, batch.target_tokens)
+        with contextlib.nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype):
+            return self.model._summed_loss(input_ids, labels, source, target, smoothing, self.scope)
+
+
+class Updater:
+    def __init__(self, model: VanillaTransformerModel, recipe: Recipe, accelerator: Accelerator) -> None:
+        self.model, self.recipe, self.accelerator = model, recipe, accelerator
+        self.dtype = compute_dtype(recipe.precision, accelerator)
+        if recipe.varlen_attention and (accelerator.device.type != "cuda" or self.dtype == torch.float32):
+            raise UserError("varlen_attention needs a CUDA GPU and bf16 or fp16 precision.")
+        if recipe.gradient_checkpointing:
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+        if recipe.compile:
+            compile_position_wise(model)
+        self.loss = accelerator.prepare(SummedLoss(model, VarlenScope if recipe.varlen_attention else BatchScope))
+        self.optimizer = torch.optim.Adam(
+            model.parameters(), betas=(recipe.adam_beta1, recipe.adam_beta2), eps=recipe.adam_epsilon, fused=True
+        )
+        self.loss_scale = torch.tensor(_FIRST_LOSS_SCALE, device=accelerator.device)
+        self.good_updates = torch.tensor(0, dtype=torch.int32, device=accelerator.device)
+
+    def update(self, update: Update, step: int) -> Tensor:
+        """Gives [this process's summed loss, 1 if the update was skipped because a gradient was not finite]."""
+        self.loss.train()
+        scale = self.loss_scale if self.dtype == torch.float16 else torch.ones_like(self.loss_scale)
+        # Processes average their gradients; we want the sum, divided by the real tokens of the whole update.
+        weight = scale * (self.accelerator.num_processes / update.target_tokens)
+        total = torch.zeros_like(scale)
+        for index, (number, batch) in enumerate(update.micro_batches, 1):
+            self._seed_dropout(step, number or 0)
+            is_last = index == len(update.micro_batches)
+            with contextlib.nullcontext() if is_last else self.accelerator.no_sync(self.loss):
+                loss = self.loss(batch, self.recipe.label_smoothing, self.dtype) * (number is not None)
+                (loss * weight).backward()
+            total += loss.detach()
+
+        norm = torch.nn.utils.get_total_norm([parameter.grad for parameter in self.model.parameters()], foreach=None)
+        skipped = (~norm.isfinite()).float()
+        clipping = (norm / scale / self.recipe.clip_norm).clamp(min=1) if self.recipe.clip_norm else 1
+        # Fused Adam divides by grad_scale, and does nothing where found_inf is set.
+        self.optimizer.grad_scale, self.optimizer.found_inf = scale * clipping, skipped  # type: ignore[attr-defined]
+        self.optimizer.param_groups[0]["lr"] = self.recipe.learning_rate(step)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        if self.dtype == torch.float16:
+            torch._amp_update_scale_(self.loss_scale, self.good_updates, skipped, 2.0, 0.5, _SCALE_DOUBLES_AFTER)
+        return torch.stack([total, skipped])
+
+    def _seed_dropout(self, step: int, number: int) -> None:
+        """A micro-batch gets the same masks on any process and after any resume, with no state to save."""
+        seed = int(np.random.SeedSequence([self.recipe.seed, step, number]).generate_state(1)[0])
+        device = self.accelerator.device
+        (torch.default_generator if device.type == "cpu" else torch.get_device_module(device)).manual_seed(seed)
+
+    def state(self) -> dict[str, Tensor]:
+        state = {"loss_scale": self.loss_scale, "good_updates": self.good_updates}
+        for name, parameter in self.model.named_parameters():
+            state |= {f"{name}/{key}": value for key, value in self.optimizer.state[parameter].items()}
+        return state
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self.loss_scale.copy_(state["loss_scale"])
+        self.good_updates.copy_(state["good_updates"])
+        for name, parameter in self.model.named_parameters():
+            self.optimizer.state[parameter] = {
+                key: state[f"{name}/{key}"].to(parameter.device, copy=True) for key in ("step", "exp_avg", "exp_avg_sq")
+            }
