@@ -5,7 +5,7 @@ and takes its share, so the number of devices changes nothing.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -136,7 +136,7 @@ def updates_from(
             )
 
 
-def prefetched(updates: Iterator[Update]) -> Iterator[Update]:
+def prefetched(updates: Iterator[Update]) -> Generator[Update, None, None]:
     """Builds each update while the one before it is being trained on."""
     with ThreadPoolExecutor(max_workers=1) as worker:
         coming = worker.submit(next, updates)

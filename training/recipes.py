@@ -65,6 +65,7 @@ class Recipe:
     keep: int = 5
     # The finished model (section 6.1)
     average: int = 5
+    select_best: bool = False
     beam_size: int = 4
     length_penalty: float = 0.6
     # How it runs
@@ -114,7 +115,7 @@ DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
 # A run can be resumed with other values for these.
 ADJUSTABLE = (
     *("max_steps", "max_minutes", "patience", "log_every", "validate_every", "save_every", "keep", "average"),
-    *("beam_size", "length_penalty", "micro_batch_tokens"),
+    *("select_best", "beam_size", "length_penalty", "micro_batch_tokens"),
     *("precision", "gradient_checkpointing", "compile", "varlen_attention"),
 )
 _FRACTIONS = {*DROPOUTS, "label_smoothing", "adam_beta1", "adam_beta2"}
@@ -138,6 +139,7 @@ TINY = dataclasses.replace(
     log_every=50,
     validate_every=500,
     save_every=100,
+    select_best=True,
 )
 PRESETS = {
     "tiny": TINY,
@@ -160,7 +162,7 @@ PRESETS = {
     ),
 }
 # A trained model needs gentler steps than a new one, and has less far to go.
-FINE_TUNING = {"warmup_steps": 20, "peak_learning_rate": 3e-4, "validate_every": 100, "patience": 5}
+FINE_TUNING = {"warmup_steps": 20, "peak_learning_rate": 3e-4, "validate_every": 100, "patience": 5, "select_best": True}
 NO_CLEANING = dataclasses.asdict(Cleaning(False, False, False, 0, 0.0))
 
 

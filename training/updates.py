@@ -59,7 +59,8 @@ class SummedLoss(nn.Module):
         )
         source = Packing(*input_ids.shape, mask, batch.source_tokens)
         target = Packing(*labels.shape, labels != IGNORED_LABEL, batch.target_tokens)
-        with contextlib.nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype):
+        half = dtype != torch.float32
+        with torch.autocast(device.type, dtype if half else None, enabled=half):
             return self.model._summed_loss(input_ids, labels, source, target, smoothing, self.scope)
 
 

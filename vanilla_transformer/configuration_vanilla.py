@@ -20,6 +20,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
         max_learned_positions: The longest sequence that learned positions can take.
         scale_attention: Whether to divide attention scores by sqrt(d_k).
         source_lang, target_lang: The languages that the model was trained on.
+        longest_source: The most tokens of any source in training. `Translator` cuts longer sentences.
     """
 
     model_type = "vanilla-transformer"
@@ -50,6 +51,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
         layer_norm_eps: float = 1e-5,
         source_lang: str | None = None,
         target_lang: str | None = None,
+        longest_source: int | None = None,
         pad_token_id: int = 0,
         bos_token_id: int = 1,
         eos_token_id: int = 2,
@@ -74,6 +76,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
         self.layer_norm_eps = layer_norm_eps
         self.source_lang = source_lang
         self.target_lang = target_lang
+        self.longest_source = longest_source
         self.pad_token_id = pad_token_id
         self.bos_token_id = bos_token_id
         self.eos_token_id = eos_token_id

@@ -41,6 +41,11 @@ class Corpus:
         if report.read == before:
             raise UserError("; ".join([f"{self.name} is empty: it holds no sentence pairs", *report.remarks()]) + ".")
 
+    @property
+    def kind(self) -> str:
+        """The ending of its file, which decides how the content is read."""
+        return Path(self.files[0].name.lower().removesuffix(".gz")).suffix
+
     @functools.cached_property
     def digest(self) -> str:
         """Depends on the content alone, so a corpus can be moved."""

@@ -1,0 +1,166 @@
+"""From corpora to a validation set, a tokenizer and token ids. Each is worked out once and cached."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+from filelock import FileLock
+from huggingface_hub import cached_assets_path
+from tokenizers import Tokenizer
+from tqdm import tqdm
+from transformers import PreTrainedTokenizerFast
+
+from vanilla_transformer.errors import UserError
+
+from ..batching import TokenPairs
+from ..recipes import Recipe
+from ..storage import new_folder
+from ..tokenizer import SAMPLE_PAIRS, train_tokenizer
+from .clean import OVER_LONG, Cleaner, Cleaning
+from .pairs import Pair, Report, Selection
+from .sampling import sample
+from .sources import Corpus
+from .token_files import Rows, read_tokens, write_tokens
+
+# Raise this when reading, cleaning or tokenising gives other results.
+_CACHE_VERSION = 1
+_HELD_OUT_SHARE = 0.05
+_BATCH_PAIRS = 10_000
+MAX_SENTENCE_TOKENS = 8192
+
+
+class Preparation:
+    def __init__(
+        self, corpora: Sequence[Corpus], valid: Corpus | None, selection: Selection, recipe: Recipe, quiet: bool = False
+    ) -> None:
+        self.corpora, self.valid, self.selection, self.recipe, self.quiet = corpora, valid, selection, recipe, quiet
+        self.valid_report = Report()
+        # With a given validation set, runs with different seeds share the cache.
+        self.seed = 0 if valid else recipe.seed
+
+    @functools.cached_property
+    def validation(self) -> list[Pair]:
+        if self.valid is not None:
+            cleaner = Cleaner(Cleaning(drop_duplicates=False, max_length=0, max_length_ratio=0))
+            pairs = list(cleaner.clean(self.valid.pairs(self.valid_report), self.valid_report))
+            if not pairs:
+                raise UserError(f"{self.valid.name} has no pair with text on both sides.")
+            return pairs
+        folder = self._cached("validation", [], self._write_held_out)
+        return [Pair(*pair) for pair in json.loads((folder / "pairs.json").read_bytes())]
+
+    def tokenizer(self) -> PreTrainedTokenizerFast:
+        def write(folder: Path) -> None:
+            held_out = set(() if self.valid else self.validation)
+            pairs = [pair for pair in self._sample if pair not in held_out]
+            train_tokenizer(pairs, self.recipe.vocab_size).save_pretrained(folder)
+
+        return PreTrainedTokenizerFast.from_pretrained(self._cached("tokenizer", [self.recipe.vocab_size], write))
+
+    def tokens(self, tokenizer: PreTrainedTokenizerFast, weights: Sequence[float]) -> tuple[TokenPairs, list[str]]:
+        """The training pairs, and lines that say what became of each corpus."""
+        encoder = plain_encoder(tokenizer)
+        folder = self._cached("tokens", [encoder.to_str(), self.validation], functools.partial(self._write_tokens, encoder))
+        summary = json.loads((folder / "summary.json").read_bytes())
+        lines = []
+        for corpus, (first, *remarks) in zip(self.corpora, summary["reports"], strict=True):
+            lines += [f"{corpus.name}: {first}", *remarks]
+        return TokenPairs(*read_tokens(folder / "tokens.arrow"), list(zip(summary["kept"], weights, strict=True))), lines
+
+    def _cached(self, kind: str, inputs: list[object], write: Callable[[Path], None]) -> Path:
+        common = [
+            _CACHE_VERSION,
+            [(corpus.digest, corpus.kind) for corpus in self.corpora],
+            (self.valid.digest, self.valid.kind) if self.valid else (self.seed, self.recipe.validation_pairs),
+            dataclasses.astuple(self.selection),
+            dataclasses.astuple(self.recipe.cleaning),
+        ]
+        key = hashlib.sha256(json.dumps(common + inputs).encode()).hexdigest()[:32]
+        folder = cached_assets_path("vanilla-transformer", "corpora", kind) / key
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                with new_folder(folder) as draft:
+                    write(draft)
+        return folder
+
+    def _cleaned(self, corpus: Corpus, cleaner: Cleaner, report: Report, task: str) -> Iterator[Pair]:
+        pairs = tqdm(corpus.pairs(report), f"{task} {corpus.name}", unit=" pairs", delay=3, disable=self.quiet or None)
+        return cleaner.clean(pairs, report)
+
+    @functools.cached_property
+    def _sample(self) -> list[Pair]:
+        def pairs() -> Iterator[Pair]:
+            cleaner = Cleaner(self.recipe.cleaning, self.validation if self.valid else ())
+            for corpus in self.corpora:
+                yield from self._cleaned(corpus, cleaner, report := Report(), "Reading")
+                _require_pairs(corpus, report)
+
+        return sample(pairs(), SAMPLE_PAIRS, self.seed)
+
+    def _write_held_out(self, folder: Path) -> None:
+        distinct = [pair for pair in dict.fromkeys(self._sample) if all(pair)]
+        if len(distinct) < 2:
+            raise UserError("The corpus has too few pairs to split off a validation set; give one with --valid.")
+        count = max(1, min(self.recipe.validation_pairs, int(len(distinct) * _HELD_OUT_SHARE)))
+        (folder / "pairs.json").write_text(json.dumps(distinct[:count]))
+
+    def _write_tokens(self, encoder: Tokenizer, folder: Path) -> None:
+        held_out = set(() if self.valid else self.validation)
+        vars(self).pop("_sample", None)  # its memory is needed now
+        reports = [Report() for _ in self.corpora]
+
+        def batches() -> Iterator[tuple[Rows, Rows]]:
+            cleaner = Cleaner(self.recipe.cleaning, self.validation if self.valid else ())
+            for corpus, report in zip(self.corpora, reports, strict=True):
+                pairs = _without(held_out, self._cleaned(corpus, cleaner, report, "Tokenising"), report)
+                while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
+                    if rows := self._encode(encoder, batch, corpus, report):
+                        yield [source for source, _ in rows], [target for _, target in rows]
+                _require_pairs(corpus, report)
+
+        write_tokens(folder / "tokens.arrow", batches(), encoder.get_vocab_size())
+        summary = {"kept": [report.kept for report in reports], "reports": [report.lines() for report in reports]}
+        (folder / "summary.json").write_text(json.dumps(summary))
+
+    def _encode(self, encoder: Tokenizer, pairs: list[Pair], corpus: Corpus, report: Report) -> list[Rows]:
+        ids = [encoding.ids for encoding in encoder.encode_batch_fast([text for pair in pairs for text in pair])]
+        rows: list[Rows] = []
+        for pair, source, target in zip(pairs, ids[::2], ids[1::2], strict=True):
+            length = max(len(source), len(target))
+            if 0 < self.recipe.max_length < length:
+                report.dropped[OVER_LONG] += 1
+            elif length > MAX_SENTENCE_TOKENS:
+                raise UserError(
+                    f"{corpus.name}: the pair that starts {pair.source[:40]!r} has {length:,} tokens, and the limit "
+                    f"is {MAX_SENTENCE_TOKENS:,}; split it, or drop such pairs with --max-length."
+                )
+            else:
+                rows.append((source, target))
+        return rows
+
+
+def plain_encoder(tokenizer: PreTrainedTokenizerFast) -> Tokenizer:
+    """The tokenizer's engine, without the padding or truncation that an earlier call may have left on."""
+    encoder = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    encoder.no_padding()
+    encoder.no_truncation()
+    encoder.encode_special_tokens = tokenizer.split_special_tokens
+    return encoder
+
+
+def _without(held_out: Collection[Pair], pairs: Iterator[Pair], report: Report) -> Iterator[Pair]:
+    for pair in pairs:
+        if pair in held_out:
+            report.dropped["set aside for validation"] += 1
+        else:
+            yield pair
+
+
+def _require_pairs(corpus: Corpus, report: Report) -> None:
+    if not report.kept:
+        reasons = "; ".join(report.remarks())
+        raise UserError(f"{corpus.name}: no pair is left to train on ({reasons}). --no-clean turns cleaning off.")

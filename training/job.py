@@ -1,0 +1,100 @@
+"""What the `train` command was asked to do, resolved into a recipe and a first model."""
+
+import dataclasses
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from vanilla_transformer.configuration_vanilla import VanillaTransformerConfig
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.loading import load_model
+from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
+
+from .corpus.languages import closeness
+from .corpus.pairs import Selection
+from .recipes import DROPOUTS, FINE_TUNING, SHAPE, Recipe, preset_named
+
+
+@dataclass(frozen=True)
+class Job:
+    """`settings` are fields of `Recipe`, or `preset`; `start_from` is a model to fine-tune."""
+
+    train: Sequence[str]
+    output: Path
+    valid: str | None = None
+    source_lang: str | None = None
+    target_lang: str | None = None
+    columns: tuple[str, ...] = ()
+    weights: Sequence[float] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+    start_from: str | None = None
+
+
+class Blueprint:
+    def __init__(self, job: Job) -> None:
+        self.weights = list(job.weights) or [1.0] * len(job.train)
+        if len(self.weights) != len(job.train) or not all(0 < weight < math.inf for weight in self.weights):
+            raise UserError(f"Give one --weight above 0 for each --train corpus ({len(job.train)}), or none at all.")
+        self.parent, self.parent_tokenizer = load_model(job.start_from) if job.start_from else (None, None)
+        self.recipe = self._recipe(dict(job.settings))
+        self.selection = Selection(self._language(job, "source_lang"), self._language(job, "target_lang"), job.columns)
+        try:
+            VanillaTransformerConfig(**self.recipe.select(SHAPE))
+        except ValueError as error:
+            raise UserError(str(error)) from None
+
+    def _recipe(self, settings: dict[str, Any]) -> Recipe:
+        preset = preset_named(settings.pop("preset", "tiny"))
+        if self.parent is None:
+            return dataclasses.replace(preset, **settings)
+        inherited = {name: getattr(self.parent.config, name) for name in (*SHAPE, *DROPOUTS)}
+        for name in SHAPE:
+            if settings.get(name, inherited[name]) != inherited[name]:
+                raise UserError(f"{name} is {inherited[name]!r} in the --from model, and fine-tuning cannot change it.")
+        return dataclasses.replace(preset, **{**FINE_TUNING, **inherited, **settings})
+
+    def _language(self, job: Job, name: str) -> str:
+        given, known = getattr(job, name), getattr(self.parent and self.parent.config, name, None)
+        if not given and not known:
+            raise UserError("Name the two languages, as in --source-lang en --target-lang de.")
+        return given or known
+
+    def language_change(self) -> str | None:
+        """A remark, if fine-tuning turns the model to other languages."""
+        before = self.parent and (self.parent.config.source_lang, self.parent.config.target_lang)
+        if not before or not all(before) or all(map(closeness, before, self.selection.languages)):
+            return None
+        return f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(self.selection.languages)}."
+
+    def parent_digest(self) -> str | None:
+        if self.parent is None:
+            return None
+        digest = hashlib.sha256()
+        for parameter in self.parent.parameters():
+            digest.update(parameter.detach().contiguous().numpy().data)
+        return digest.hexdigest()
+
+    def first_model(self, tokenizer: PreTrainedTokenizerBase, longest_source: int) -> VanillaTransformerModel:
+        recipe = self.recipe
+        settings = dict(zip(("source_lang", "target_lang"), self.selection.languages, strict=True))
+        settings |= recipe.select(DROPOUTS)
+        if self.parent is None:
+            settings |= {**recipe.select(SHAPE), "vocab_size": len(tokenizer), "longest_source": longest_source}
+        else:
+            earlier = self.parent.config.longest_source
+            settings = {**self.parent.config.to_dict(), **settings}
+            settings["longest_source"] = earlier and max(earlier, longest_source)  # type: ignore[assignment]
+        torch.manual_seed(recipe.seed)
+        model = VanillaTransformerModel(VanillaTransformerConfig(**settings))  # type: ignore[arg-type]
+        if self.parent is not None:
+            model.load_state_dict(self.parent.state_dict())
+            self.parent = None  # its memory is needed now
+        if recipe.beam_size > 1:  # transformers refuses to save a length penalty without a beam
+            model.generation_config.update(num_beams=recipe.beam_size, length_penalty=float(recipe.length_penalty))
+        return model

@@ -1,0 +1,56 @@
+"""Folders that appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PARTIAL = ".partial"
+
+
+def sync(path: Path) -> None:
+    """Make a file, or a folder's list of names, survive a power cut."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    shutil.rmtree(path, ignore_errors=True)
+    try:
+        path.mkdir(parents=True)
+        yield path
+    except Exception as error:
+        # safetensors and tokenizers report a full disk with classes of their own.
+        if isinstance(error, OSError) or "os error" in str(error):
+            raise OSError(f"Cannot write to {path.parent}: {getattr(error, 'strerror', None) or error}.") from error
+        raise
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Gives a folder to fill, which then becomes `path` in one step."""
+    with scratch_folder(path.with_name(path.name + PARTIAL)) as draft:
+        yield draft
+        for file in draft.iterdir():
+            sync(file)
+        draft.rename(path)
+        sync(path.parent)
+
+
+def remove_folder(path: Path) -> None:
+    shutil.rmtree(path.rename(path.with_name(path.name + PARTIAL)))
+
+
+def replace_text(path: Path, text: str) -> None:
+    draft = path.with_name(path.name + PARTIAL)
+    draft.write_text(text, encoding="utf-8")
+    sync(draft)
+    draft.replace(path)

@@ -1,0 +1,118 @@
+"""A training run from start to end. Only the main process touches the output folder."""
+
+import contextlib
+import dataclasses
+import time
+from typing import Any
+
+import torch
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+
+from vanilla_transformer.errors import UserError
+
+from .batching import TokenPairs
+from .checkpoints import Progress
+from .corpus.prepare import MAX_SENTENCE_TOKENS, Preparation
+from .corpus.sources import open_corpus
+from .finish import finish
+from .job import Blueprint, Job
+from .logs import Logs, MainLogs
+from .loop import Loop
+from .ranks import Ranks
+from .recipes import ADJUSTABLE
+from .run_folder import RunFolder
+from .updates import Updater
+from .validation import Validator
+
+
+def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
+    """Start or resume `job`, and give its closing report. `started` is a `time.monotonic()`."""
+    started = time.monotonic() if started is None else started
+    blueprint, folder = ranks.on_all(lambda: Blueprint(job)), RunFolder(job.output)
+    recipe, checkpoints = blueprint.recipe, folder.checkpoints
+    preparation = ranks.on_all(lambda: _open_corpora(job, blueprint, ranks))
+    with contextlib.ExitStack() as stack:
+        ranks.on_main(lambda: stack.enter_context(folder.claimed()))
+        identity = _shared_identity(blueprint, preparation, ranks)
+        ranks.on_main(lambda: folder.require_same_run(identity))
+        step = ranks.on_main(lambda: checkpoints.newest_whole(ranks.say))
+        if remark := blueprint.language_change():
+            ranks.say(remark)
+
+        def load_tokenizer() -> PreTrainedTokenizerBase:
+            if step:
+                return PreTrainedTokenizerFast.from_pretrained(checkpoints.path(step))
+            return blueprint.parent_tokenizer or preparation.tokenizer()
+
+        tokenizer = ranks.on_main(load_tokenizer)
+        pairs, corpus_report = ranks.on_all(lambda: preparation.tokens(tokenizer, blueprint.weights))
+        validator = Validator(preparation.validation, tokenizer, _length_limit(blueprint, pairs), ranks)
+        ranks.say("\n".join([*corpus_report, *_validation_report(preparation)]))
+
+        model = blueprint.first_model(tokenizer, int(pairs.source.lengths.max()))
+        progress = ranks.on_main(lambda: checkpoints.progress(step)) if step else Progress()
+        if step:
+            with torch.no_grad():
+                for name, tensor in ranks.on_main(lambda: checkpoints.mean_weights([step])).items():
+                    model.get_parameter(name).copy_(tensor)
+        updater = Updater(model, recipe, ranks.accelerator)
+        if step:
+            updater.restore(ranks.on_main(lambda: checkpoints.optimizer_state(step)))
+            ranks.say(f"Resuming from {checkpoints.path(step)}.")
+        ranks.say(
+            f"Training {model.num_parameters():,} parameters with {len(tokenizer):,} tokens, in "
+            f"{str(updater.dtype).removeprefix('torch.')} on {ranks.count} x {model.device.type}."
+        )
+
+        ranks.on_main(lambda: folder.record(identity))
+        logs = ranks.on_all(lambda: MainLogs(folder.path, progress.step) if ranks.is_main else Logs())
+        stack.callback(logs.close)
+        loop = Loop(updater, pairs, validator, checkpoints, logs, progress, started)
+        reason = loop.run()
+        return f"The run ended after update {progress.step:,}: {reason}.\n{finish(loop, folder)}"
+
+
+def _open_corpora(job: Job, blueprint: Blueprint, ranks: Ranks) -> Preparation:
+    selection = blueprint.selection
+    corpora = [open_corpus(spec, selection) for spec in job.train]
+    valid = open_corpus(job.valid, selection, "valid") if job.valid else None
+    return Preparation(corpora, valid, selection, blueprint.recipe, quiet=not ranks.is_main)
+
+
+def _shared_identity(blueprint: Blueprint, preparation: Preparation, ranks: Ranks) -> dict[str, Any]:
+    """All that decides the weights. Names that start with "the" stand for checksums."""
+    selection = blueprint.selection
+    identity = {
+        "the training corpus": [corpus.digest for corpus in preparation.corpora],
+        "the validation corpus": preparation.valid and preparation.valid.digest,
+        "the --from model": blueprint.parent_digest(),
+        "--source-lang": selection.source_lang,
+        "--target-lang": selection.target_lang,
+        "--columns": ",".join(selection.columns),
+        "--weight": blueprint.weights,
+        **{name: value for name, value in dataclasses.asdict(blueprint.recipe).items() if name not in ADJUSTABLE},
+    }
+    # The processes must also agree on the adjustable settings, or they would wait for each other in vain.
+    first, *others = ranks.gather({**identity, **dataclasses.asdict(blueprint.recipe)})
+    if differing := [name for name, value in first.items() if any(other[name] != value for other in others)]:
+        raise UserError(f"The machines of this job disagree about {', '.join(differing)}.")
+    return identity
+
+
+def _length_limit(blueprint: Blueprint, pairs: TokenPairs) -> int:
+    recipe = blueprint.recipe
+    if recipe.position_encoding != "learned":
+        return MAX_SENTENCE_TOKENS
+    longest = max(pairs.source.lengths.max(), pairs.target.lengths.max())
+    if longest > recipe.max_learned_positions:
+        raise UserError(
+            f"The corpus has a sentence of {longest:,} tokens, but max_learned_positions is "
+            f"{recipe.max_learned_positions:,}; raise it, or drop such pairs with --max-length."
+        )
+    return recipe.max_learned_positions
+
+
+def _validation_report(preparation: Preparation) -> list[str]:
+    origin = preparation.valid.name if preparation.valid else "the training corpus"
+    remarks = [f"  {remark}" for remark in preparation.valid_report.remarks()]
+    return [f"Validating on {len(preparation.validation):,} pairs from {origin}", *remarks]
