@@ -127,7 +127,9 @@ def updates_from(
     for epoch in itertools.count(first_epoch):
         plan = plan_epoch(pairs, recipe.batch_tokens, recipe.seed, epoch)
         for index in range(skipped if epoch == first_epoch else 0, len(plan)):
-            share: list[tuple[int | None, np.ndarray]] = list(enumerate(pairs.split(plan[index], recipe.micro_batch_tokens)))
+            share: list[tuple[int | None, np.ndarray]] = list(
+                enumerate(pairs.split(plan[index], recipe.micro_batch_tokens))
+            )
             share = share[rank::processes] or [(None, plan[index][:1])]
             yield Update(
                 [(number, pairs.micro_batch(rows, pad_token)) for number, rows in share],

@@ -120,7 +120,9 @@ class Checkpoints:
             return step
         if faults:
             listed = "; ".join(f"{path.name}: {fault}" for path, fault in faults.items())
-            raise UserError(f"Every checkpoint in {self.folder} is damaged ({listed}). Restore one, or start elsewhere.")
+            raise UserError(
+                f"Every checkpoint in {self.folder} is damaged ({listed}). Restore one, or start elsewhere."
+            )
         return None
 
     def _state(self, step: int) -> dict:

@@ -70,7 +70,9 @@ class Blueprint:
         before = self.parent and (self.parent.config.source_lang, self.parent.config.target_lang)
         if not before or not all(before) or all(map(closeness, before, self.selection.languages)):
             return None
-        return f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(self.selection.languages)}."
+        return (
+            f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(self.selection.languages)}."
+        )
 
     def parent_digest(self) -> str | None:
         if self.parent is None:

@@ -95,7 +95,9 @@ class Loop:
 
     def _after_update(self, out_of_time: bool, interrupted: bool) -> str | None:
         recipe, progress = self.recipe, self.progress
-        log, validate, save = (progress.step % n == 0 for n in (recipe.log_every, recipe.validate_every, recipe.save_every))
+        log, validate, save = (
+            progress.step % n == 0 for n in (recipe.log_every, recipe.validate_every, recipe.save_every)
+        )
         ending = self._reason_to_stop(out_of_time) is not None
         # Reading a result waits for the device, which a GPU should do only now and then.
         if log or validate or save or ending or interrupted or self.model.device.type == "cpu":
@@ -168,7 +170,9 @@ class Loop:
 
     def _save(self) -> None:
         try:
-            self.checkpoints.save(self.model, self.validator.tokenizer, self.updater.state(), self.progress, self.recipe)
+            self.checkpoints.save(
+                self.model, self.validator.tokenizer, self.updater.state(), self.progress, self.recipe
+            )
         except OSError as error:
             kept = f" The checkpoint of update {self.saved_step:,} is intact." if self.saved_step else ""
             raise OSError(f"{error}{kept} Make room, then run the same command again.") from error

@@ -78,7 +78,9 @@ class Recipe:
         for name, annotation in typing.get_type_hints(Recipe).items():
             value, kinds = getattr(self, name), typing.get_args(annotation) or (annotation,)
             if type(value) not in kinds and not (type(value) is int and float in kinds):
-                self._refuse(name, {int: "a whole number", float: "a number", bool: "true or false"}.get(kinds[0], "text"))
+                self._refuse(
+                    name, {int: "a whole number", float: "a number", bool: "true or false"}.get(kinds[0], "text")
+                )
             if type(value) in (int, float):
                 if not 0 <= value < math.inf or (value == 0 and name not in _MAY_BE_ZERO):
                     self._refuse(name, "at least 0" if name in _MAY_BE_ZERO else "above 0")
@@ -162,8 +164,13 @@ PRESETS = {
     ),
 }
 # A trained model needs gentler steps than a new one, and has less far to go.
-FINE_TUNING = {"warmup_steps": 20, "peak_learning_rate": 3e-4, "validate_every": 100, "patience": 5, "select_best": True}
-NO_CLEANING = dataclasses.asdict(Cleaning(False, False, False, 0, 0.0))
+FINE_TUNING = {
+    "warmup_steps": 20,
+    "peak_learning_rate": 3e-4,
+    "validate_every": 100,
+    "patience": 5,
+    "select_best": True,
+}
 
 
 def preset_named(name: object) -> Recipe:

@@ -36,7 +36,14 @@ class VarlenScope(BatchScope):
         return self._attend(attention, queries, k, v, self.source, self.source_offsets, causal=False)
 
     def _attend(
-        self, attention: MultiHeadAttention, q: Tensor, k: Tensor, v: Tensor, keys: Packing, offsets: Tensor, causal: bool
+        self,
+        attention: MultiHeadAttention,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        keys: Packing,
+        offsets: Tensor,
+        causal: bool,
     ) -> Tensor:
         from torch.nn.attention.varlen import varlen_attn
 

@@ -25,6 +25,7 @@ _COVERED = {
     "eos_token_id",
     "decoder_start_token_id",
 }
+_KNOWN = set(vars(GenerationConfig()))
 # These leave the result of a deterministic search alone.
 _IRRELEVANT = {"use_cache", "top_k", "top_p", "temperature", "transformers_version"}
 # Seq2SeqTrainer writes these into the model's settings, so a set value need not be a request.
@@ -55,20 +56,22 @@ class Request:
         asked = {**_set_fields(passed if passed is not saved else None), **keywords}
         return cls({**_set_fields(saved), **asked}, asked)
 
-    def is_covered(self) -> bool:
+    def uncovered(self) -> list[str]:
+        """The names of the settings that our own search cannot honour."""
+        names = [
+            name
+            for name, value in self.settings.items()
+            if name not in _COVERED
+            and name not in _IRRELEVANT
+            and (name in _KNOWN or name in self.asked)  # any other is a user's own note in generation_config.json
+            and not (name in _NEUTRAL and isinstance(value, int | float) and value == _NEUTRAL[name])
+        ]
         end_token = self.settings.get("eos_token_id")
         if not isinstance(end_token, int) and not (isinstance(end_token, list) and len(end_token) == 1):
-            return False
+            names.append("eos_token_id")
         if not isinstance(self.settings.get("decoder_start_token_id"), int):
-            return False
-        known = vars(GenerationConfig())
-        return all(
-            name in _COVERED
-            or name in _IRRELEVANT
-            or (name not in known and name not in self.asked)  # a user's own note in generation_config.json
-            or (name in _NEUTRAL and isinstance(value, int | float) and value == _NEUTRAL[name])
-            for name, value in self.settings.items()
-        )
+            names.append("decoder_start_token_id")
+        return names
 
     def search_settings(self) -> SearchSettings:
         settings = self.settings
@@ -79,7 +82,7 @@ class Request:
             beam_size=settings.get("num_beams", 1),
             alpha=settings.get("length_penalty", 0.6),
             n_best=settings.get("num_return_sequences", 1),
-            min_tokens=settings.get("min_new_tokens", settings.get("min_length", 0) - 1),
+            min_tokens=self.min_tokens,
         )
 
     def bounds(self, source_lengths: list[int], ceiling: int | None) -> list[int]:
@@ -88,9 +91,13 @@ class Request:
             bounds = [asked] * len(source_lengths)
         else:
             saved = _token_limit(self.settings) or DEFAULT_MAX_LENGTH - 1
-            least = self.search_settings().min_tokens + 1 if self.is_covered() else 1
+            least = self.min_tokens + 1
             bounds = [min(max(length_bound(length), least), saved) for length in source_lengths]
         return [min(bound, ceiling or bound) for bound in bounds]
+
+    @property
+    def min_tokens(self) -> int:
+        return self.settings.get("min_new_tokens", self.settings.get("min_length", 0) - 1)
 
     @property
     def has_length_limit(self) -> bool:

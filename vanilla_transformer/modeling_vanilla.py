@@ -178,7 +178,7 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         if attention_mask is None and input_ids is not None:
             attention_mask = input_ids != self.config.pad_token_id
         request = Request.resolve(self.generation_config, generation_config, kwargs)
-        if input_ids is not None and request.is_covered():
+        if input_ids is not None and not request.uncovered():
             results = self._search(input_ids, attention_mask, request)
             pad_token = request.settings.get("pad_token_id", self.config.pad_token_id)
             return as_sequences(results, request.search_settings(), pad_token).to(input_ids.device)

@@ -22,6 +22,9 @@ class Cleaning:
     max_length_ratio: float = 4.0
 
 
+NO_CLEANING = Cleaning(False, False, False, 0, 0.0)
+
+
 def trimmed(pair: Pair) -> Pair:
     return Pair(pair.source.strip(), pair.target.strip())
 

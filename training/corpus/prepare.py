@@ -64,12 +64,16 @@ class Preparation:
     def tokens(self, tokenizer: PreTrainedTokenizerFast, weights: Sequence[float]) -> tuple[TokenPairs, list[str]]:
         """The training pairs, and lines that say what became of each corpus."""
         encoder = plain_encoder(tokenizer)
-        folder = self._cached("tokens", [encoder.to_str(), self.validation], functools.partial(self._write_tokens, encoder))
+        folder = self._cached(
+            "tokens", [encoder.to_str(), self.validation], functools.partial(self._write_tokens, encoder)
+        )
         summary = json.loads((folder / "summary.json").read_bytes())
         lines = []
         for corpus, (first, *remarks) in zip(self.corpora, summary["reports"], strict=True):
             lines += [f"{corpus.name}: {first}", *remarks]
-        return TokenPairs(*read_tokens(folder / "tokens.arrow"), list(zip(summary["kept"], weights, strict=True))), lines
+        return TokenPairs(
+            *read_tokens(folder / "tokens.arrow"), list(zip(summary["kept"], weights, strict=True))
+        ), lines
 
     def _cached(self, kind: str, inputs: list[object], write: Callable[[Path], None]) -> Path:
         common = [

@@ -30,13 +30,13 @@ def search_all(
     request: Request,
     batch_size: int,
     stepper: type[CachedDecoder] = CachedDecoder,
-) -> list[Hypothesis]:
-    """The best hypothesis for each source, in the order of the sources."""
-    best = {}
+) -> list[list[Hypothesis]]:
+    """The best hypotheses for each source, in the order of the sources."""
+    best: dict[int, list[Hypothesis]] = {}
     for batch in length_sorted_batches([len(source) for source in sources], batch_size):
         rows = [torch.tensor(sources[index]) for index in batch]
         input_ids = pad_sequence(rows, batch_first=True, padding_value=model.config.pad_token_id)
         mask = torch.arange(input_ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
         results = model._search(input_ids.to(model.device), mask.to(model.device), request, stepper)
-        best.update({index: hypotheses[0] for index, hypotheses in zip(batch, results, strict=True)})
+        best.update(zip(batch, results, strict=True))
     return [best[index] for index in range(len(sources))]

@@ -1,0 +1,74 @@
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..bundled import bundled_model_path
+from ..errors import UserError
+from ..text.lines import read_lines
+from .options import (
+    CORPUS_HELP,
+    AsJson,
+    BatchSize,
+    BeamSize,
+    Columns,
+    Model,
+    Precision,
+    SourceLang,
+    TargetLang,
+    column_names,
+    languages,
+)
+
+
+def evaluate(
+    model: Model = None,
+    test: Annotated[str | None, typer.Option(metavar="CORPUS", help=CORPUS_HELP)] = None,
+    hypotheses: Annotated[Path | None, typer.Option(metavar="FILE", help="Translations, one on each line.")] = None,
+    references: Annotated[Path | None, typer.Option(metavar="FILE", help="Their references, line by line.")] = None,
+    source_lang: SourceLang = None,
+    target_lang: TargetLang = None,
+    columns: Columns = None,
+    beam_size: BeamSize = None,
+    batch_size: BatchSize = 32,
+    precision: Precision = "fp32",
+    as_json: AsJson = False,
+) -> None:
+    """Score a model on a test corpus, or a file of translations, with sacreBLEU's BLEU and chrF."""
+    if hypotheses and references and not test and not model:
+        found, wanted = list(read_lines(hypotheses)), list(read_lines(references))
+        if len(found) != len(wanted):
+            raise UserError(f"{hypotheses} has {len(found)} lines but {references} has {len(wanted)}; they must match.")
+    elif test and not hypotheses and not references:
+        from vanilla_training.corpus.pairs import Report, Selection
+        from vanilla_training.corpus.sources import open_corpus
+
+        from ..text.translator import Translator
+
+        translator = Translator.from_pretrained(
+            model or bundled_model_path(), precision=precision, beam_size=beam_size, batch_size=batch_size
+        )
+        config, report = translator.model.config, Report()
+        source_lang, target_lang = languages(source_lang or config.source_lang, target_lang or config.target_lang)
+        pairs = list(
+            open_corpus(test, Selection(source_lang, target_lang, column_names(columns)), "test").pairs(report)
+        )
+        results = translator.translate_with_details(pair.source for pair in pairs)
+        doubts = [f"Warning: pair {n}: {warning}" for n, result in enumerate(results, 1) for warning in result.warnings]
+        for remark in report.remarks() + doubts:
+            print(remark, file=sys.stderr)
+        found, wanted = [result.translations[0].text for result in results], [pair.target for pair in pairs]
+    else:
+        raise UserError("Give either [MODEL] --test CORPUS, or --hypotheses FILE --references FILE.")
+
+    from vanilla_training.metrics import score
+
+    scores = score(found, wanted, target_lang)
+    if as_json:
+        print(json.dumps(scores))
+    else:
+        print(f"BLEU {scores['bleu']:.2f}  {scores['signature']}")
+        print(f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}")
+        print(f"{scores['sentences']:,} sentences")

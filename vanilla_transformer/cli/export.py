@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import UserError
+from .options import require_unused
+
+
+def export(
+    model: Annotated[str, typer.Argument(help="A folder or a Hub id.")],
+    to: Annotated[str, typer.Option(metavar="ctranslate2|marian", help="The runtime to convert for.")],
+    output: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    quantization: Annotated[str | None, typer.Option(metavar="int8", help="Smaller weights, for ctranslate2.")] = None,
+) -> None:
+    """Convert a model, with its tokenizer, for CTranslate2 or for MarianMTModel."""
+    to, quantization = to.lower(), quantization and quantization.lower()
+    if to not in ("ctranslate2", "marian"):
+        raise UserError(f"--to is ctranslate2 or marian, not {to!r}.")
+    if quantization and (quantization != "int8" or to != "ctranslate2"):
+        raise UserError("--quantization takes only int8, and only with --to ctranslate2.")
+    require_unused(output)
+    from ..convert.ct2 import export_ctranslate2
+    from ..convert.marian import export_marian
+    from ..loading import load_model
+
+    if to == "marian":
+        export_marian(*load_model(model), output)
+    else:
+        export_ctranslate2(*load_model(model), output, quantization)
+    print(f"Saved in {output}.")

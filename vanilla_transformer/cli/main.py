@@ -1,0 +1,48 @@
+"""The `vanilla-transformer` command. Each command imports its libraries only when it runs."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from ..errors import UserError
+from . import corpus, demo, evaluate, export, tokenizer, train, translate
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    train.train,
+    translate.translate,
+    evaluate.evaluate,
+    corpus.corpus,
+    tokenizer.tokenizer,
+    export.export,
+    demo.demo,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"vanilla-transformer {version('vanilla-transformer')}")
+        raise typer.Exit
+
+
+@app.callback()
+def overview(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Train and run the original Transformer as a Hugging Face translation model."""
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # transformers draws one for every save and load
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    try:
+        app(prog_name="vanilla-transformer")
+    except (UserError, OSError, FloatingPointError) as error:
+        has_file = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}." if has_file else str(error)  # type: ignore[union-attr]
+        sys.exit(f"Error: {message}")

@@ -1,0 +1,37 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import UserError
+
+CORPUS_HELP = "A file (.tsv .csv .jsonl .json .tmx .parquet), the prefix of two aligned files, or a Hub dataset."
+
+Model = Annotated[str | None, typer.Argument(help="A folder or a Hub id. Left out: the bundled French-English model.")]
+SourceLang = Annotated[str | None, typer.Option(metavar="L", help="The language to translate from, such as en.")]
+TargetLang = Annotated[str | None, typer.Option(metavar="L", help="The language to translate into, such as de.")]
+Columns = Annotated[
+    str | None, typer.Option(metavar="A,B", help="A table's source and target column, by name or by number from 1.")
+]
+NoClean = Annotated[bool, typer.Option("--no-clean", help="Keep the pairs that cleaning would drop.")]
+BeamSize = Annotated[int | None, typer.Option(min=1, max=1000, help="1 is greedy. Left out: the model's own.")]
+BatchSize = Annotated[int, typer.Option(min=1, help="Sentences translated at once.")]
+Precision = Annotated[str, typer.Option(metavar="fp32|bf16|fp16|int8", help="int8 is the fastest on a CPU.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
+
+
+def column_names(columns: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in columns.split(",")) if columns else ()
+
+
+def languages(source_lang: str | None, target_lang: str | None) -> tuple[str, str]:
+    if not source_lang or not target_lang:
+        raise UserError("Name the two languages, as in --source-lang en --target-lang de.")
+    return source_lang, target_lang
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} already exists and is not an empty folder; choose another --output.")

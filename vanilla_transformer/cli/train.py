@@ -1,0 +1,70 @@
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import UserError
+from .options import CORPUS_HELP, Columns, NoClean, SourceLang, TargetLang, column_names
+
+
+def train(
+    train: Annotated[list[str], typer.Option(metavar="CORPUS", help=f"{CORPUS_HELP} Repeat it to mix corpora.")],
+    output: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the run and the finished model.")],
+    valid: Annotated[str | None, typer.Option(metavar="CORPUS", help="Left out: split off from --train.")] = None,
+    source_lang: SourceLang = None,
+    target_lang: TargetLang = None,
+    preset: Annotated[str | None, typer.Option(metavar="tiny|small|base|big", help="Left out: tiny.")] = None,
+    architecture: Annotated[str, typer.Option(metavar="transformer", help="The kind of model.")] = "transformer",
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", help="Settings that replace the preset's.")
+    ] = None,
+    start_from: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")] = None,
+    max_steps: Annotated[int | None, typer.Option(help="Stop after this many updates.")] = None,
+    max_minutes: Annotated[float | None, typer.Option(help="Finish within this time, counted over resumes.")] = None,
+    batch_tokens: Annotated[int | None, typer.Option(help="Tokens of each side in an update, on all devices.")] = None,
+    max_length: Annotated[int | None, typer.Option(help="Drop training pairs with more tokens on a side.")] = None,
+    validate_every: Annotated[int | None, typer.Option(help="Updates between validations.")] = None,
+    save_every: Annotated[int | None, typer.Option(help="Updates between checkpoints.")] = None,
+    keep: Annotated[int | None, typer.Option(help="Checkpoints to keep, besides the best.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Decides the first weights, the batches and dropout.")] = None,
+    weight: Annotated[
+        list[float] | None, typer.Option(help="One for each --train: how often an epoch goes through it.")
+    ] = None,
+    columns: Columns = None,
+    no_clean: NoClean = False,
+) -> None:
+    """Train a model on a parallel corpus. The same command again resumes it."""
+    started = time.monotonic()
+    if architecture.lower() != "transformer":
+        raise UserError(f"There is no architecture {architecture!r}; this release has only 'transformer'.")
+    from vanilla_training.corpus.clean import NO_CLEANING
+    from vanilla_training.job import Job
+    from vanilla_training.loop import Interrupted
+    from vanilla_training.ranks import joined_ranks
+    from vanilla_training.recipes import read_settings
+    from vanilla_training.train import train as run
+
+    flags: dict[str, Any] = {
+        "preset": preset,
+        "max_steps": max_steps,
+        "max_minutes": max_minutes,
+        "batch_tokens": batch_tokens,
+        "max_length": max_length,
+        "validate_every": validate_every,
+        "save_every": save_every,
+        "keep": keep,
+        "seed": seed,
+    }
+    settings = (read_settings(config) if config else {}) | (vars(NO_CLEANING) if no_clean else {})
+    settings |= {name: value for name, value in flags.items() if value is not None}
+    job = Job(train, output, valid, source_lang, target_lang, column_names(columns), weight or (), settings, start_from)
+    with joined_ranks() as ranks:
+        try:
+            report = run(job, ranks, started)
+        except Interrupted as stop:
+            ranks.say(str(stop))
+            sys.exit(128 + stop.signal_number)
+        if ranks.is_main:
+            print(report)

@@ -1,0 +1,74 @@
+"""Export to CTranslate2."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+from transformers import PreTrainedTokenizerBase
+
+from ..errors import UserError
+from ..layers import sinusoids
+from ..modeling_vanilla import VanillaTransformerModel
+from ..stacks import Stack
+from .limits import require_setting, require_standard_heads
+
+_MAX_POSITIONS = 2048
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().float().cpu().numpy()
+
+
+def _fill_sublayer(spec: Any, linear_specs: list[Any], linears: list[nn.Linear], norm: nn.LayerNorm) -> None:
+    for linear_spec, linear in zip(linear_specs, linears, strict=True):
+        linear_spec.weight, linear_spec.bias = _array(linear.weight), _array(linear.bias)
+    spec.layer_norm.gamma, spec.layer_norm.beta = _array(norm.weight), _array(norm.bias)
+
+
+def _fill_stack(spec: Any, stack: Stack) -> None:
+    learned = stack.positions.learned
+    table = sinusoids(_MAX_POSITIONS, stack.config.d_model) if learned is None else learned.weight
+    spec.position_encodings.encodings = _array(table)
+    for layer_spec, layer in zip(spec.layer, stack.layers, strict=True):
+        own, feed_forward = layer_spec.self_attention, layer_spec.ffn
+        _fill_sublayer(
+            own, own.linear, [layer.self_attn.qkv_proj, layer.self_attn.out_proj], layer.self_attn_layer_norm
+        )
+        linears = [layer.feed_forward.fc1, layer.feed_forward.fc2]
+        _fill_sublayer(
+            feed_forward, [feed_forward.linear_0, feed_forward.linear_1], linears, layer.feed_forward_layer_norm
+        )
+        if hasattr(layer, "source_attn"):
+            linears = [layer.source_attn.q_proj, layer.source_attn.kv_proj, layer.source_attn.out_proj]
+            _fill_sublayer(layer_spec.attention, layer_spec.attention.linear, linears, layer.source_attn_layer_norm)
+
+
+def export_ctranslate2(
+    model: VanillaTransformerModel, tokenizer: PreTrainedTokenizerBase, folder: Path, quantization: str | None = None
+) -> None:
+    try:
+        from ctranslate2.specs import TransformerSpec
+    except ImportError:
+        raise UserError("This export needs CTranslate2: pip install 'vanilla-transformer[ctranslate2]'") from None
+    config = model.config
+    require_standard_heads(config, "CTranslate2")
+    require_setting(config, "scale_attention", True, "CTranslate2")
+
+    spec = TransformerSpec.from_config((config.encoder_layers, config.decoder_layers), config.num_heads, pre_norm=False)
+    _fill_stack(spec.encoder, model.encoder)
+    _fill_stack(spec.decoder, model.decoder)
+    embeddings = _array(model.lm_head.weight)
+    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = spec.decoder.projection.weight = embeddings
+    tokens = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
+    tokens += [f"<unused {index}>" for index in range(len(tokens), config.vocab_size)]
+    spec.register_source_vocabulary(tokens)
+    spec.register_target_vocabulary(tokens)
+    spec.config.decoder_start_token, spec.config.eos_token = tokens[config.decoder_start_token_id], tokenizer.eos_token
+    spec.config.layer_norm_epsilon = config.layer_norm_eps
+    spec.validate()
+    spec.optimize(quantization)
+    folder.mkdir(parents=True, exist_ok=True)
+    spec.save(str(folder))
+    # In a folder of its own, because AutoTokenizer would read CTranslate2's config.json as a model's.
+    tokenizer.save_pretrained(folder / "tokenizer")

@@ -1,0 +1,2 @@
+def prepare_for_inference(model, precision, device):
+    return model

@@ -1,0 +1,145 @@
+"""Whole texts in, translations out."""
+
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, overload
+
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from ..errors import UserError
+from ..generation import Request
+from ..loading import load_model
+from ..modeling_vanilla import VanillaTransformerModel
+from ..runtime.precision import prepare_for_inference
+from ..search import Hypothesis
+from .batches import search_all
+from .sentences import split_long, split_sentences, with_spacing_of
+
+# A model goes astray on sources longer than any it was trained on; very short pieces lose their context.
+_SHORTEST_LIMIT, _LIMIT_IF_UNKNOWN = 64, 256
+_LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+
+
+@dataclass
+class Translation:
+    """`score` is the search's length-normalised log-probability, summed over the sentences."""
+
+    text: str
+    score: float
+
+
+@dataclass
+class Result:
+    """What became of one text. The best translation comes first."""
+
+    translations: list[Translation]
+    warnings: list[str] = field(default_factory=list)
+
+
+class Translator:
+    """Translates sentence by sentence, and keeps the spacing and line breaks between the sentences.
+
+    Args:
+        beam_size: Left out, the model's own. 1 is greedy search.
+        batch_size: How many sentences are translated at once.
+    """
+
+    def __init__(
+        self,
+        model: VanillaTransformerModel,
+        tokenizer: PreTrainedTokenizerBase,
+        *,
+        beam_size: int | None = None,
+        batch_size: int = 32,
+    ) -> None:
+        if batch_size < 1 or (beam_size is not None and beam_size < 1):
+            raise UserError("beam_size and batch_size must be at least 1.")
+        self.model, self.tokenizer, self._batch_size = model.eval(), tokenizer, batch_size
+        asked = {"num_return_sequences": 1, **({} if beam_size is None else {"num_beams": beam_size})}
+        self._request = Request.resolve(model.generation_config, None, asked)
+        if unsupported := self._request.uncovered():
+            raise UserError(
+                f"The model's generation settings include {', '.join(unsupported)}, which only model.generate() "
+                "and the pipeline apply; remove that from its generation_config.json."
+            )
+        config = model.config
+        ceiling = config.max_learned_positions if config.position_encoding == "learned" else tokenizer.model_max_length
+        self._limit = min(max(config.longest_source or _LIMIT_IF_UNKNOWN, _SHORTEST_LIMIT), ceiling)
+
+    @classmethod
+    def from_pretrained(
+        cls, name: str | Path, *, device: str | torch.device | None = None, precision: str = "fp32", **options: Any
+    ) -> "Translator":
+        """`name` is a folder or a Hub id; `precision` is fp32, bf16, fp16 or int8; `options` go to the constructor."""
+        model, tokenizer = load_model(name)
+        return cls(prepare_for_inference(model, precision, device), tokenizer, **options)
+
+    @overload
+    def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def translate(self, text: Iterable[str]) -> list[str]: ...
+
+    def translate(self, text: str | Iterable[str]) -> str | list[str]:
+        """A string gives a string, a list a list. Doubts about a translation are raised as Python warnings."""
+        results = self.translate_with_details([text] if isinstance(text, str) else text)
+        for number, result in enumerate(results, 1):
+            for warning in result.warnings:
+                warnings.warn(warning if isinstance(text, str) else f"Text {number}: {warning}", stacklevel=2)
+        texts = [result.translations[0].text for result in results]
+        return texts[0] if isinstance(text, str) else texts
+
+    def translate_with_details(self, texts: Iterable[str]) -> list[Result]:
+        """For each text, its translation with a score, and any warnings."""
+        if isinstance(texts, str):
+            raise TypeError("translate_with_details takes a list of texts.")
+        plans = [self._split(text) for text in texts]
+        segments = list(dict.fromkeys(piece.strip() for pieces, _ in plans for piece in pieces if piece.strip()))
+        found = search_all(self.model, self._encode(segments), self._request, self._batch_size)
+        best = {segment: hypotheses[0] for segment, hypotheses in zip(segments, found, strict=True)}
+        return [self._join(pieces, notes, best) for pieces, notes in plans]
+
+    def _encode(self, segments: Sequence[str]) -> list[list[int]]:
+        return self.tokenizer(segments, return_attention_mask=False, verbose=False)["input_ids"] if segments else []
+
+    def _fits(self, piece: str) -> bool:
+        # A token has at least one byte, and the tokenizer adds a space and an end token.
+        segment = piece.strip()
+        return len(segment.encode()) + 2 <= self._limit or len(self._encode([segment])[0]) <= self._limit
+
+    def _split(self, text: str) -> tuple[list[str], list[str]]:
+        if not isinstance(text, str):
+            raise TypeError(f"Translator takes text, not {type(text).__name__}.")
+        pieces, notes = [], []
+        for sentence in split_sentences(text, self.model.config.source_lang or "en"):
+            parts = split_long(sentence, self._fits)
+            pieces += parts
+            if len(parts) > 1:
+                notes.append(f"A sentence of more than {self._limit} tokens was translated in {len(parts)} pieces.")
+        return pieces, notes
+
+    def _join(self, pieces: list[str], notes: list[str], best: dict[str, Hypothesis]) -> Result:
+        parts, score = [], 0.0
+        for piece in pieces:
+            if not piece.strip():
+                parts.append(piece)
+                continue
+            hypothesis = best[piece.strip()]
+            # A line break from the model would shift every later line of a file.
+            text = _LINE_BREAK.sub(" ", self.tokenizer.decode(hypothesis.tokens, skip_special_tokens=True)).strip()
+            if hypothesis.tokens[-1] != self.tokenizer.eos_token_id:
+                notes.append("A translation is suspect: it ran on until the length bound stopped it.")
+            elif not text:
+                notes.append("A translation is suspect: it is empty.")
+            if parts and not parts[-1][-1:].isspace() and not piece[0].isspace() and self._spaces_words():
+                text = " " + text  # the source language puts no space between sentences
+            parts.append(with_spacing_of(piece, text))
+            score += hypothesis.score
+        return Result([Translation("".join(parts), score)], list(dict.fromkeys(notes)))
+
+    def _spaces_words(self) -> bool:
+        return re.split("[-_]", (self.model.config.target_lang or "").lower())[0] not in ("ja", "zh")
