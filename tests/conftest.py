@@ -1,0 +1,81 @@
+import contextlib
+import io
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+# Set before the libraries read them: tests reach no server, and leave the user's caches alone.
+_home = tempfile.TemporaryDirectory(prefix="vanilla-tests-")
+os.environ.update(HF_HOME=_home.name, HF_HUB_OFFLINE="1", HF_HUB_DISABLE_PROGRESS_BARS="1", OMP_NUM_THREADS="1")
+os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("VANILLA_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"the public corpora are not in {folder}; set VANILLA_DATA")
+    return folder
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+def run_command(*arguments, stdin=b""):
+    """Run the command line in this process, which spares each test the import of torch."""
+    from vanilla_transformer.cli.main import main
+
+    out, err, status = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline=""), io.StringIO(), 0
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        patch.setattr(sys, "argv", ["vanilla-transformer", *map(str, arguments)])
+        patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code or 0
+            if isinstance(status, str):
+                err.write(status)
+                status = 1
+    out.flush()
+    return Outcome(status, out.buffer.getvalue().decode(), err.getvalue())
+
+
+@pytest.fixture(scope="session")
+def command():
+    def succeed(*arguments, **options):
+        outcome = run_command(*arguments, **options)
+        assert outcome.status == 0, outcome.err
+        return outcome
+
+    return succeed
+
+
+@pytest.fixture(scope="session")
+def refusal():
+    """Runs a command that must fail, and gives its message."""
+
+    def fail(*arguments, **options):
+        outcome = run_command(*arguments, **options)
+        assert outcome.status == 1, outcome
+        return outcome.err[outcome.err.index("Error: ") :]
+
+    return fail
+
+
+@pytest.fixture(scope="session")
+def bundled():
+    from vanilla_transformer import Translator, bundled_model_path
+
+    return Translator.from_pretrained(bundled_model_path(), device="cpu")
