@@ -9,6 +9,7 @@ import torch
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.runtime.allocator import keep_freed_memory
 
 from .batching import TokenPairs
 from .checkpoints import Progress
@@ -67,6 +68,7 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         ranks.on_main(lambda: folder.record(identity))
         logs = ranks.on_all(lambda: MainLogs(folder.path, progress.step) if ranks.is_main else Logs())
         stack.callback(logs.close)
+        keep_freed_memory()
         loop = Loop(updater, pairs, validator, checkpoints, logs, progress, started)
         reason = loop.run()
         return f"The run ended after update {progress.step:,}: {reason}.\n{finish(loop, folder)}"

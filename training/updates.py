@@ -15,6 +15,7 @@ from vanilla_transformer.packing import Packing
 from vanilla_transformer.scopes import BatchScope
 
 from .batching import MicroBatch, Update
+from .gathered import GatheredScope
 from .recipes import Recipe
 from .varlen import VarlenScope
 
@@ -44,6 +45,12 @@ def compile_position_wise(model: nn.Module, backend: str = "inductor") -> None:
             module.compile(dynamic=True, backend=backend)
 
 
+def fastest_scope(recipe: Recipe, device: torch.device) -> type[BatchScope]:
+    if recipe.varlen_attention:
+        return VarlenScope
+    return GatheredScope if device.type == "cpu" and recipe.d_k == recipe.d_v else BatchScope
+
+
 class SummedLoss(nn.Module):
     """The model as DistributedDataParallel sees it: a micro-batch in, its summed loss out."""
 
@@ -71,10 +78,11 @@ class Updater:
         if recipe.varlen_attention and (accelerator.device.type != "cuda" or self.dtype == torch.float32):
             raise UserError("varlen_attention needs a CUDA GPU and bf16 or fp16 precision.")
         if recipe.gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            # transformers renamed this between 5.17 and 5.27.
+            getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)()
         if recipe.compile:
             compile_position_wise(model)
-        self.loss = accelerator.prepare(SummedLoss(model, VarlenScope if recipe.varlen_attention else BatchScope))
+        self.loss = accelerator.prepare(SummedLoss(model, fastest_scope(recipe, accelerator.device)))
         self.optimizer = torch.optim.Adam(
             model.parameters(), betas=(recipe.adam_beta1, recipe.adam_beta2), eps=recipe.adam_epsilon, fused=True
         )

@@ -64,7 +64,7 @@ class Request:
             if name not in _COVERED
             and name not in _IRRELEVANT
             and (name in _KNOWN or name in self.asked)  # any other is a user's own note in generation_config.json
-            and not (name in _NEUTRAL and isinstance(value, int | float) and value == _NEUTRAL[name])
+            and not (name in _NEUTRAL and isinstance(value, int | float | str) and value == _NEUTRAL[name])
         ]
         end_token = self.settings.get("eos_token_id")
         if not isinstance(end_token, int) and not (isinstance(end_token, list) and len(end_token) == 1):

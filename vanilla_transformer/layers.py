@@ -71,9 +71,8 @@ class AddAndNorm(nn.LayerNorm):
         self.dropout = config.dropout
 
     def forward(self, x: Tensor, sublayer_output: Tensor) -> Tensor:  # type: ignore[override]
-        if self.training:
-            sublayer_output = dropout(sublayer_output, self.dropout)
-        return torch.layer_norm(x + sublayer_output, self.normalized_shape, self.weight, self.bias, self.eps)
+        x = dropout(sublayer_output, self.dropout, added_to=x) if self.training else x + sublayer_output
+        return torch.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class EncoderLayer(GradientCheckpointingLayer):

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .kernels import product, weight_gradient
+from .kernels import add_weight_gradient, product, product_into
 
 IGNORED_LABEL = -100
 _GPU_CHUNK_ROWS = 8192
@@ -18,11 +18,9 @@ def chunked_cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor, smooth
     because each chunk's gradient is worked out at once.
     """
     device = hidden.device.type
-    if device != "meta" and torch.is_autocast_enabled(device):
-        dtype = torch.get_autocast_dtype(device)
-    else:
-        dtype = hidden.dtype
-    return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, dtype, torch.is_grad_enabled())
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
+    with torch.autocast(device, enabled=False):
+        return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, dtype, torch.is_grad_enabled())
 
 
 class _ChunkedCrossEntropy(torch.autograd.Function):
@@ -44,18 +42,19 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
 
         # Smaller chunks would spend their time adding into d_weight; larger ones leave the CPU's cache.
         size = max(256, 2 * hidden.shape[1]) if hidden.is_cpu else _GPU_CHUNK_ROWS
+        spare = rows.new_empty(min(size, len(rows)), len(matrix))
         for start in range(0, len(hidden), size):
             chunk = slice(start, start + size)
-            logits = product(rows[chunk], matrix)
-            probabilities = logits.softmax(1)
-            # The largest probability cannot underflow, so it gives the normaliser safely.
-            log_normaliser = logits.amax(1, keepdim=True) - probabilities.amax(1, keepdim=True).to(exact).log()
-            losses[chunk] += log_normaliser - (1 - smoothing) * logits.gather(1, labels[chunk]).to(exact)
+            logits = product_into(spare, rows[chunk], matrix)
+            losses[chunk] += logits.amax(1, keepdim=True) - (1 - smoothing) * logits.gather(1, labels[chunk]).to(exact)
+            probabilities = torch.softmax(logits, 1, out=logits) if logits.is_cpu else logits.softmax(1)
+            # log(normaliser) = a logit - log(its probability); the largest cannot underflow.
+            losses[chunk] -= probabilities.amax(1, keepdim=True).to(exact).log()
             if train:
                 at_label = probabilities.gather(1, labels[chunk]).to(exact) - (1 - smoothing)
                 d_logits = probabilities.scatter_(1, labels[chunk], at_label.to(probabilities.dtype)).to(dtype)
                 d_hidden[chunk] = product(d_logits, matrix.t())
-                d_weight += weight_gradient(d_logits, rows[chunk])
+                add_weight_gradient(d_weight, d_logits, rows[chunk])
         if train:
             ctx.save_for_backward(d_hidden.sub_(mean_embedding, alpha=smoothing).mul_(counted), d_weight)
         return (losses * counted).sum()

@@ -9,7 +9,7 @@ from torch import Tensor
 ROW_MULTIPLE = 32
 
 
-class _GatherRows(torch.autograd.Function):
+class GatherRows(torch.autograd.Function):
     """`x[index]`, where `inverse` undoes `index`; rows in `unused` get no gradient.
 
     Autograd would sum the gradient into place, which is several times slower than a gather.
@@ -44,27 +44,27 @@ class Packing:
         flat = real.flatten()
         self.count = int(flat.sum()) if count is None else count
         rows = self.count if 0 < self.count < ROW_MULTIPLE else max(1, -(-self.count // ROW_MULTIPLE)) * ROW_MULTIPLE
-        self._place_of_row = torch.nonzero_static(flat, size=rows, fill_value=0).squeeze(1)
-        self._row_of_place = (flat.cumsum(0) - 1).clamp_(min=0)
-        self._padding = torch.nonzero_static(~flat, size=batch * length - self.count).squeeze(1)
-        self._filler = torch.arange(self.count, rows, device=real.device)
+        self.place_of_row = torch.nonzero_static(flat, size=rows, fill_value=0).squeeze(1)
+        self.row_of_place = (flat.cumsum(0) - 1).clamp_(min=0)
+        self.padding = torch.nonzero_static(~flat, size=batch * length - self.count).squeeze(1)
+        self.filler = torch.arange(self.count, rows, device=real.device)
 
     def pack(self, padded: Tensor, filler: int | None = None) -> Tensor:
         flat = padded.flatten(0, 1)
         if self.real is None:
             return flat
-        rows = _GatherRows.apply(flat, self._place_of_row, self._row_of_place, self._padding)
-        return rows if filler is None else rows.index_fill_(0, self._filler, filler)
+        rows = GatherRows.apply(flat, self.place_of_row, self.row_of_place, self.padding)
+        return rows if filler is None else rows.index_fill_(0, self.filler, filler)
 
     def spread(self, rows: Tensor) -> Tensor:
         """Back to (batch, length, ...), with arbitrary finite values in the padding: mask them."""
         if self.real is not None:
-            rows = _GatherRows.apply(rows, self._row_of_place, self._place_of_row, self._filler)
+            rows = GatherRows.apply(rows, self.row_of_place, self.place_of_row, self.filler)
         return rows.unflatten(0, (self.batch, self.length))
 
     def unpack(self, rows: Tensor) -> Tensor:
         """Back to (batch, length, ...), with zeros in the padding."""
         if self.real is not None:
-            rows = _GatherRows.apply(rows, self._row_of_place, self._place_of_row, self._filler)
-            rows = rows.index_fill_(0, self._padding, 0)
+            rows = GatherRows.apply(rows, self.row_of_place, self.place_of_row, self.filler)
+            rows = rows.index_fill_(0, self.padding, 0)
         return rows.unflatten(0, (self.batch, self.length))
