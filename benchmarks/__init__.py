@@ -1,0 +1,1 @@
+"""The measurements behind docs/performance.md. Run them from the repository's root."""

@@ -1,0 +1,160 @@
+"""Training and decoding speed beside the peers: python -m benchmarks.speed --help"""
+
+import argparse
+import importlib.util
+import json
+import os
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vanilla_training.metrics import bleu_for
+from vanilla_transformer.convert.ct2 import export_ctranslate2
+from vanilla_transformer.convert.marian import export_marian
+
+from .machine import describe_machine
+from .race import Contestant, race, started
+from .report import draw_chart, tables
+from .workloads import Size
+
+PARTS = ("train-tiny", "train-base", "decode-tiny", "decode-base")
+# For each device and size: timed rounds, then in each round the updates, their tokens, batches of 32, single sentences.
+EFFORT = {
+    ("cpu", "tiny"): (5, 5, 2000, 6, 30),
+    ("cpu", "base"): (3, 1, 2000, 2, 3),
+    ("cuda", "tiny"): (5, 10, 25000, 4, 10),
+    ("cuda", "base"): (5, 5, 12500, 2, 4),
+}
+Result = dict[str, dict[str, Any]]
+
+
+def in_rounds(items: list[Any], size: int) -> list[list[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def summarised(answers: list[dict[str, Any]], amounts: list[float]) -> dict[str, Any]:
+    rates = [amount / answer["seconds"] for amount, answer in zip(amounts, answers, strict=True)]
+    return {"rates": rates, "peak_gb": answers[-1]["peak_gb"]}
+
+
+def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Path) -> dict[str, Result]:
+    on_gpu = workload["device"] == "cuda"
+    rounds, updates, tokens, _, _ = EFFORT[workload["device"], size.name]
+    count = (rounds + 1) * updates
+    by_length, at_random = size.sorted_batches(count, tokens), size.random_batches(count, size.sentences_in(tokens))
+    entries = [
+        (Contestant("Ours", "trainers:ours"), by_length),
+        (Contestant("Marian, random batches", "trainers:stock_script", {"marian": True, "update": True}), at_random),
+        (Contestant("Marian, sorted batches", "trainers:tuned_marian"), by_length),
+        (Contestant("torch.nn.Transformer", "trainers:torch_transformer"), by_length),
+    ]
+    if eole:
+        entries.append((Contestant("Eole", "eole_trainer:eole", python=eole), by_length))
+    if on_gpu:
+        tuned = {"compile": True, "varlen_attention": True}
+        entries.append((Contestant("Ours, compiled and unpadded", "trainers:ours", tuned), by_length))
+    events = {f"Training {size.name}": entries}
+    if size.name == "base":
+        events["Plain forward and backward, base"] = [
+            (Contestant(name, "trainers:stock_script", {"marian": marian, "update": False}), size.random_batches(count, 64))
+            for name, marian in (("Ours", False), ("Marian", True))
+        ]
+
+    results, square, repeats = {}, 8192 if on_gpu else 1024, 100 if on_gpu else 50
+    for title, entries in events.items():
+        contestants = [Contestant("limit", "trainers:matrix_products"), *(contestant for contestant, _ in entries)]
+        plans = [[[0] * repeats] * (rounds + 1), *(in_rounds(batches, updates) for _, batches in entries)]
+        with started(contestants, {**workload, "shape": size.shape, "square": square}, folder) as workers:
+            answers = race(dict(zip(workers, plans, strict=True)))
+        limit = summarised(answers["limit"], [2 * square**3 * repeats] * rounds)["rates"]
+        results[title] = {}
+        for contestant, plan in zip(contestants[1:], plans[1:], strict=True):
+            targets = [sum(len(row) for batch in batches for row in batch[1]) for batches in plan[1:]]
+            flops = [sum(map(size.training_flops, batches)) for batches in plan[1:]]
+            useful = summarised(answers[contestant.name], flops)["rates"]
+            result = summarised(answers[contestant.name], targets)
+            results[title][contestant.name] = {**result, "flops": useful, "limit_flops": limit}
+    return results
+
+
+def decoding(size: Size, workload: dict[str, Any], folder: Path) -> dict[str, Result]:
+    rounds, _, _, batches, singles = EFFORT[workload["device"], size.name]
+    size.model.save_pretrained(folder / "ours")
+    size.tokenizer.save_pretrained(folder / "ours")
+    export_marian(size.model, size.tokenizer, folder / "marian")
+    contestants = [Contestant("Ours", "decoders:ours"), Contestant("Marian", "decoders:marian")]
+    if size.is_trained:
+        contestants.append(Contestant("Ours, length penalty 0.6", "decoders:ours", {"penalty": 0.6}))
+    if workload["device"] == "cuda":
+        contestants.append(Contestant("Ours, CUDA graphs", "decoders:ours", {"cuda_graphs": True}))
+        contestants.append(Contestant("Ours, CUDA graphs, bf16", "decoders:ours", {"cuda_graphs": True, "precision": "bf16"}))
+    else:
+        contestants.append(Contestant("Ours, int8", "decoders:ours", {"precision": "int8"}))
+    if importlib.util.find_spec("ctranslate2"):
+        export_ctranslate2(size.model, size.tokenizer, folder / "ctranslate2")
+        for name, precision in (("CTranslate2 fp32", "float32"), ("CTranslate2 int8", "int8")):
+            contestants.append(Contestant(name, "decoders:ctranslate2", {"precision": precision}))
+            if workload["device"] == "cpu":
+                options = {"precision": precision, "side_by_side": True}
+                contestants.append(Contestant(f"{name}, a batch per core", "decoders:ctranslate2", options))
+
+    results: dict[str, Result] = {}
+    with started(contestants, {**workload, "model": str(folder / "ours"), "exports": str(folder)}, folder) as workers:
+        for label, batch_size, count in (("batch 32", 32, batches), ("one sentence", 1, singles)):
+            rows = size.decoding_rows((rounds + 1) * count, batch_size)
+            plan = in_rounds([size.decoding_batch(batch) for batch in rows], count)
+            answers = race({worker: plan for worker in workers if batch_size > 1 or "per core" not in worker.name})
+            references = [size.decoding.pairs[row].target for batch in rows[count:] for row in batch]
+            expected = [row for answer in answers["Ours"] for row in answer["outputs"]]
+            result = results[f"Beam 4, {label}, {size.name}"] = {}
+            for name, timed in answers.items():
+                outputs = [row for answer in timed for row in answer["outputs"]]
+                same = sum(ours == theirs for ours, theirs in zip(expected, outputs, strict=True))
+                result[name] = summarised(timed, [sum(map(len, answer["outputs"])) for answer in answers["Ours"]])
+                result[name]["same"] = f"{same}/{len(outputs)}"
+                if size.is_trained:
+                    texts = size.tokenizer.batch_decode(outputs, skip_special_tokens=True)
+                    result[name]["bleu"] = bleu_for("de").corpus_score(texts, [references]).score
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds multi30k/ and wmt14/")
+    parser.add_argument("--tiny-model", type=Path, help="a tiny model trained on Multi30k; else the weights are random")
+    parser.add_argument("--eole-python", help="the Python of an environment that has Eole")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--output", type=Path, default=Path("runs/speed"), help="for speed.json, .md and .png")
+    arguments = parser.parse_args()
+
+    on_gpu = torch.cuda.is_available()
+    threads = min(len(os.sched_getaffinity(0)), 4 if on_gpu else 1024)
+    workload = {"device": "cuda" if on_gpu else "cpu", "precision": "bf16" if on_gpu else "fp32", "threads": threads}
+    libraries = [name for name in ("torch", "transformers", "ctranslate2") if importlib.util.find_spec(name)]
+    report: dict[str, Any] = {
+        "machine": describe_machine(),
+        "setup": {**workload, **{name: version(name) for name in libraries}},
+        "events": {},
+    }
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    for part in arguments.only:
+        print(f"Running {part}", file=sys.stderr)
+        work, name = part.split("-")
+        size = Size(name, arguments.data, arguments.tiny_model if name == "tiny" else None)
+        with tempfile.TemporaryDirectory() as folder:
+            if work == "train":
+                report["events"] |= training(size, workload, arguments.eole_python, Path(folder))
+            else:
+                report["events"] |= decoding(size, workload, Path(folder))
+        (arguments.output / "speed.json").write_text(json.dumps(report, indent=1))
+    (arguments.output / "speed.md").write_text(tables(report))
+    draw_chart(report, arguments.output / "speed.png")
+    print(tables(report))
+
+
+if __name__ == "__main__":
+    main()

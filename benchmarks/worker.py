@@ -1,0 +1,51 @@
+"""A contestant in a process of its own, so that its memory can be measured and it can have its own environment.
+
+It imports only torch, since Eole's environment has nothing of ours.
+"""
+
+import importlib
+import json
+import os
+import resource
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # peers print
+    module, function = sys.argv[1].split(":")
+    workload, options = json.loads(Path(sys.argv[2]).read_bytes()), json.loads(sys.argv[3])
+    torch.manual_seed(0)
+    torch.set_num_threads(workload["threads"])
+    run = getattr(importlib.import_module(module), function)(workload, **options)
+    on_gpu = workload["device"] == "cuda"
+    print("{}", file=answers)
+    for line in sys.stdin:
+        batches = json.loads(line)
+        start = time.perf_counter()
+        outputs = run(batches)
+        if on_gpu:
+            torch.cuda.synchronize()
+        seconds = time.perf_counter() - start
+        peak = torch.cuda.max_memory_allocated() if on_gpu else peak_resident_bytes()
+        print(json.dumps({"seconds": seconds, "peak_gb": peak / 1e9, "outputs": outputs}), file=answers)
+
+
+def peak_resident_bytes() -> int:
+    status = Path("/proc/self/status")
+    if status.exists():  # on Linux, getrusage starts from the parent's peak
+        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def padded(rows: list[list[int]], value: int, device: str) -> torch.Tensor:
+    width = max(map(len, rows))
+    return torch.tensor([row + [value] * (width - len(row)) for row in rows]).to(device)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Real text, tokenised and cut into the batches that all contestants get."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from vanilla_training.batching import Sentences, TokenPairs, plan_epoch
+from vanilla_training.corpus.aligned import read_aligned
+from vanilla_training.corpus.pairs import Pair, Report
+from vanilla_training.recipes import PRESETS
+from vanilla_training.tokenizer import train_tokenizer
+from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
+from vanilla_transformer.loading import load_model
+
+_SHAPE = ("vocab_size", "d_model", "d_ff", "num_heads", "encoder_layers", "decoder_layers", "dropout")
+_TEXTS = {"tiny": ("multi30k/train", "multi30k/valid"), "base": ("wmt14/newstest2013", "wmt14/newstest2013")}
+Rows = list[list[int]]
+
+
+def _read(prefix: Path) -> list[Pair]:
+    return list(read_aligned(Path(f"{prefix}.en"), Path(f"{prefix}.de"), Report()))
+
+
+@dataclass
+class Text:
+    pairs: list[Pair]
+    sources: Rows
+    targets: Rows
+
+    @classmethod
+    def of(cls, pairs: list[Pair], tokenizer: PreTrainedTokenizerBase) -> "Text":
+        return cls(pairs, *(tokenizer(list(side))["input_ids"] for side in zip(*pairs, strict=True)))
+
+    def batch(self, rows: Any) -> list[Rows]:
+        return [[self.sources[row] for row in rows], [self.targets[row] for row in rows]]
+
+
+class Size:
+    """One model size, with its weights and its text. Without `trained`, the weights are random."""
+
+    def __init__(self, name: str, data: Path, trained: Path | None) -> None:
+        self.name, self.is_trained, self.shape = name, trained is not None, PRESETS[name].select(_SHAPE)
+        training, decoding = (_read(data / prefix) for prefix in _TEXTS[name])
+        if trained:
+            self.model, self.tokenizer = load_model(trained)
+        else:
+            torch.manual_seed(0)
+            self.model = VanillaTransformerModel(VanillaTransformerConfig(**self.shape))
+            self.tokenizer = train_tokenizer(training, self.shape["vocab_size"])
+        self.training, self.decoding = Text.of(training, self.tokenizer), Text.of(decoding, self.tokenizer)
+
+    def sorted_batches(self, count: int, tokens: int) -> list[list[Rows]]:
+        pairs = TokenPairs(Sentences.of(self.training.sources), Sentences.of(self.training.targets))
+        plan: list[np.ndarray] = []
+        for epoch in range(count):
+            if len(plan) < count:
+                plan += plan_epoch(pairs, tokens, seed=0, epoch=epoch)
+        return [self.training.batch(rows) for rows in plan[:count]]
+
+    def random_batches(self, count: int, sentences: int) -> list[list[Rows]]:
+        generator, rows = random.Random(0), range(len(self.training.pairs))
+        return [self.training.batch(generator.sample(rows, sentences)) for _ in range(count)]
+
+    def sentences_in(self, tokens: int) -> int:
+        return round(tokens / np.mean([len(target) for target in self.training.targets]))
+
+    def decoding_rows(self, count: int, batch_size: int) -> list[list[int]]:
+        """A seeded choice from the batches of the length-sorted text."""
+        order = sorted(range(len(self.decoding.pairs)), key=lambda row: len(self.decoding.sources[row]))
+        batches = [order[start : start + batch_size] for start in range(0, len(order), batch_size)]
+        random.Random(0).shuffle(batches)
+        return [batches[index % len(batches)] for index in range(count)]
+
+    def decoding_batch(self, rows: list[int]) -> tuple[Rows, int | None]:
+        sources, targets = self.decoding.batch(rows)
+        return sources, None if self.is_trained else round(np.mean([len(target) for target in targets]))
+
+    def training_flops(self, batch: list[Rows]) -> float:
+        """Of the products with weights alone: 2 per multiply-add, once forward and twice backward."""
+        d_model, d_ff, layers = self.shape["d_model"], self.shape["d_ff"], self.shape["decoder_layers"]
+        layer = 6 * d_model**2 + 2 * d_model * d_ff  # self-attention, half of source attention, feed-forward
+        sources, targets = (sum(map(len, side)) for side in batch)
+        return 6.0 * ((sources + targets) * layers * layer + targets * d_model * self.shape["vocab_size"])
