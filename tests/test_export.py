@@ -1,0 +1,69 @@
+import sys
+
+import pytest
+import torch
+from toys import batch_of, sentences, toy_model
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, MarianMTModel
+
+from vanilla_transformer import Translator, bundled_model_path
+from vanilla_transformer.bundled import SAMPLE_CORPUS
+from vanilla_transformer.convert.ct2 import export_ctranslate2
+from vanilla_transformer.convert.marian import to_marian
+from vanilla_transformer.errors import UserError
+
+
+@pytest.fixture(scope="module")
+def greedy():
+    texts = [line.split("\t")[0] for line in SAMPLE_CORPUS.read_text(encoding="utf-8").splitlines()[1:21]]
+    return texts, Translator.from_pretrained(bundled_model_path(), device="cpu", beam_size=1).translate(texts)
+
+
+def test_marian_gives_the_same_logits():
+    model = toy_model(dtype=torch.float32)
+    batch = {**batch_of(sentences([3, 17, 9])), "decoder_input_ids": torch.tensor(sentences([8, 8, 8]))}
+    torch.testing.assert_close(to_marian(model)(**batch).logits, model(**batch).logits)
+
+
+def test_an_exported_marian_model_translates_the_same(tmp_path, command, greedy):
+    command("export", bundled_model_path(), "--to", "marian", "--output", tmp_path)
+    model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(tmp_path), AutoTokenizer.from_pretrained(tmp_path)
+    assert type(model) is MarianMTModel
+    output = model.generate(**tokenizer(greedy[0], padding=True, return_tensors="pt"), num_beams=1)
+    assert tokenizer.batch_decode(output, skip_special_tokens=True) == greedy[1]
+
+
+@pytest.mark.parametrize(("options", "least_same"), [([], 20), (["--quantization", "int8"], 14)])
+def test_an_exported_ctranslate2_model_translates_the_same(tmp_path, command, greedy, options, least_same):
+    ctranslate2 = pytest.importorskip("ctranslate2")
+    command("export", bundled_model_path(), "--to", "ctranslate2", "--output", tmp_path, *options)
+    tokenizer, translator = AutoTokenizer.from_pretrained(tmp_path / "tokenizer"), ctranslate2.Translator(str(tmp_path))
+    assert ("int8" in translator.compute_type) == bool(options)
+    results = translator.translate_batch([tokenizer.tokenize(text, add_special_tokens=True) for text in greedy[0]], beam_size=1)
+    found = [tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results]
+    assert sum(ours == theirs for ours, theirs in zip(greedy[1], found, strict=True)) >= least_same
+
+
+def test_ctranslate2_takes_learned_positions_and_unequal_depths(tmp_path, bundled):
+    ctranslate2 = pytest.importorskip("ctranslate2")
+    tokenizer = bundled.tokenizer
+    model = toy_model(dtype=torch.float32, vocab_size=len(tokenizer), position_encoding="learned", layer_norm_eps=0.01)
+    export_ctranslate2(model, tokenizer, tmp_path)
+    source, target = sentences([9, 7])
+    tokens = [[tokenizer.convert_ids_to_tokens(ids)] for ids in (source, target[:-1])]
+    (result,) = ctranslate2.Translator(str(tmp_path)).score_batch(*tokens)
+    assert -sum(result.log_probs) / 7 == pytest.approx(model(**batch_of([source], [target])).loss.item(), abs=1e-4)
+
+
+@pytest.mark.parametrize("setting", [{"d_k": 4}, {"d_v": 4}, {"scale_attention": False}, {"position_encoding": "learned"}])
+def test_a_setting_that_the_target_lacks_is_refused_by_name(tmp_path, bundled, setting):
+    (name,) = setting
+    with pytest.raises(UserError, match=f"Marian cannot express {name}"):
+        to_marian(toy_model(**setting))
+    if name != "position_encoding":
+        with pytest.raises(UserError, match=f"CTranslate2 cannot express {name}"):
+            export_ctranslate2(toy_model(**setting), bundled.tokenizer, tmp_path)
+
+
+def test_a_missing_runtime_names_its_extra(tmp_path, refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctranslate2.specs", None)
+    assert "[ctranslate2]" in refusal("export", bundled_model_path(), "--to", "ctranslate2", "--output", tmp_path)

@@ -1,0 +1,103 @@
+"""Real processes, joined by gloo over loopback."""
+
+import os
+import signal
+import socket
+import time
+
+import psutil
+import pytest
+import torch
+from toy_runs import events, launch, same_weights, saved_steps, train_arguments, weights
+from toys import word_pairs
+
+# Updates have one to three micro-batches, so a process often has less to do than the other, or nothing.
+# Adam's usual epsilon would blow up the rounding noise of gradients that are exactly zero in theory.
+SETTINGS = {"micro_batch_tokens": 30, "adam_epsilon": 1e-4}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def torchrun(port=None, *options):
+    address = ["--master-addr", "127.0.0.1", "--master-port", port or free_port()]
+    return ["torch.distributed.run", *address, *(options or ["--nproc-per-node", "2"])]
+
+
+def finished(process):
+    try:
+        out, err = process.communicate(timeout=240)
+    finally:
+        process.terminate()
+    assert process.returncode == 0, err
+    return out, err
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory, command):
+    folder = tmp_path_factory.mktemp("alone")
+    command(*train_arguments(folder, **SETTINGS))
+    return folder / "run"
+
+
+def assert_close_runs(run, alone):
+    torch.testing.assert_close(weights(run), weights(alone), atol=2e-4, rtol=0)
+    for key in ("loss", "learning_rate", "valid_loss", "valid_bleu", "valid_sentences"):
+        assert events(run, key) == pytest.approx(events(alone, key), rel=1e-4)
+    assert set(events(run, "valid_sentences").values()) == {7}
+
+
+def test_two_processes_give_the_weights_and_scores_of_one(tmp_path, alone):
+    out, err = finished(launch(torchrun(), *train_arguments(tmp_path, **SETTINGS)))
+    assert "on 2 x cpu" in err and out.count("The finished model") == 1
+    assert_close_runs(tmp_path / "run", alone)
+
+
+def test_two_launchers_meet_like_two_machines_and_resume_the_run_of_one(tmp_path, command, alone):
+    arguments, port = train_arguments(tmp_path, **SETTINGS), free_port()
+    command(*arguments, "--max-steps", 12)
+    second = [*arguments[:-1], tmp_path / "elsewhere"]  # it cannot see the first machine's folder
+    machines = [
+        launch(torchrun(port, "--nnodes", "2", "--node-rank", str(rank)), *given)
+        for rank, given in enumerate((arguments, second))
+    ]
+    (_, err), _ = map(finished, machines)
+    assert "on 2 x cpu" in err and "Resuming" in err
+    assert not (tmp_path / "elsewhere").exists()
+    assert_close_runs(tmp_path / "run", alone)
+
+
+def test_when_a_rank_dies_the_job_fails_and_can_be_resumed(tmp_path, command):
+    # With one micro-batch in an update, the second process never has work of its own.
+    arguments, run = train_arguments(tmp_path, max_steps=10**6, validate_every=10**6), tmp_path / "run"
+    job = launch(torchrun(), *arguments)
+    try:
+        while not any(run.glob("checkpoints/step-*[05]")):
+            assert job.poll() is None, job.communicate()[1]
+            time.sleep(0.05)
+        (victim,) = (child for child in psutil.Process(job.pid).children() if child.environ().get("RANK") == "1")
+        os.kill(victim.pid, signal.SIGKILL)
+        job.communicate(timeout=120)
+    finally:
+        job.terminate()
+    assert job.returncode != 0
+    last = 10 + max(int(name[5:]) for name in saved_steps(run) if name[5:].isdigit())
+    assert "Resuming" in command(*arguments, "--max-steps", last).err
+    command(*train_arguments(tmp_path, "unbroken", max_steps=last, validate_every=10**6))
+    assert same_weights(run, tmp_path / "unbroken")
+
+
+def test_a_file_is_shared_among_the_processes_line_for_line(tmp_path, command, alone):
+    text = tmp_path / "in.txt"
+    text.write_text("".join(f"{source}\n" * (1 + index % 2) + "\n" for index, (source, _) in enumerate(word_pairs(9))))
+    out, _ = finished(launch(torchrun(), "translate", alone, "--input", text, "--batch-size", 2))
+    assert out == command("translate", alone, "--input", text).out
+
+
+def test_accelerate_launch_runs_the_same_command(tmp_path, alone):
+    launcher = ["accelerate.commands.launch", "--num_processes", "1", "--cpu"]
+    finished(launch(launcher, *train_arguments(tmp_path, **SETTINGS)))
+    assert same_weights(tmp_path / "run", alone)

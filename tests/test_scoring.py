@@ -1,0 +1,47 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from toys import write_tsv
+
+from vanilla_training.metrics import score
+
+REFERENCES = ["The gate is shut tonight.", "Ŧwo ☃ boats left the bay.", "", "She reads, and he cooks.", "Rain falls."]
+HYPOTHESES = [REFERENCES[0], "Two ships went out to sea. ", "Well", "She writes and they sleep.", "It is wet."]
+
+
+def files(folder, hypotheses, references):
+    for name, lines in (("hyp", hypotheses), ("ref", references)):
+        (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return ["--hypotheses", folder / "hyp", "--references", folder / "ref"]
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_scores_and_signatures_are_those_of_sacrebleus_command(tmp_path, command, language):
+    arguments = ["evaluate", *files(tmp_path, HYPOTHESES, REFERENCES), "--target-lang", language]
+    ours = json.loads(command(*arguments, "--json").out)
+    options = ["-i", tmp_path / "hyp", "-l", f"fr-{language}", "-m", "bleu", "chrf", "-w", "6"]
+    bleu, chrf = json.loads(subprocess.check_output([sys.executable, "-m", "sacrebleu", tmp_path / "ref", *options]))
+    assert (ours["bleu"], ours["chrf"]) == pytest.approx((bleu["score"], chrf["score"]))
+    assert (ours["signature"], ours["chrf_signature"]) == (bleu["signature"], chrf["signature"])
+    assert ours["bleu"] < 50 and ours["sentences"] == 5
+    assert bleu["signature"] in command(*arguments).out
+
+
+def test_unequal_files_give_both_counts_and_no_score(tmp_path, refusal):
+    said = refusal("evaluate", *files(tmp_path, ["a"] * 9, ["a"] * 10))
+    assert "hyp has 9 lines" in said and "ref has 10" in said
+
+
+def test_references_are_scored_as_written(tmp_path, command, bundled):
+    pairs = [("Je ne sais pas où il est.", "I don't know where he ☃ ĭs."), ("Il fait très froid.", "It's very cold.")]
+    path = write_tsv(tmp_path / "test.tsv", pairs)
+    path.write_bytes(path.read_bytes().replace(b"en\tde", b"fr\ten"))
+    sources, references = zip(*pairs, strict=True)
+    assert json.loads(command("evaluate", "--test", path, "--json").out) == score(bundled.translate(sources), references, "en")
+
+
+def test_japanese_is_not_scored_by_spaces():
+    scores = score(["私は学生です。"], ["私は学生でした。"], "ja")
+    assert scores["bleu"] > 10 and "tok:13a" not in scores["signature"]

@@ -1,0 +1,69 @@
+"""Training runs that take about a second."""
+
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+
+import torch
+from safetensors.torch import load_file
+from toys import word_pairs, write_tsv
+
+# 64 pairs and 60 tokens an update make 8 updates an epoch.
+RECIPE = {
+    "vocab_size": 340, "d_model": 16, "d_ff": 32, "num_heads": 2, "encoder_layers": 1, "decoder_layers": 1,
+    "dropout": 0.1, "batch_tokens": 66, "warmup_steps": 10, "peak_learning_rate": 0.01, "precision": "fp32",
+    "max_steps": 20, "log_every": 1, "validate_every": 4, "save_every": 5, "keep": 3, "average": 3, "patience": 0,
+}  # fmt: skip
+
+
+def train_arguments(folder, name="run", valid=True, **settings):
+    pairs = word_pairs(71)
+    recipe = folder / f"{name}.toml"
+    recipe.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in {**RECIPE, **settings}.items()))
+    if not (folder / "train.tsv").exists():
+        write_tsv(folder / "train.tsv", pairs[:64])
+        write_tsv(folder / "valid.tsv", pairs[64:])
+    arguments = ["train", "--train", folder / "train.tsv", "--source-lang", "en", "--target-lang", "de"]
+    arguments += ["--valid", folder / "valid.tsv"] if valid else []
+    return list(map(str, [*arguments, "--config", recipe, "--output", folder / name]))
+
+
+def weights(folder):
+    return load_file(folder / "model.safetensors")
+
+
+def same_weights(first, second):
+    first, second = weights(first), weights(second)
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def events(folder, key):
+    lines = (folder / "metrics.jsonl").read_text().splitlines()
+    return {event["step"]: event[key] for event in map(json.loads, lines) if key in event}
+
+
+def saved_steps(folder):
+    return sorted(path.name for path in (folder / "checkpoints").iterdir())
+
+
+def in_child(function, *arguments):
+    """Runs a function in a new process that has the libraries loaded already; gives its exit status."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["vanilla_training.train", "torch.utils.tensorboard", "torch._dynamo"])
+    child = context.Process(target=function, args=arguments)
+    child.start()
+    child.join(120)
+    child.kill()
+    return child.exitcode
+
+
+def launch(launcher, *arguments, module="vanilla_transformer"):
+    return subprocess.Popen(
+        [sys.executable, "-m", *launcher, "-m", module, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"},
+    )
