@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from toys import END, batch_of, sentences, toy_model, copying_model
 from transformers import GenerationConfig, GenerationMixin
 
+from vanilla_transformer.runtime.graphs import StaticDecoder
 from vanilla_transformer.search import SearchSettings, beam_search, best_candidates
 
 SOURCES = sentences([3, 17, 9, 1, 12, 6], vocab_size=8)
@@ -151,3 +152,12 @@ def test_half_precision_gives_a_result_or_an_error_but_never_garbage(dtype, beam
     model.decoder.layers[0].feed_forward.fc2.bias.data[0] = math.inf
     with pytest.raises(FloatingPointError, match="not finite"):
         model.generate(**batch)
+
+
+@pytest.mark.parametrize("positions", ["sinusoidal", "learned"])
+@pytest.mark.parametrize("settings", [{"num_beams": 1}, {"num_beams": 4}, {"num_beams": 3, "min_new_tokens": 45}])
+def test_the_step_for_cuda_graphs_finds_the_same(settings, positions):
+    model = copying_model(position_encoding=positions)
+    expected = model.generate(**batch_of(SOURCES), **settings)
+    model._stepper = StaticDecoder
+    assert torch.equal(model.generate(**batch_of(SOURCES), **settings), expected)

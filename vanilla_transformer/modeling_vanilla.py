@@ -32,6 +32,7 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
     supports_gradient_checkpointing = True
     _supports_sdpa = True
     _no_split_modules = ["EncoderLayer", "DecoderLayer"]
+    _stepper = CachedDecoder
     _tied_weights_keys = {
         "decoder.embed_tokens.weight": "encoder.embed_tokens.weight",
         "lm_head.weight": "encoder.embed_tokens.weight",
@@ -47,11 +48,12 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        # The paper names no initialisation. This one gives scaled embeddings unit variance.
+        # The paper names no initialisation. Scaled embeddings get unit variance, and sublayers start small:
+        # at full size, each normalisation dilutes the residual path and learning starts slowly.
         if isinstance(module, nn.Embedding) or module is self.lm_head:
             init.normal_(module.weight, std=self.config.d_model**-0.5)
         elif isinstance(module, nn.Linear):
-            init.xavier_uniform_(module.weight)
+            init.xavier_uniform_(module.weight, gain=0.4)
         elif isinstance(module, nn.LayerNorm):
             init.ones_(module.weight)
         if getattr(module, "bias", None) is not None:
@@ -196,9 +198,7 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         return request.bounds(attention_mask.sum(1).tolist(), ceiling)
 
     @torch.inference_mode()
-    def _search(
-        self, input_ids: Tensor, attention_mask: Tensor, request: Request, stepper: type[CachedDecoder] = CachedDecoder
-    ) -> list[list[Hypothesis]]:
+    def _search(self, input_ids: Tensor, attention_mask: Tensor, request: Request) -> list[list[Hypothesis]]:
         settings, bounds = request.search_settings(), self._bounds(attention_mask, request)
         if not bounds:
             return []
@@ -206,7 +206,7 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         if not source.real.any(1).all():  # type: ignore[union-attr]
             raise ValueError("A source is all padding; each needs at least its end token.")
         memory = self.encoder.encode_rows(input_ids, source)
-        decoder = stepper(self.decoder, self.lm_head, memory, source, settings.beam_size)
+        decoder = self._stepper(self.decoder, self.lm_head, memory, source, settings.beam_size)
         return beam_search(decoder, bounds, settings, input_ids.device)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from ..cache import CachedDecoder
 from ..generation import Request
 from ..modeling_vanilla import VanillaTransformerModel
 from ..search import Hypothesis
@@ -29,7 +28,6 @@ def search_all(
     sources: Sequence[Sequence[int]],
     request: Request,
     batch_size: int,
-    stepper: type[CachedDecoder] = CachedDecoder,
 ) -> list[list[Hypothesis]]:
     """The best hypotheses for each source, in the order of the sources."""
     best: dict[int, list[Hypothesis]] = {}
@@ -37,6 +35,6 @@ def search_all(
         rows = [torch.tensor(sources[index]) for index in batch]
         input_ids = pad_sequence(rows, batch_first=True, padding_value=model.config.pad_token_id)
         mask = torch.arange(input_ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
-        results = model._search(input_ids.to(model.device), mask.to(model.device), request, stepper)
+        results = model._search(input_ids.to(model.device), mask.to(model.device), request)
         best.update(zip(batch, results, strict=True))
     return [best[index] for index in range(len(sources))]

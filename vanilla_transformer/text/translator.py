@@ -14,7 +14,7 @@ from ..errors import UserError
 from ..generation import Request
 from ..loading import load_model
 from ..modeling_vanilla import VanillaTransformerModel
-from ..runtime.precision import prepare_for_inference
+from ..runtime.inference import prepare_for_inference
 from ..search import Hypothesis
 from .batches import search_all
 from .sentences import split_long, split_sentences, with_spacing_of
@@ -72,11 +72,17 @@ class Translator:
 
     @classmethod
     def from_pretrained(
-        cls, name: str | Path, *, device: str | torch.device | None = None, precision: str = "fp32", **options: Any
+        cls,
+        name: str | Path,
+        *,
+        device: str | torch.device | None = None,
+        precision: str = "fp32",
+        cuda_graphs: bool = False,
+        **options: Any,
     ) -> "Translator":
         """`name` is a folder or a Hub id; `precision` is fp32, bf16, fp16 or int8; `options` go to the constructor."""
         model, tokenizer = load_model(name)
-        return cls(prepare_for_inference(model, precision, device), tokenizer, **options)
+        return cls(prepare_for_inference(model, precision, device, cuda_graphs), tokenizer, **options)
 
     @overload
     def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]

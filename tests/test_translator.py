@@ -1,0 +1,132 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vanilla_transformer import Translator, bundled_model_path
+from vanilla_transformer.text.sentences import split_long, split_sentences
+
+LONG = (
+    "Quand je suis arrivé à la maison hier soir, ma mère préparait le dîner dans la cuisine, mon père lisait le "
+    "journal dans le jardin et mes deux petites sœurs jouaient avec le chien de nos voisins devant la porte de "
+    "la vieille école."
+)
+
+
+def test_the_bundled_model_translates_its_first_sentence(bundled):
+    assert bundled.translate("Je suis étudiant.") in ("I am a student.", "I'm a student.")
+    assert bundled.model.dtype == torch.float32
+
+
+def test_the_bundled_model_scores_at_least_40(public_data, command):
+    scores = json.loads(command("evaluate", "--test", public_data / "tatoeba-fr-en" / "valid", "--json").out)
+    assert scores["bleu"] >= 40 and scores["sentences"] == 1000
+
+
+@pytest.mark.parametrize("beam_size", [1, 4])
+def test_a_batch_changes_neither_translations_nor_their_order(bundled, beam_size):
+    translator = Translator(bundled.model, bundled.tokenizer, beam_size=beam_size)
+    texts = ["La porte est fermée.", LONG, "Oui.", "La porte est fermée."]
+    assert translator.translate(texts) == [translator.translate(text) for text in texts]
+
+
+def test_generate_does_not_stop_at_20_tokens(bundled):
+    batch = bundled.tokenizer([LONG], return_tensors="pt")
+    (output,) = bundled.model.generate(**batch)
+    assert len(output) > 21 and output[-1] == bundled.tokenizer.eos_token_id
+    assert bundled.model.generate(**batch, max_new_tokens=5).shape == (1, 6)
+
+
+def test_sentences_are_translated_one_by_one_and_the_spacing_is_kept(bundled):
+    first, second, third = bundled.translate(["Il pleut.", "Je reste ici.", "Nous sommes fatigués."])
+    assert bundled.translate("Il pleut. Je reste ici. Nous sommes fatigués.") == f"{first} {second} {third}"
+    assert bundled.translate("Il pleut.\n\n\n    Je reste ici.\n") == f"{first}\n\n\n    {second}\n"
+    assert bundled.translate("") == "" and bundled.translate([]) == []
+
+
+def test_abbreviations_and_numbers_do_not_end_a_sentence():
+    pieces = split_sentences("The prof. paid 4.50 euros, i.e. too much. Then she left.", "en")
+    assert [piece.strip() for piece in pieces] == ["The prof. paid 4.50 euros, i.e. too much.", "Then she left."]
+
+
+@given(st.text("Ab .!?»\n\t。é\u202f😀", max_size=60) | st.text(), st.integers(1, 20))
+def test_splitting_loses_nothing(text, limit):
+    assert "".join(split_sentences(text, "fr")) == text
+    pieces = split_long(text, lambda piece: len(piece) <= limit)
+    assert "".join(pieces) == text and max(map(len, pieces)) <= limit
+
+
+def test_a_loop_stops_at_the_bound_and_is_flagged():
+    translator = Translator.from_pretrained(bundled_model_path(), device="cpu")
+    word = torch.tensor(translator.tokenizer("dog")["input_ids"][:1])
+    translator.model.lm_head.register_forward_hook(lambda *call: call[2].index_fill(-1, word, 1e3))
+    source = "Le chien est très grand."
+    with pytest.warns(UserWarning, match="suspect"):
+        assert len(translator.translate(source).split()) == len(translator.tokenizer(source)["input_ids"]) + 50
+
+
+def test_one_line_goes_out_for_each_line_in(command, bundled):
+    lines = ["Bonne nuit.", "", "   ", "À demain."]
+    expected = [bundled.translate(lines[0]), "", "   ", bundled.translate(lines[3])]
+    assert command("translate", stdin="\r\n".join(lines).encode("utf-8-sig")).out.splitlines() == expected
+    assert command("translate", "--batch-size", 1, stdin="\n".join(lines).encode()).out.splitlines() == expected
+    assert command("translate").out == ""
+
+
+def test_a_very_long_line_is_translated_in_pieces_and_reported(command):
+    text = "Oui.\n" + "le chat mange le poisson " * 600 + "\nNon.\n"
+    outcome = command("translate", "--json", "--beam-size", 1, stdin=text.encode())
+    first, long, last = map(json.loads, outcome.out.splitlines())
+    assert first["warnings"] == last["warnings"] == [] and first["translations"][0]["score"] < 0
+    assert "pieces" in long["warnings"][0] and "line 2" in outcome.err
+    assert len(long["translations"][0]["text"].split()) > 500
+
+
+def test_files_are_never_overwritten_unasked(tmp_path, command, refusal):
+    source, output = tmp_path / "in.txt", tmp_path / "out.txt"
+    source.write_text("Merci.\n")
+    arguments = ["translate", "--input", source, "--output"]
+    assert command(*arguments, output).out == "" and "Thank" in output.read_text()
+    assert "--overwrite" in refusal(*arguments, output)
+    assert "the input too" in refusal(*arguments, source, "--overwrite")
+    source.write_bytes(b"Oui.\n\xe9t\xe9\n")
+    assert "in.txt:2: the text is not UTF-8" in refusal(*arguments, output, "--overwrite")
+    assert "Thank" in output.read_text()
+
+
+def test_a_folder_without_a_whole_model_gets_one_message(tmp_path, refusal):
+    assert "holds no model" in refusal("translate", tmp_path)
+    assert "no such folder" in refusal("translate", tmp_path / "missing")
+    copy = shutil.copytree(bundled_model_path(), tmp_path / "copy")
+    (copy / "model.safetensors").write_bytes(b"cut short")
+    assert "Cannot load the model" in refusal("translate", copy)
+
+
+@pytest.mark.parametrize("precision", ["int8", "bf16", "fp16"])
+def test_lower_precisions_stay_close_to_float32(bundled, precision):
+    fast = Translator.from_pretrained(bundled_model_path(), device="cpu", precision=precision)
+    texts = ["Je suis étudiant.", "Il fait froid.", "Où est ma voiture ?"]
+    assert fast.translate(texts) == bundled.translate(texts)
+    batch = bundled.tokenizer([LONG], text_target=bundled.translate([LONG]), return_tensors="pt")
+    with torch.no_grad():
+        found, expected = fast.model(**batch).logits, bundled.model(**batch).logits
+    assert 0 < (found - expected).norm() < 0.08 * expected.norm()
+
+
+def test_help_imports_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "vanilla_transformer", "train", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--max-minutes" in result.stdout and "typer" in result.stderr
+    assert not any(name in result.stderr for name in ("torch", "numpy", " transformers"))
+
+
+def test_the_demo_shows_what_fine_tuning_changes(tmp_path, command):
+    lines = command("demo", "--output", tmp_path / "demo").out.splitlines()
+    before, after = (" ".join(line for line in lines if label in line) for label in ("before:", "after: "))
+    terms = [" folder", " settings", " tab", " update"]
+    assert sum(term in after for term in terms) >= max(3, 1 + sum(term in before for term in terms))

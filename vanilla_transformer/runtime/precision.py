@@ -1,2 +1,0 @@
-def prepare_for_inference(model, precision, device):
-    return model
