@@ -20,36 +20,38 @@ def _settings(length: int | None, penalty: float = 0.0) -> dict[str, Any]:
     return {"num_beams": BEAM_SIZE, "length_penalty": penalty, **limits}
 
 
-def _generating(model: Any, device: str, penalty: float = 0.0) -> Run:
+def _generating(model: Any, penalty: float = 0.0, two_at_once: bool = False) -> Run:
     from vanilla_transformer.runtime.allocator import keep_freed_memory
+    from vanilla_transformer.text.batches import side_by_side
 
     keep_freed_memory()
     model.generation_config.max_length = None
 
-    def run(batches: list[Batch]) -> list[list[int]]:
-        rows = []
-        for sources, length in batches:
-            ids = padded(sources, 0, device)
-            rows += model.generate(input_ids=ids, attention_mask=ids.ne(0), **_settings(length, penalty))[:, 1:].tolist()
+    def generate(batch: Batch) -> list[list[int]]:
+        ids = padded(batch[0], 0, model.device)
+        rows = model.generate(input_ids=ids, attention_mask=ids.ne(0), **_settings(batch[1], penalty))[:, 1:].tolist()
         return [row[: row.index(END)] if END in row else row for row in rows]
+
+    def run(batches: list[Batch]) -> list[list[int]]:
+        results = side_by_side(generate, batches, model.device) if two_at_once else map(generate, batches)
+        return [row for rows in results for row in rows]
 
     return run
 
 
-def ours(workload: dict[str, Any], precision: str = "fp32", penalty: float = 0.0, cuda_graphs: bool = False) -> Run:
+def ours(workload: dict[str, Any], penalty: float = 0.0, two_at_once: bool = False, **options: Any) -> Run:
+    """`two_at_once` is how `Translator` and the translate command work through many batches."""
     from vanilla_transformer import Translator
 
-    translator = Translator.from_pretrained(
-        workload["model"], device=workload["device"], precision=precision, cuda_graphs=cuda_graphs
-    )
-    return _generating(translator.model, workload["device"], penalty)
+    translator = Translator.from_pretrained(workload["model"], device=workload["device"], **options)
+    return _generating(translator.model, penalty, two_at_once)
 
 
 def marian(workload: dict[str, Any]) -> Run:
     from transformers import MarianMTModel
 
     model = MarianMTModel.from_pretrained(Path(workload["exports"], "marian"))
-    return _generating(model.to(workload["device"]), workload["device"])
+    return _generating(model.to(workload["device"]))
 
 
 def ctranslate2(workload: dict[str, Any], precision: str, side_by_side: bool = False) -> Run:

@@ -71,7 +71,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             size = generate(folder / "corpus", pairs)
-            starts = {run: first_update(folder / "corpus", folder / run, folder / "cache") for run in ("first", "second")}
+            starts = {
+                run: first_update(folder / "corpus", folder / run, folder / "cache") for run in ("first", "second")
+            }
             print(json.dumps({"pairs": pairs, "text_gb": round(size / 1e9, 2), **starts}), flush=True)
 
 

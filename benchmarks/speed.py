@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-
 from vanilla_training.metrics import bleu_for
+
 from vanilla_transformer.convert.ct2 import export_ctranslate2
 from vanilla_transformer.convert.marian import export_marian
 
@@ -24,8 +24,8 @@ from .workloads import Size
 PARTS = ("train-tiny", "train-base", "decode-tiny", "decode-base")
 # For each device and size: timed rounds, then in each round the updates, their tokens, batches of 32, single sentences.
 EFFORT = {
-    ("cpu", "tiny"): (5, 5, 2000, 6, 30),
-    ("cpu", "base"): (3, 1, 2000, 2, 3),
+    ("cpu", "tiny"): (5, 5, 2000, 6, 20),
+    ("cpu", "base"): (3, 1, 2000, 2, 2),
     ("cuda", "tiny"): (5, 10, 25000, 4, 10),
     ("cuda", "base"): (5, 5, 12500, 2, 4),
 }
@@ -60,7 +60,10 @@ def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Pat
     events = {f"Training {size.name}": entries}
     if size.name == "base":
         events["Plain forward and backward, base"] = [
-            (Contestant(name, "trainers:stock_script", {"marian": marian, "update": False}), size.random_batches(count, 64))
+            (
+                Contestant(name, "trainers:stock_script", {"marian": marian, "update": False}),
+                size.random_batches(count, 64),
+            )
             for name, marian in (("Ours", False), ("Marian", True))
         ]
 
@@ -91,9 +94,14 @@ def decoding(size: Size, workload: dict[str, Any], folder: Path) -> dict[str, Re
         contestants.append(Contestant("Ours, length penalty 0.6", "decoders:ours", {"penalty": 0.6}))
     if workload["device"] == "cuda":
         contestants.append(Contestant("Ours, CUDA graphs", "decoders:ours", {"cuda_graphs": True}))
-        contestants.append(Contestant("Ours, CUDA graphs, bf16", "decoders:ours", {"cuda_graphs": True, "precision": "bf16"}))
+        contestants.append(
+            Contestant("Ours, CUDA graphs, bf16", "decoders:ours", {"cuda_graphs": True, "precision": "bf16"})
+        )
     else:
         contestants.append(Contestant("Ours, int8", "decoders:ours", {"precision": "int8"}))
+        for name, precision in (("Ours", "fp32"), ("Ours, int8", "int8")):
+            options = {"precision": precision, "two_at_once": True}
+            contestants.append(Contestant(f"{name}, a batch per core", "decoders:ours", options))
     if importlib.util.find_spec("ctranslate2"):
         export_ctranslate2(size.model, size.tokenizer, folder / "ctranslate2")
         for name, precision in (("CTranslate2 fp32", "float32"), ("CTranslate2 int8", "int8")):

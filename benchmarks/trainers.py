@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-
 from vanilla_training.batching import Sentences, TokenPairs, Update
 from vanilla_training.ranks import Ranks
 from vanilla_training.recipes import Recipe
 from vanilla_training.updates import Updater
+
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.convert.marian import to_marian
 from vanilla_transformer.layers import sinusoids
@@ -111,7 +111,9 @@ def torch_transformer(workload: dict[str, Any]) -> Run:
             memory_key_padding_mask=padding,
             tgt_is_causal=True,
         )
-        return F.cross_entropy(F.linear(hidden, embedding.weight).flatten(0, 1), labels.flatten(), label_smoothing=SMOOTHING)
+        return F.cross_entropy(
+            F.linear(hidden, embedding.weight).flatten(0, 1), labels.flatten(), label_smoothing=SMOOTHING
+        )
 
     return _loop(workload, nn.ModuleList([transformer, embedding]), loss_of)
 

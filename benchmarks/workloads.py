@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
-
 from vanilla_training.batching import Sentences, TokenPairs, plan_epoch
 from vanilla_training.corpus.aligned import read_aligned
 from vanilla_training.corpus.pairs import Pair, Report
 from vanilla_training.recipes import PRESETS
 from vanilla_training.tokenizer import train_tokenizer
+
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.loading import load_model
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from toys import word_pairs, write_tsv
-
 from vanilla_training.corpus.clean import NO_CLEANING, Cleaner, Cleaning
 from vanilla_training.corpus.pairs import Pair, Report, Selection
 from vanilla_training.corpus.sources import open_corpus
+
 from vanilla_transformer.errors import UserError
 
 PAIRS = [("Hello, world.", "Hallo, Welt."), ('He said "no".', "Er sagte „nein“."), ("007", "NA"), ("1.50", "null")]
@@ -54,7 +54,9 @@ FORMS = {
     "list.json": json.dumps(RECORDS, indent=2),
     "wrapped.json": json.dumps({"data": [{"translation": record} for record in RECORDS]}),
     "memory.tmx.gz": tmx(*({"de": de, "en": en} for en, de in PAIRS)),
-    "utf16.tmx": ('<?xml version="1.0" encoding="UTF-16"?>' + tmx(*({"en": en, "de": de} for en, de in PAIRS))).encode("utf-16"),
+    "utf16.tmx": ('<?xml version="1.0" encoding="UTF-16"?>' + tmx(*({"en": en, "de": de} for en, de in PAIRS))).encode(
+        "utf-16"
+    ),
 }
 
 
@@ -116,9 +118,16 @@ def test_quotes_in_a_tsv_are_text_and_a_row_without_a_tab_is_named(tmp_path):
 
 def test_tmx_pairs_by_language_drops_inline_codes_and_counts_incomplete_units(tmp_path):
     coded = 'A <bpt i="1">&lt;b&gt;</bpt><hi>red</hi><ept i="1">&lt;/b&gt;</ept> cat &amp; dog<ph>{0}</ph>'
-    units = [{"DE-at": "Ja", "fr": "Oui", "en_GB": "Yes"}, {"fr": "Non", "en_GB": "No"}, {"DE-at": "Tiere", "en_GB": coded}]
+    units = [
+        {"DE-at": "Ja", "fr": "Oui", "en_GB": "Yes"},
+        {"fr": "Non", "en_GB": "No"},
+        {"DE-at": "Tiere", "en_GB": coded},
+    ]
     report = Report()
-    assert read(written(tmp_path / "c.tmx", tmx(*units)), report=report) == [("Yes", "Ja"), ("A red cat & dog", "Tiere")]
+    assert read(written(tmp_path / "c.tmx", tmx(*units)), report=report) == [
+        ("Yes", "Ja"),
+        ("A red cat & dog", "Tiere"),
+    ]
     assert report.skipped == {"units that lack one of the languages": 1}
 
 

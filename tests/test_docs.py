@@ -3,8 +3,8 @@ import re
 from pathlib import Path
 
 import pytest
-
 from vanilla_training.recipes import Recipe, read_settings
+
 from vanilla_transformer import bundled_model_path
 
 ROOT = Path(__file__).parents[1]

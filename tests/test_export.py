@@ -38,7 +38,9 @@ def test_an_exported_ctranslate2_model_translates_the_same(tmp_path, command, gr
     command("export", bundled_model_path(), "--to", "ctranslate2", "--output", tmp_path, *options)
     tokenizer, translator = AutoTokenizer.from_pretrained(tmp_path / "tokenizer"), ctranslate2.Translator(str(tmp_path))
     assert ("int8" in translator.compute_type) == bool(options)
-    results = translator.translate_batch([tokenizer.tokenize(text, add_special_tokens=True) for text in greedy[0]], beam_size=1)
+    results = translator.translate_batch(
+        [tokenizer.tokenize(text, add_special_tokens=True) for text in greedy[0]], beam_size=1
+    )
     found = [tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results]
     assert sum(ours == theirs for ours, theirs in zip(greedy[1], found, strict=True)) >= least_same
 
@@ -54,7 +56,9 @@ def test_ctranslate2_takes_learned_positions_and_unequal_depths(tmp_path, bundle
     assert -sum(result.log_probs) / 7 == pytest.approx(model(**batch_of([source], [target])).loss.item(), abs=1e-4)
 
 
-@pytest.mark.parametrize("setting", [{"d_k": 4}, {"d_v": 4}, {"scale_attention": False}, {"position_encoding": "learned"}])
+@pytest.mark.parametrize(
+    "setting", [{"d_k": 4}, {"d_v": 4}, {"scale_attention": False}, {"position_encoding": "learned"}]
+)
 def test_a_setting_that_the_target_lacks_is_refused_by_name(tmp_path, bundled, setting):
     (name,) = setting
     with pytest.raises(UserError, match=f"Marian cannot express {name}"):

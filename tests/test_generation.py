@@ -6,7 +6,7 @@ import reference
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import END, batch_of, sentences, toy_model, copying_model
+from toys import END, batch_of, copying_model, sentences, toy_model
 from transformers import GenerationConfig, GenerationMixin
 
 from vanilla_transformer.runtime.graphs import StaticDecoder
@@ -161,3 +161,11 @@ def test_the_step_for_cuda_graphs_finds_the_same(settings, positions):
     expected = model.generate(**batch_of(SOURCES), **settings)
     model._stepper = StaticDecoder
     assert torch.equal(model.generate(**batch_of(SOURCES), **settings), expected)
+
+
+def test_weights_packed_for_a_search_give_the_reference_result_and_never_go_stale():
+    model = toy_model(dtype=torch.float32, d_model=128, d_ff=1024, vocab_size=1100, encoder_layers=1, decoder_layers=1)
+    for _ in range(2):
+        expected = [reference.Reference(model).search(source, 3, 0.6, 4)[0][1] for source in SOURCES[:2]]
+        assert rows_of(model.generate(**batch_of(SOURCES[:2]), num_beams=3, max_new_tokens=4)) == expected
+        model.decoder.layers[0].feed_forward.fc2.weight.data.mul_(-9)

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from toys import batch_of, copying_model, gradients, sentences, toy_model
-
 from vanilla_training.batching import Sentences, TokenPairs, updates_from
 from vanilla_training.ranks import Ranks
 from vanilla_training.recipes import Recipe
 from vanilla_training.updates import SummedLoss, Updater
 from vanilla_training.varlen import VarlenScope
+
 from vanilla_transformer.runtime.graphs import StaticDecoder
 from vanilla_transformer.scopes import BatchScope
 

@@ -19,8 +19,8 @@ from transformers import (
     pipeline,
 )
 from transformers.pipelines.pt_utils import KeyDataset
-
 from vanilla_training.metrics import score
+
 from vanilla_transformer import bundled_model_path
 
 BATCH = batch_of(sentences([3, 17, 9]), sentences([11, 2, 20], seed=1))
@@ -31,7 +31,9 @@ def is_tied(model):
     return model.lm_head.weight is model.encoder.embed_tokens.weight is model.decoder.embed_tokens.weight
 
 
-@pytest.mark.parametrize("settings", [{}, {"position_encoding": "learned", "d_k": 4, "d_v": 6, "scale_attention": False}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"position_encoding": "learned", "d_k": 4, "d_v": 6, "scale_attention": False}]
+)
 def test_saving_and_loading_keeps_the_logits_and_the_tie(tmp_path, settings):
     model = toy_model(dtype=torch.float32, **settings)
     model.save_pretrained(tmp_path)
@@ -46,7 +48,10 @@ def test_saving_and_loading_keeps_the_logits_and_the_tie(tmp_path, settings):
 
 
 def test_added_tokens_leave_the_old_ones_alone_and_can_be_fine_tuned(tmp_path, command):
-    model, tokenizer = AutoModel.from_pretrained(bundled_model_path()), AutoTokenizer.from_pretrained(bundled_model_path())
+    model, tokenizer = (
+        AutoModel.from_pretrained(bundled_model_path()),
+        AutoTokenizer.from_pretrained(bundled_model_path()),
+    )
     batch = tokenizer(FRENCH, text_target=FRENCH, padding=True, return_tensors="pt")
     before, size = model(**batch).logits, len(tokenizer)
     assert tokenizer.add_tokens(["<one>", "<two>", "<three>"]) == 3
@@ -58,7 +63,17 @@ def test_added_tokens_leave_the_old_ones_alone_and_can_be_fine_tuned(tmp_path, c
     assert torch.equal(tokenizer(FRENCH, padding=True, return_tensors="pt")["input_ids"], batch["input_ids"])
     assert_close(loaded(**batch).logits[:, :, :size], before, atol=1e-4, rtol=0)
     (tmp_path / "c.tsv").write_text("Oui <one>.\tYes <one>.\nNon <two>.\tNo <two>.\nMerci <one>.\tThanks <one>.\n")
-    command("train", "--from", tmp_path / "larger", "--train", tmp_path / "c.tsv", "--output", tmp_path / "run", "--max-steps", 2)
+    command(
+        "train",
+        "--from",
+        tmp_path / "larger",
+        "--train",
+        tmp_path / "c.tsv",
+        "--output",
+        tmp_path / "run",
+        "--max-steps",
+        2,
+    )
     tuned = AutoModel.from_pretrained(tmp_path / "run" / "checkpoints" / "step-2")
     assert is_tied(tuned) and not torch.equal(tuned.lm_head.weight[size], loaded.lm_head.weight[size])
 
@@ -110,7 +125,12 @@ def test_seq2seqtrainer_trains_and_reports_bleu(tmp_path, smoothing):
         ]
         return {"bleu": score(*texts, "en")["bleu"]}
 
-    options = {"max_steps": 20, "learning_rate": 1e-3, "gradient_accumulation_steps": 2, "per_device_train_batch_size": 5}
+    options = {
+        "max_steps": 20,
+        "learning_rate": 1e-3,
+        "gradient_accumulation_steps": 2,
+        "per_device_train_batch_size": 5,
+    }
     arguments = Seq2SeqTrainingArguments(
         tmp_path, **options, label_smoothing_factor=smoothing, predict_with_generate=True, report_to=[], use_cpu=True
     )
@@ -127,7 +147,9 @@ def test_the_fast_search_honours_lora_adapters():
     from peft import LoraConfig, get_peft_model
 
     source = {**batch_of(sentences([3, 17, 9])), "num_beams": 3, "max_new_tokens": 10}
-    config = LoraConfig(task_type="SEQ_2_SEQ_LM", target_modules=["qkv_proj", "kv_proj", "fc1"], init_lora_weights=False)
+    config = LoraConfig(
+        task_type="SEQ_2_SEQ_LM", target_modules=["qkv_proj", "kv_proj", "fc1"], init_lora_weights=False
+    )
     plain = toy_model().generate(**source)
     adapted = get_peft_model(toy_model(), config).eval()
     found = adapted.generate(**source)

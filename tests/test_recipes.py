@@ -1,11 +1,12 @@
 import pytest
-
 from vanilla_training.recipes import PRESETS, Recipe, read_settings
+
 from vanilla_transformer.errors import UserError
 
 
 @pytest.mark.parametrize(
-    ("name", "d_model", "steps", "dropout", "average"), [("base", 512, 100_000, 0.1, 5), ("big", 1024, 300_000, 0.3, 20)]
+    ("name", "d_model", "steps", "dropout", "average"),
+    [("base", 512, 100_000, 0.1, 5), ("big", 1024, 300_000, 0.3, 20)],
 )
 def test_base_and_big_are_the_papers(name, d_model, steps, dropout, average):
     expected = {

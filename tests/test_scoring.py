@@ -4,7 +4,6 @@ import sys
 
 import pytest
 from toys import write_tsv
-
 from vanilla_training.metrics import score
 
 REFERENCES = ["The gate is shut tonight.", "Ŧwo ☃ boats left the bay.", "", "She reads, and he cooks.", "Rain falls."]
@@ -39,7 +38,9 @@ def test_references_are_scored_as_written(tmp_path, command, bundled):
     path = write_tsv(tmp_path / "test.tsv", pairs)
     path.write_bytes(path.read_bytes().replace(b"en\tde", b"fr\ten"))
     sources, references = zip(*pairs, strict=True)
-    assert json.loads(command("evaluate", "--test", path, "--json").out) == score(bundled.translate(sources), references, "en")
+    assert json.loads(command("evaluate", "--test", path, "--json").out) == score(
+        bundled.translate(sources), references, "en"
+    )
 
 
 def test_japanese_is_not_scored_by_spaces():

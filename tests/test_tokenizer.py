@@ -6,7 +6,6 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from toys import word_pairs, write_tsv
 from transformers import AutoTokenizer
-
 from vanilla_training.corpus.prepare import plain_encoder
 
 OPTIONS = ["--source-lang", "en", "--target-lang", "de", "--vocab-size", "400"]

@@ -6,8 +6,8 @@ import torch
 from toy_runs import events, same_weights, saved_steps, train_arguments, weights
 from toys import word_pairs, write_tsv
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
-
 from vanilla_training.validation import Scores, Validator
+
 from vanilla_transformer import VanillaTransformerModel
 
 
@@ -58,7 +58,9 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_tokenizer_and_languages
     command(*arguments, "--output", tmp_path / "tuned", "--max-steps", 3)
     assert events(tmp_path / "tuned", "valid_loss")[3] < 1.5
     assert not same_weights(run, tmp_path / "tuned")
-    assert AutoTokenizer.from_pretrained(tmp_path / "tuned").get_vocab() == AutoTokenizer.from_pretrained(run).get_vocab()
+    assert (
+        AutoTokenizer.from_pretrained(tmp_path / "tuned").get_vocab() == AutoTokenizer.from_pretrained(run).get_vocab()
+    )
     (tmp_path / "wider.toml").write_text("d_model = 64")
     assert "d_model is 48" in refusal(*arguments, "--output", tmp_path / "wider", "--config", tmp_path / "wider.toml")
     assert "Cannot resume" in refusal(*arguments, "--output", run)

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vanilla_transformer import Translator, bundled_model_path
+from vanilla_transformer.text.batches import side_by_side
 from vanilla_transformer.text.sentences import split_long, split_sentences
 
 LONG = (
@@ -130,3 +131,15 @@ def test_the_demo_shows_what_fine_tuning_changes(tmp_path, command):
     before, after = (" ".join(line for line in lines if label in line) for label in ("before:", "after: "))
     terms = [" folder", " settings", " tab", " update"]
     assert sum(term in after for term in terms) >= max(3, 1 + sum(term in before for term in terms))
+
+
+def test_two_batches_at_once_give_the_same_and_restore_the_threads(bundled):
+    texts = [f"J'ai {number} {'très ' * number}petits chats." for number in range(9)]
+    expected, before = bundled.translate(texts), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        assert Translator(bundled.model, bundled.tokenizer, batch_size=2).translate(texts) == expected
+        assert side_by_side(lambda _: torch.get_num_threads(), range(4), torch.device("cpu")) == [1] * 4
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)

@@ -12,13 +12,13 @@ from reference import Reference
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from toys import gradients, sentences, toy_model
-
 from vanilla_training.batching import Sentences, TokenPairs, plan_epoch, updates_from
 from vanilla_training.gathered import GatheredScope
 from vanilla_training.ranks import Ranks
 from vanilla_training.recipes import Recipe
 from vanilla_training.updates import SummedLoss, Updater, compile_position_wise
 from vanilla_training.varlen import VarlenScope
+
 from vanilla_transformer.scopes import BatchScope
 
 
@@ -36,7 +36,9 @@ def plain_varlen(q, k, v, query_offsets, key_offsets, max_q, max_k, *, scale, wi
     for qs, ks in zip(*(itertools.pairwise(x.tolist()) for x in (query_offsets, key_offsets)), strict=True):
         assert qs[1] - qs[0] <= max_q and ks[1] - ks[0] <= max_k
         heads = [x[slice(*span)].transpose(0, 1) for x, span in ((q, qs), (k, ks), (v, ks))]
-        attended = torch.nn.functional.scaled_dot_product_attention(*heads, is_causal=window_size == (-1, 0), scale=scale)
+        attended = torch.nn.functional.scaled_dot_product_attention(
+            *heads, is_causal=window_size == (-1, 0), scale=scale
+        )
         parts.append(attended.transpose(0, 1))
     return torch.cat(parts)
 
@@ -59,7 +61,10 @@ def test_updates_equal_plain_adam_on_the_mean_over_all_tokens(micro_batch_tokens
     recipe = Recipe(micro_batch_tokens=micro_batch_tokens, warmup_steps=5, clip_norm=clip_norm, precision="fp32")
     recipe = dataclasses.replace(recipe, adam_epsilon=1e-3)
     model, plain = toy_model(dtype=torch.float32), toy_model(dtype=torch.float32)
-    updater, optimizer = Updater(model, recipe, Ranks().accelerator), torch.optim.Adam(plain.parameters(), 1, (0.9, 0.98), 1e-3)
+    updater, optimizer = (
+        Updater(model, recipe, Ranks().accelerator),
+        torch.optim.Adam(plain.parameters(), 1, (0.9, 0.98), 1e-3),
+    )
     for step, update in zip((1, 2), updates_from((0, 0), token_pairs(sources, targets), recipe, 0), strict=False):
         assert len(update.micro_batches) == (1 if micro_batch_tokens == 100 else 2)
         loss = Reference(plain).loss(sources, targets, 0.1)
@@ -117,7 +122,9 @@ def test_any_number_of_processes_share_the_same_micro_batches(processes):
 
     def shares(rank, count):
         updates = itertools.islice(updates_from((0, 0), pairs, recipe, 0, rank, count), 9)
-        return {(i, n, str(batch.labels)) for i, u in enumerate(updates) for n, batch in u.micro_batches if n is not None}
+        return {
+            (i, n, str(batch.labels)) for i, u in enumerate(updates) for n, batch in u.micro_batches if n is not None
+        }
 
     assert sorted(item for rank in range(processes) for item in shares(rank, processes)) == sorted(shares(0, 1))
 

@@ -10,7 +10,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .attention import SelfAttention, SourceAttention
+from .attention import MultiHeadAttention, SelfAttention, SourceAttention
 from .packing import Packing
 from .scopes import key_mask
 from .stacks import Decoder
@@ -73,13 +73,24 @@ class CachedDecoder:
         values = self.values[attention.layer_index].narrow(2, 0, filled)
         keys.narrow(2, filled - beams, beams).copy_(k)
         values.narrow(2, filled - beams, beams).copy_(v)
-        return attention.attend(q, keys, values, self.ancestry).flatten(0, 1)
+        return _attend(attention, q, keys, values, self.ancestry)
 
     def attend_to_source(self, attention: SourceAttention, queries: Tensor, memory: Tensor) -> Tensor:
         sentences, _, beams, _ = self.ancestry.shape
         q = queries.view(sentences, beams, attention.num_heads, -1).transpose(1, 2)
         layer = attention.layer_index
-        return attention.attend(q, self.source_keys[layer], self.source_values[layer], self.source_mask).flatten(0, 1)
+        return _attend(attention, q, self.source_keys[layer], self.source_values[layer], self.source_mask)
+
+
+def _attend(attention: MultiHeadAttention, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+    """Gives token rows. With so few queries a sentence, plain products beat the CPU's fused kernel."""
+    sentences, heads, beams, _ = q.shape
+    if sentences == 1 or not q.is_cpu or q.element_size() == 2 or attention.training:
+        return attention.attend(q, k, v, mask).flatten(0, 1)
+    scores = q.flatten(0, 1).bmm(k.flatten(0, 1).mT).view(sentences, heads, beams, -1)
+    scores = scores.mul_(attention.scale) if mask is None else torch.add(mask, scores, alpha=attention.scale)
+    attended = scores.softmax(3).flatten(0, 1).bmm(v.flatten(0, 1))
+    return attended.view(sentences, heads, beams, -1).transpose(1, 2).reshape(sentences * beams, -1)
 
 
 def _with_slots(cache: Tensor, filled: int, slots: int) -> Tensor:

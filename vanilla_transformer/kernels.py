@@ -1,33 +1,41 @@
 """Faster CPU versions of `nn.Linear` and `nn.Dropout`. Nothing here changes the mathematics."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+_CAPABILITY = torch.backends.cpu.get_cpu_capability()
 _HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    and _CAPABILITY in ("AVX2", "AVX512")
+    and all(hasattr(torch.ops.mkldnn, name) for name in ("_linear_pointwise", "_reorder_linear_weight"))
 )
-# Below this many multiply-adds, oneDNN's cost per call outweighs its speed.
-_ONEDNN_MIN_WORK = 2**22
+# Below this many multiply-adds, or weights, oneDNN's cost per call outweighs its speed.
+_ONEDNN_MIN_WORK, _MIN_PACKED_WEIGHTS = 2**22, 2**17
+_packed_weights: ContextVar[dict[nn.Module, Tensor | None] | None] = ContextVar("packed_weights", default=None)
 
 
-def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+def _onednn_takes(x: Tensor, weight: Tensor) -> bool:
     return (
         _HAS_ONEDNN
+        and not torch.compiler.is_compiling()
         and x.is_cpu
         and x.dim() == 2
-        and x.shape[0] * weight.numel() >= _ONEDNN_MIN_WORK
         and x.dtype == weight.dtype == torch.float32
         and type(weight) in (Tensor, nn.Parameter)
-        and not torch.compiler.is_compiling()
         and not torch.jit.is_tracing()
         and not torch.is_autocast_enabled("cpu")
         and torch.backends.mkldnn.enabled
     )
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return _CAPABILITY == "AVX512" and _onednn_takes(x, weight) and len(x) * weight.numel() >= _ONEDNN_MIN_WORK
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -79,13 +87,31 @@ class _OneDnnLinear(torch.autograd.Function):
         )
 
 
+@contextmanager
+def packing_weights_once() -> Iterator[None]:
+    """A product first rearranges its weight, which takes longer than multiplying the few rows of a decoding step.
+
+    In here that is done once for each layer. It is not kept any longer, since weights can change unseen.
+    """
+    token = _packed_weights.set({})
+    try:
+        yield
+    finally:
+        _packed_weights.reset(token)
+
+
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        if not torch.is_grad_enabled():
-            return product(input, self.weight, self.bias)
-        if _suits_onednn(input, self.weight):
-            return _OneDnnLinear.apply(input, self.weight, self.bias)
-        return F.linear(input, self.weight, self.bias)
+        weight = self.weight
+        if torch.is_grad_enabled() or torch.compiler.is_compiling():
+            return (_OneDnnLinear.apply if _suits_onednn(input, weight) else F.linear)(input, weight, self.bias)
+        if (packed := _packed_weights.get()) is not None:
+            if self not in packed:
+                pays = weight.numel() >= _MIN_PACKED_WEIGHTS and _onednn_takes(input, weight)
+                packed[self] = torch.ops.mkldnn._reorder_linear_weight(weight, len(input)) if pays else None
+            if packed[self] is not None:
+                return torch.ops.mkldnn._linear_pointwise.default(input, packed[self], self.bias, "none", [], "")
+        return product(input, weight, self.bias)
 
 
 def dropout(x: Tensor, rate: float, added_to: Tensor | None = None) -> Tensor:

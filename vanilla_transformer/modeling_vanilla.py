@@ -12,7 +12,7 @@ from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 from .cache import CachedDecoder
 from .configuration_vanilla import VanillaTransformerConfig
 from .generation import DEFAULT_MAX_LENGTH, Request, as_sequences
-from .kernels import Linear
+from .kernels import Linear, packing_weights_once
 from .loss import IGNORED_LABEL, chunked_cross_entropy
 from .packing import Packing
 from .pipeline_translation import TranslationPipeline  # noqa: F401  (saving copies only imported files)
@@ -207,7 +207,8 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
             raise ValueError("A source is all padding; each needs at least its end token.")
         memory = self.encoder.encode_rows(input_ids, source)
         decoder = self._stepper(self.decoder, self.lm_head, memory, source, settings.beam_size)
-        return beam_search(decoder, bounds, settings, input_ids.device)
+        with packing_weights_once():
+            return beam_search(decoder, bounds, settings, input_ids.device)
 
 
 def _pack_target(inputs: Tensor, visible: Tensor | None, labels: Tensor | None) -> Packing:

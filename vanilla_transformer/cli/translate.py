@@ -44,8 +44,10 @@ def translate(
             raise UserError(f"{output} already exists; choose another --output, or add --overwrite.")
     from tqdm import tqdm
 
+    from ..runtime.allocator import keep_freed_memory
     from ..text.translator import Translator
 
+    keep_freed_memory()
     with contextlib.ExitStack() as stack:
         ranks = None
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:

@@ -1,6 +1,8 @@
 """Translates token ids in batches of similar length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -11,6 +13,7 @@ from ..search import Hypothesis
 
 # A batch of long sentences gets fewer of them, so that memory stays level.
 _TOKENS_PER_SENTENCE = 96
+Batch, Result = TypeVar("Batch"), TypeVar("Result")
 
 
 def length_sorted_batches(lengths: Sequence[int], batch_size: int) -> Iterator[list[int]]:
@@ -23,6 +26,23 @@ def length_sorted_batches(lengths: Sequence[int], batch_size: int) -> Iterator[l
         start += size
 
 
+def side_by_side(work: Callable[[Batch], Result], batches: Sequence[Batch], device: torch.device) -> list[Result]:
+    """On a CPU, two batches at a time with half the threads each: a decoding step is too small to share well."""
+    threads = torch.get_num_threads()
+    if device.type != "cpu" or threads < 2 or len(batches) < 2:
+        return [work(batch) for batch in batches]
+    try:
+        with ThreadPoolExecutor(2, initializer=_use_threads, initargs=(threads // 2,)) as pool:
+            return list(pool.map(work, batches))
+    finally:
+        torch.set_num_threads(threads)  # the last value set is also the default of any new thread
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # a thread's first call sets its default, which would undo ours
+    torch.set_num_threads(count)
+
+
 def search_all(
     model: VanillaTransformerModel,
     sources: Sequence[Sequence[int]],
@@ -30,11 +50,15 @@ def search_all(
     batch_size: int,
 ) -> list[list[Hypothesis]]:
     """The best hypotheses for each source, in the order of the sources."""
-    best: dict[int, list[Hypothesis]] = {}
-    for batch in length_sorted_batches([len(source) for source in sources], batch_size):
+
+    def search(batch: list[int]) -> list[list[Hypothesis]]:
         rows = [torch.tensor(sources[index]) for index in batch]
         input_ids = pad_sequence(rows, batch_first=True, padding_value=model.config.pad_token_id)
         mask = torch.arange(input_ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
-        results = model._search(input_ids.to(model.device), mask.to(model.device), request)
+        return model._search(input_ids.to(model.device), mask.to(model.device), request)
+
+    batches = list(length_sorted_batches([len(source) for source in sources], batch_size))
+    best: dict[int, list[Hypothesis]] = {}
+    for batch, results in zip(batches, side_by_side(search, batches, model.device), strict=True):
         best.update(zip(batch, results, strict=True))
     return [best[index] for index in range(len(sources))]

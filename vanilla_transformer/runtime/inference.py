@@ -1,0 +1,30 @@
+"""Puts a model on its device, in the precision and with the decoding step that were asked for."""
+
+import torch
+
+from ..errors import UserError
+from ..loading import best_device
+from ..modeling_vanilla import VanillaTransformerModel
+from .graphs import StaticDecoder
+from .int8 import quantize
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
+
+
+def prepare_for_inference(
+    model: VanillaTransformerModel, precision: str, device: str | torch.device | None, cuda_graphs: bool
+) -> VanillaTransformerModel:
+    precision = precision.lower()
+    if precision not in _DTYPES:
+        raise UserError(f"precision must be one of {', '.join(_DTYPES)}, but is {precision!r}.")
+    device = torch.device(("cpu" if precision == "int8" else best_device()) if device is None else device)
+    if precision == "int8" and device.type != "cpu":
+        raise UserError("int8 runs on a CPU only; use bf16 or fp16 on a GPU.")
+    if cuda_graphs and device.type != "cuda":
+        raise UserError("cuda_graphs needs a CUDA GPU.")
+    model.to(device, _DTYPES[precision])
+    if precision == "int8":
+        quantize(model)
+    if cuda_graphs:
+        model._stepper = StaticDecoder
+    return model
