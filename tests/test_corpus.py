@@ -44,6 +44,7 @@ RECORDS = [{"de": de, "id": str(number), "en": en} for number, (en, de) in enume
 FORMS = {
     "plain.tsv": "".join(f"{en}\t{de}\n" for en, de in PAIRS),
     "quoted.tsv": table([("en", "de"), *PAIRS], delimiter="\t"),
+    "spaced.csv": 'en, de\n"Hello, world.", "Hallo, Welt."\n"He said ""no"".", Er sagte „nein“.\n007, NA\n1.50, null',
     "headerless.csv": table(PAIRS),
     "excel.CSV": "\ufeff" + table([("English", "German"), *PAIRS, ("", "")], delimiter=";"),
     "hinted.csv": "sep=;\n" + table([("EN", "DE"), *PAIRS], delimiter=";"),

@@ -13,7 +13,7 @@ from toys import word_pairs
 
 # Updates have one to three micro-batches, so a process often has less to do than the other, or nothing.
 # Adam's usual epsilon would blow up the rounding noise of gradients that are exactly zero in theory.
-SETTINGS = {"micro_batch_tokens": 30, "adam_epsilon": 1e-4}
+SETTINGS = {"micro_batch_tokens": 50, "adam_epsilon": 1e-4}
 
 
 def free_port():

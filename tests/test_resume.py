@@ -1,5 +1,6 @@
 """Never lose a run."""
 
+import itertools
 import json
 import math
 import os
@@ -54,17 +55,19 @@ def run_main(arguments):
 
 def signal_at_call(arguments, number, signal_number, places):
     """Runs the command, and signals itself at the given call of any of the functions in `places`."""
-    calls = []
-    for owner, name in places:
-        owner = {"Updater": Updater, "checkpoints": checkpoints, "os": os, "Path": Path}[owner]
+    calls = itertools.count(1)
 
-        def counted(*given, function=getattr(owner, name), **named):
-            calls.append(function)
-            if len(calls) == number:
+    def counted(function):
+        def call(*given, **named):
+            if next(calls) == number:
                 os.kill(os.getpid(), signal_number)
             return function(*given, **named)
 
-        setattr(owner, name, counted)
+        return call
+
+    for owner, name in places:
+        owner = {"Updater": Updater, "checkpoints": checkpoints, "os": os, "Path": Path}[owner]
+        setattr(owner, name, counted(getattr(owner, name)))
     run_main(arguments)
 
 

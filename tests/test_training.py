@@ -17,8 +17,8 @@ def learnt(tmp_path_factory, command):
     pairs = word_pairs(2030)
     write_tsv(folder / "train.tsv", pairs[:2000])
     write_tsv(folder / "valid.tsv", pairs[2000:])
-    settings = {"d_model": 48, "d_ff": 64, "num_heads": 4, "dropout": 0.0, "batch_tokens": 300, "warmup_steps": 60}
-    often = {"max_steps": 400, "validate_every": 200, "save_every": 20, "log_every": 50}
+    settings = {"d_model": 48, "d_ff": 64, "num_heads": 4, "dropout": 0.0, "batch_tokens": 300, "warmup_steps": 100}
+    often = {"max_steps": 600, "peak_learning_rate": 0.004, "validate_every": 300, "save_every": 20, "log_every": 50}
     return folder / "run", command(*train_arguments(folder, **settings, **often)).out
 
 
@@ -26,7 +26,7 @@ def test_a_run_learns_to_translate_and_shows_its_results(learnt, command):
     run, report = learnt
     scores = json.loads(command("evaluate", run, "--test", run.parent / "valid.tsv", "--json").out)
     assert scores["bleu"] > 60
-    assert events(run, "valid_sentences") == {200: 30, 400: 30}
+    assert events(run, "valid_sentences") == {300: 30, 600: 30}
     assert (run / "curves.png").read_bytes().startswith(b"\x89PNG")
     assert any((run / "tensorboard").glob("events.*"))
     *_, source, _, _, subcommand, folder = shlex.split(report.splitlines()[-1])
@@ -98,7 +98,7 @@ def test_patience_stops_the_run_and_the_best_weights_are_chosen(tmp_path, comman
 
 
 def test_accumulation_changes_neither_the_weights_nor_the_schedule(tmp_path, command):
-    for name, tokens in (("whole", 1000), ("parts", 17)):
+    for name, tokens in (("whole", 1000), ("parts", 30)):
         command(*train_arguments(tmp_path, name, dropout=0.0, adam_epsilon=1e-4, micro_batch_tokens=tokens))
         rates = events(tmp_path / name, "learning_rate")
         assert max(rates, key=rates.get) == 10
@@ -131,7 +131,7 @@ def test_corpora_are_mixed_by_weight(tmp_path, command, refusal):
     arguments = [*train_arguments(tmp_path, validate_every=20), "--train", second, "--weight", "1"]
     assert "one --weight" in refusal(*arguments)
     assert "second.tsv: 64 pairs read" in command(*arguments, "--weight", "3").err
-    assert events(tmp_path / "run", "epoch")[20] == 1
+    assert events(tmp_path / "run", "epoch")[20] == 1  # with equal weights it would be the second
 
 
 def test_a_second_run_reads_the_cache_until_the_content_changes(tmp_path, command, monkeypatch):

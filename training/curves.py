@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-_PANELS = {
+_PANELS: dict[str, dict[str, str | None]] = {
     "Loss per token": {"loss": "training (smoothed labels)", "valid_loss": "validation"},
     "Validation BLEU (greedy)": {"valid_bleu": "checkpoints", "model_bleu": "finished model"},
     "Learning rate": {"learning_rate": None},

@@ -37,6 +37,9 @@ class Job:
 
 
 class Blueprint:
+    parent: VanillaTransformerModel | None
+    parent_tokenizer: PreTrainedTokenizerBase | None
+
     def __init__(self, job: Job) -> None:
         self.weights = list(job.weights) or [1.0] * len(job.train)
         if len(self.weights) != len(job.train) or not all(0 < weight < math.inf for weight in self.weights):
@@ -63,16 +66,15 @@ class Blueprint:
         given, known = getattr(job, name), getattr(self.parent and self.parent.config, name, None)
         if not given and not known:
             raise UserError("Name the two languages, as in --source-lang en --target-lang de.")
-        return given or known
+        return str(given or known)
 
     def language_change(self) -> str | None:
         """A remark, if fine-tuning turns the model to other languages."""
-        before = self.parent and (self.parent.config.source_lang, self.parent.config.target_lang)
-        if not before or not all(before) or all(map(closeness, before, self.selection.languages)):
+        before: Any = self.parent and (self.parent.config.source_lang, self.parent.config.target_lang)
+        after = self.selection.languages
+        if not before or not all(before) or all(map(closeness, before, after)):
             return None
-        return (
-            f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(self.selection.languages)}."
-        )
+        return f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(after)}."
 
     def parent_digest(self) -> str | None:
         if self.parent is None:
@@ -84,16 +86,16 @@ class Blueprint:
 
     def first_model(self, tokenizer: PreTrainedTokenizerBase, longest_source: int) -> VanillaTransformerModel:
         recipe = self.recipe
-        settings = dict(zip(("source_lang", "target_lang"), self.selection.languages, strict=True))
+        settings: dict[str, Any] = dict(zip(("source_lang", "target_lang"), self.selection.languages, strict=True))
         settings |= recipe.select(DROPOUTS)
         if self.parent is None:
             settings |= {**recipe.select(SHAPE), "vocab_size": len(tokenizer), "longest_source": longest_source}
         else:
             earlier = self.parent.config.longest_source
             settings = {**self.parent.config.to_dict(), **settings}
-            settings["longest_source"] = earlier and max(earlier, longest_source)  # type: ignore[assignment]
+            settings["longest_source"] = earlier and max(earlier, longest_source)
         torch.manual_seed(recipe.seed)
-        model = VanillaTransformerModel(VanillaTransformerConfig(**settings))  # type: ignore[arg-type]
+        model = VanillaTransformerModel(VanillaTransformerConfig(**settings))
         if self.parent is not None:
             model.load_state_dict(self.parent.state_dict())
             self.parent = None  # its memory is needed now

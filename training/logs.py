@@ -1,5 +1,6 @@
 """Reports a run's events to metrics.jsonl, TensorBoard and a progress bar."""
 
+import contextlib
 import json
 import math
 import sys
@@ -64,4 +65,5 @@ class MainLogs(Logs):
 
     def close(self) -> None:
         self.bar.close()
-        self.tracker.finish()
+        with contextlib.suppress(OSError):  # a full disk is being reported already
+            self.tracker.finish()

@@ -169,11 +169,5 @@ class Loop:
         return is_best
 
     def _save(self) -> None:
-        try:
-            self.checkpoints.save(
-                self.model, self.validator.tokenizer, self.updater.state(), self.progress, self.recipe
-            )
-        except OSError as error:
-            kept = f" The checkpoint of update {self.saved_step:,} is intact." if self.saved_step else ""
-            raise OSError(f"{error}{kept} Make room, then run the same command again.") from error
+        self.checkpoints.save(self.model, self.validator.tokenizer, self.updater.state(), self.progress, self.recipe)
         self.checkpoints.keep_only([*self.progress.latest(self.recipe.keep), self.progress.best_step])

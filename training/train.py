@@ -70,8 +70,12 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         stack.callback(logs.close)
         keep_freed_memory()
         loop = Loop(updater, pairs, validator, checkpoints, logs, progress, started)
-        reason = loop.run()
-        return f"The run ended after update {progress.step:,}: {reason}.\n{finish(loop, folder)}"
+        try:
+            reason = loop.run()
+            return f"The run ended after update {progress.step:,}: {reason}.\n{finish(loop, folder)}"
+        except OSError as error:
+            kept = f" The checkpoint of update {loop.saved_step:,} is intact." if loop.saved_step else ""
+            raise OSError(f"{str(error).rstrip('.')}.{kept} Mend that, then run the same command again.") from error
 
 
 def _open_corpora(job: Job, blueprint: Blueprint, ranks: Ranks) -> Preparation:

@@ -64,8 +64,8 @@ class SummedLoss(nn.Module):
             (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=device.type == "cuda")
             for tensor in (batch.input_ids, batch.source_mask, batch.labels)
         )
-        source = Packing(*input_ids.shape, mask, batch.source_tokens)
-        target = Packing(*labels.shape, labels != IGNORED_LABEL, batch.target_tokens)
+        source = Packing(len(input_ids), input_ids.shape[1], mask, batch.source_tokens)
+        target = Packing(len(labels), labels.shape[1], labels != IGNORED_LABEL, batch.target_tokens)
         half = dtype != torch.float32
         with torch.autocast(device.type, dtype if half else None, enabled=half):
             return self.model._summed_loss(input_ids, labels, source, target, smoothing, self.scope)
@@ -79,7 +79,10 @@ class Updater:
             raise UserError("varlen_attention needs a CUDA GPU and bf16 or fp16 precision.")
         if recipe.gradient_checkpointing:
             # transformers renamed this between 5.17 and 5.27.
-            getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)()
+            if hasattr(model, "activation_checkpointing_enable"):
+                model.activation_checkpointing_enable()
+            else:
+                model.gradient_checkpointing_enable()
         if recipe.compile:
             compile_position_wise(model)
         self.loss = accelerator.prepare(SummedLoss(model, fastest_scope(recipe, accelerator.device)))

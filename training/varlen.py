@@ -28,7 +28,8 @@ class VarlenScope(BatchScope):
         return _offsets(self.source)
 
     def attend_to_self(self, attention: SelfAttention, qkv: Tensor) -> Tensor:
-        return self._attend(attention, *qkv.chunk(3, dim=1), self.own, self.own_offsets, self.source is not None)
+        q, k, v = qkv.chunk(3, dim=1)
+        return self._attend(attention, q, k, v, self.own, self.own_offsets, self.source is not None)
 
     def attend_to_source(self, attention: SourceAttention, queries: Tensor, memory: Tensor) -> Tensor:
         assert self.source is not None

@@ -102,9 +102,10 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
             encoder_outputs = self.encoder(
                 input_ids, attention_mask, inputs_embeds, output_attentions, output_hidden_states, return_dict=True
             )
-        if not isinstance(encoder_outputs, BaseModelOutput):
-            encoder_outputs = BaseModelOutput(*encoder_outputs)
-        source = pack_source(encoder_outputs.last_hidden_state, attention_mask)
+        encoded: BaseModelOutput = encoder_outputs
+        if not isinstance(encoded, BaseModelOutput):
+            encoded = BaseModelOutput(*encoded)
+        source = pack_source(encoded.last_hidden_state, attention_mask)
 
         cache = past_key_values if cache is None else cache
         if cache is None and use_cache and not (self.training and self.is_gradient_checkpointing):
@@ -116,7 +117,7 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         scope = BatchScope(target, source, visible, cache, self.encoder.wants("output_attentions", output_attentions))
         states: list[Tensor] | None = [] if self.encoder.wants("output_hidden_states", output_hidden_states) else None
         x = self.decoder.embed(inputs, target, start=0 if cache is None else int(cache.get_seq_length()))
-        x = self.decoder.run_layers(x, source.pack(encoder_outputs.last_hidden_state), scope, states=states)
+        x = self.decoder.run_layers(x, source.pack(encoded.last_hidden_state), scope, states=states)
         logits = self.lm_head(x)
 
         loss = None
@@ -132,9 +133,9 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
             decoder_hidden_states=tuple(map(target.unpack, states)) if states else None,
             decoder_attentions=tuple(scope.self_weights) if scope.self_weights else None,
             cross_attentions=tuple(scope.source_weights) if scope.source_weights else None,
-            encoder_last_hidden_state=encoder_outputs.last_hidden_state,
-            encoder_hidden_states=encoder_outputs.hidden_states,
-            encoder_attentions=encoder_outputs.attentions,
+            encoder_last_hidden_state=encoded.last_hidden_state,
+            encoder_hidden_states=encoded.hidden_states,
+            encoder_attentions=encoded.attentions,
             **{_CACHE_FIELD: cache},
         )
         return output if self.encoder.wants("return_dict", return_dict) else output.to_tuple()
@@ -166,7 +167,7 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         return chunked_cross_entropy(x, self.lm_head.weight, target.pack(labels, filler=IGNORED_LABEL), smoothing)
 
     @torch.no_grad()
-    def generate(  # type: ignore[override]
+    def generate(
         self, inputs: Tensor | None = None, generation_config: GenerationConfig | None = None, **kwargs: Any
     ) -> Any:
         """Greedy and beam search run in `search.py`; any other setting goes to the stock `generate()`.

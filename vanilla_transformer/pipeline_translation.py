@@ -19,7 +19,7 @@ class TranslationPipeline(Pipeline):
     # When this is True, the base class takes the generation arguments away from us.
     _pipeline_calls_generate = False
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """A string, a list or a dataset's column gives a list; a torch Dataset or a generator, an iterator."""
         if isinstance(inputs, dict) or hasattr(inputs, "column_names"):
             raise TypeError('Pass one column of text, such as dataset["fr"] or KeyDataset(dataset, "fr").')
@@ -46,7 +46,7 @@ class TranslationPipeline(Pipeline):
         writing = {} if clean_up_tokenization_spaces is None else {"clean_up": clean_up_tokenization_spaces}
         return reading, generate_kwargs, writing
 
-    def preprocess(self, text: Any, truncation: bool = False) -> dict[str, Any]:  # type: ignore[override]
+    def preprocess(self, text: Any, truncation: bool = False) -> dict[str, Any]:
         if not isinstance(text, str):
             raise TypeError(f"The translation pipeline takes text, not {type(text).__name__}.")
         encoded = self.tokenizer(text, return_tensors="pt", truncation=truncation, verbose=False)
@@ -58,14 +58,14 @@ class TranslationPipeline(Pipeline):
             )
         return {"input_ids": encoded["input_ids"], "attention_mask": encoded["attention_mask"], "text": text}
 
-    def _forward(self, batch: dict[str, Any], **generate_kwargs: Any) -> dict[str, Any]:  # type: ignore[override]
+    def _forward(self, batch: dict[str, Any], **generate_kwargs: Any) -> dict[str, Any]:
         sequences = self.model.generate(
             input_ids=batch["input_ids"], attention_mask=batch["attention_mask"], **generate_kwargs
         )
         sequences = getattr(sequences, "sequences", sequences)
         return {"sequences": sequences.unflatten(0, (len(batch["input_ids"]), -1)), "text": batch["text"]}
 
-    def postprocess(self, output: dict[str, Any], clean_up: bool = False) -> Any:  # type: ignore[override]
+    def postprocess(self, output: dict[str, Any], clean_up: bool = False) -> Any:
         sequences, text = output["sequences"][0].tolist(), output["text"]
         if not text.strip():  # a model would invent words for it
             return [{"translation_text": text} for _ in sequences]

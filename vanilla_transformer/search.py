@@ -16,7 +16,7 @@ class Stepper(Protocol):
     def step(self, tokens: Tensor, parents: Tensor) -> Tensor:
         """Extend beam `parents[s, b]` of each sentence by `tokens[s, b]`; give logits, (sentences, beams, vocab).
 
-        The first call has one beam for each sentence.
+        The first call has one beam for each sentence. The search may write over the logits.
         """
 
     def keep(self, sentences: list[int]) -> None:
@@ -57,7 +57,7 @@ def best_candidates(log_probs: Tensor, beam_scores: Tensor, count: int) -> tuple
 
     The best `count` tokens lie in the `count` blocks with the highest maxima, and finding maxima is cheap.
     """
-    sentences, beams, vocab = log_probs.shape
+    _, beams, vocab = log_probs.shape
     if vocab < 4 * count * _BLOCK:
         return (log_probs + beam_scores[:, :, None]).flatten(1).topk(min(count, beams * vocab))
     whole = vocab - vocab % _BLOCK
@@ -148,7 +148,8 @@ def beam_search(
     while active:
         length += 1
         logits = stepper.step(tokens, parents)
-        log_probs = logits.log_softmax(2, dtype=torch.promote_types(logits.dtype, torch.float32))
+        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+        log_probs = torch.log_softmax(logits, 2, out=logits) if logits.is_cpu else logits.log_softmax(2)
         if length <= settings.min_tokens:
             log_probs[:, :, settings.end_token] = -math.inf
         vocab = log_probs.shape[2]

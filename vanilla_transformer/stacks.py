@@ -22,6 +22,8 @@ def pack_source(inputs: Tensor, attention_mask: Tensor | None, count: int | None
 
 
 class Stack(nn.Module):
+    layers: Any  # a ModuleList, whose type would hide what the layers hold
+
     def __init__(self, config: VanillaTransformerConfig, layers: list[nn.Module]) -> None:
         super().__init__()
         self.config = config

@@ -36,9 +36,12 @@ def _csv_rows(path: Path, separator: str) -> Iterator[tuple[int, list[str], str]
             yield line.replace("\r", _CR_STAND_IN) + "\n"
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    first = next((line for line in itertools.islice(read_lines(path), _HEADER_WITHIN_ROWS) if separator in line), "")
+    typed_with_spaces = separator != "\t" and 0 < first.count(separator) == first.count(separator + " ")
+    typed_with_spaces &= not first.startswith('"') or f'"{separator} ' in first
     number = 1
     try:
-        for cells in csv.reader(lines(), delimiter=separator, strict=True):
+        for cells in csv.reader(lines(), delimiter=separator, strict=True, skipinitialspace=typed_with_spaces):
             yield number, [cell.replace(_CR_STAND_IN, "\r") for cell in cells], "\n".join(raw)
             number += len(raw)
             raw.clear()

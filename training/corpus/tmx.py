@@ -67,7 +67,8 @@ def read_tmx(path: Path, selection: Selection, report: Report) -> Iterator[Pair]
                 complete += 1
                 yield Pair(*(_text(variants[side[0]].find("{*}seg"), path, report) for side in (source, target)))
     except etree.XMLSyntaxError as error:
-        raise UserError(f"{path}:{error.lineno}: cannot read this as TMX ({error.msg}).") from None
+        reason = " ".join(error.msg.split())
+        raise UserError(f"{path}:{error.lineno or 1}: cannot read this as TMX ({reason}).") from None
     if seen and not complete:
         wanted = " and ".join(selection.languages)
         raise UserError(f"{path}: no unit has both {wanted}; its languages are {', '.join(sorted(seen))}.")

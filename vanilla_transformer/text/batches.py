@@ -13,7 +13,8 @@ from ..search import Hypothesis
 
 # A batch of long sentences gets fewer of them, so that memory stays level.
 _TOKENS_PER_SENTENCE = 96
-Batch, Result = TypeVar("Batch"), TypeVar("Result")
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
 
 
 def length_sorted_batches(lengths: Sequence[int], batch_size: int) -> Iterator[list[int]]:

@@ -1,0 +1,27 @@
+"""Makes a finished run the bundled model: python -m benchmarks.bundle RUN_FOLDER"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+
+from vanilla_transformer import bundled_model_path
+
+
+def main() -> None:
+    run, bundle = Path(sys.argv[1]), Path(bundled_model_path())
+    bundle.mkdir(exist_ok=True)
+    # The config still says float32, which is what the weights are loaded as.
+    weights = {name: tensor.half() for name, tensor in load_file(run / "model.safetensors").items()}
+    save_file(weights, bundle / "model.safetensors", {"format": "pt"})
+    config = json.loads((run / "config.json").read_bytes())
+    del config["auto_map"]  # the code is the package around it
+    (bundle / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+    for name in ("generation_config.json", "tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(run / name, bundle)
+
+
+if __name__ == "__main__":
+    main()
