@@ -1,9 +1,5 @@
-import contextlib
-import io
 import os
-import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 # Set before the libraries read them: tests reach no server, and leave the user's caches alone.
@@ -12,6 +8,7 @@ os.environ.update(HF_HOME=_home.name, HF_HUB_OFFLINE="1", HF_HUB_DISABLE_PROGRES
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
 import pytest  # noqa: E402
+from commands import run_command  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
@@ -24,32 +21,6 @@ def public_data():
     if not folder.is_dir():
         pytest.skip(f"the public corpora are not in {folder}; set VANILLA_DATA")
     return folder
-
-
-@dataclass
-class Outcome:
-    status: int
-    out: str
-    err: str
-
-
-def run_command(*arguments, stdin=b""):
-    """Run the command line in this process, which spares each test the import of torch."""
-    from vanilla_transformer.cli.main import main
-
-    out, err, status = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline=""), io.StringIO(), 0
-    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        patch.setattr(sys, "argv", ["vanilla-transformer", *map(str, arguments)])
-        patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        try:
-            main()
-        except SystemExit as stop:
-            status = stop.code or 0
-            if isinstance(status, str):
-                err.write(status)
-                status = 1
-    out.flush()
-    return Outcome(status, out.buffer.getvalue().decode(), err.getvalue())
 
 
 @pytest.fixture(scope="session")

@@ -1,27 +1,39 @@
 """Saving, loading, the pipeline and Trainer. CI runs these on the oldest and the newest transformers."""
 
+import importlib
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from datasets import Dataset
 from torch.testing import assert_close
-from toys import batch_of, sentences, toy_model
+from toy_runs import ACCELERATE_LAUNCH, finished, launch, torchrun
+from toys import batch_of, gradients, sentences, toy_model
 from transformers import (
+    AutoConfig,
     AutoModel,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
     DataCollatorForSeq2Seq,
+    LogitsProcessorList,
     Seq2SeqTrainer,
     Seq2SeqTrainingArguments,
+    SuppressTokensLogitsProcessor,
+    T5Config,
+    T5ForConditionalGeneration,
+    TextStreamer,
     pipeline,
 )
+from transformers.pipelines import PIPELINE_REGISTRY
 from transformers.pipelines.pt_utils import KeyDataset
 from vanilla_training.metrics import score
 
-from vanilla_transformer import bundled_model_path
+from vanilla_transformer import bundled_model_path, registration
+from vanilla_transformer.bundled import SAMPLE_CORPUS
 
 BATCH = batch_of(sentences([3, 17, 9]), sentences([11, 2, 20], seed=1))
 FRENCH = ["Je suis étudiant.", "Nous avons marché jusqu'au vieux port avec nos amis.", "Merci."]
@@ -155,3 +167,70 @@ def test_the_fast_search_honours_lora_adapters():
     found = adapted.generate(**source)
     assert not torch.equal(found, plain)
     assert torch.equal(found, adapted.merge_and_unload().generate(**source))
+
+
+def test_the_stock_scripts_way_of_loading_and_a_device_map_work():
+    path = bundled_model_path()
+    config = AutoConfig.from_pretrained(path, trust_remote_code=True)
+    model = AutoModelForSeq2SeqLM.from_pretrained(path, from_tf=False, config=config, trust_remote_code=True)
+    half = AutoModel.from_pretrained(path, dtype=torch.bfloat16, device_map="auto")
+    assert half.dtype == torch.bfloat16 and is_tied(half) and is_tied(AutoModelForSeq2SeqLM.from_config(config))
+    batch = AutoTokenizer.from_pretrained(path)(FRENCH[:1], return_tensors="pt")
+    assert half.generate(**batch.to(half.device)).tolist() == model.generate(**batch.to("cpu")).tolist()
+
+
+def test_torch_compile_gives_the_same_loss_and_gradients():
+    model = toy_model(dtype=torch.float32, encoder_layers=1, decoder_layers=1).train()
+    torch._dynamo.reset()
+    found, expected = torch.compile(model, backend="aot_eager")(**BATCH).loss, model(**BATCH).loss
+    assert_close(found, expected)
+    assert_close(gradients(found, model), gradients(expected, model))
+
+
+def test_streamers_and_logits_processors_work(bundled, capsys):
+    model, tokenizer = bundled.model, bundled.tokenizer
+    batch = {**tokenizer(FRENCH[:1], return_tensors="pt"), "num_beams": 1}
+    output = model.generate(**batch, streamer=TextStreamer(tokenizer, skip_special_tokens=True))
+    assert capsys.readouterr().out.strip() == tokenizer.decode(output[0], skip_special_tokens=True)
+    processors = LogitsProcessorList([SuppressTokensLogitsProcessor(output[0, 1:2].tolist())])
+    assert output[0, 1] not in model.generate(**batch, logits_processor=processors)
+
+
+def test_a_task_that_names_the_languages_is_checked_against_the_model(translate):
+    assert pipeline("translation_fr_to_en", model=bundled_model_path())(FRENCH) == translate(FRENCH)
+    with pytest.raises(ValueError, match="target_lang is 'en'"):
+        pipeline("translation_fr_to_de", model=bundled_model_path())
+
+
+def test_the_pipeline_gives_other_models_their_prefix_and_settings(bundled):
+    tasks = {"translation_en_to_de": {"prefix": "to German: ", "max_length": 5, "min_length": 5}}
+    shape = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
+    config = T5Config(vocab_size=len(bundled.tokenizer), eos_token_id=2, task_specific_params=tasks, **shape)
+    model, sources = T5ForConditionalGeneration(config), []
+    model.encoder.embed_tokens.register_forward_pre_hook(lambda _, ids: sources.append(ids[0][0]))
+    with pytest.warns(UserWarning, match="length limit"):
+        pipeline("translation_en_to_de", model=model, tokenizer=bundled.tokenizer, device="cpu")("Hello")
+    assert bundled.tokenizer.decode(sources[0], skip_special_tokens=True) == "to German: Hello"
+    with pytest.raises(ValueError, match="translation_en_to_de"):
+        pipeline("translation", model=model, tokenizer=bundled.tokenizer, device="cpu")("Hello")
+
+
+def test_a_translation_task_that_transformers_has_is_left_in_place(monkeypatch):
+    theirs = {"impl": object, "pt": ()}
+    monkeypatch.setitem(PIPELINE_REGISTRY.supported_tasks, "translation", theirs)
+    importlib.reload(registration)
+    assert PIPELINE_REGISTRY.supported_tasks["translation"] is theirs
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_the_accelerate_script_fine_tunes(tmp_path, command, processes):
+    lines = command("corpus", SAMPLE_CORPUS, "--source-lang", "fr", "--target-lang", "en", "--jsonl").out.splitlines()
+    for name, rows in (("train", lines[10:42]), ("valid", lines[30:37])):  # it need only learn what it has seen
+        (tmp_path / name).write_text("\n".join(rows))
+    launcher = torchrun(None, "--nproc-per-node", "2") if processes == 2 else ACCELERATE_LAUNCH
+    files = [text for name in ("train", "valid", "output") for text in (f"--{name}", tmp_path / name)]
+    script = Path(__file__).parents[1] / "docs" / "finetune.py"
+    out, _ = finished(launch(launcher, *files, "--batch-size", 4, "--learning-rate", 1e-3, program=[script]))
+    scores = [float(score) for score in re.findall(rf"BLEU (\S+) \(7 sentences, {processes} processes", out)]
+    assert len(scores) == 4 and scores[-1] > scores[0] + 10
+    assert is_tied(AutoModel.from_pretrained(tmp_path / "output"))

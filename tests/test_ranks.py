@@ -2,38 +2,28 @@
 
 import os
 import signal
-import socket
 import time
 
 import psutil
 import pytest
 import torch
-from toy_runs import events, launch, same_weights, saved_steps, train_arguments, weights
+from toy_runs import (
+    ACCELERATE_LAUNCH,
+    events,
+    finished,
+    free_port,
+    launch,
+    same_weights,
+    saved_steps,
+    torchrun,
+    train_arguments,
+    weights,
+)
 from toys import word_pairs
 
 # Updates have one to three micro-batches, so a process often has less to do than the other, or nothing.
 # Adam's usual epsilon would blow up the rounding noise of gradients that are exactly zero in theory.
 SETTINGS = {"micro_batch_tokens": 50, "adam_epsilon": 1e-4}
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return str(probe.getsockname()[1])
-
-
-def torchrun(port=None, *options):
-    address = ["--master-addr", "127.0.0.1", "--master-port", port or free_port()]
-    return ["torch.distributed.run", *address, *(options or ["--nproc-per-node", "2"])]
-
-
-def finished(process):
-    try:
-        out, err = process.communicate(timeout=240)
-    finally:
-        process.terminate()
-    assert process.returncode == 0, err
-    return out, err
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +88,5 @@ def test_a_file_is_shared_among_the_processes_line_for_line(tmp_path, command, a
 
 
 def test_accelerate_launch_runs_the_same_command(tmp_path, alone):
-    launcher = ["accelerate.commands.launch", "--num_processes", "1", "--cpu"]
-    finished(launch(launcher, *train_arguments(tmp_path, **SETTINGS)))
+    finished(launch(ACCELERATE_LAUNCH, *train_arguments(tmp_path, **SETTINGS)))
     assert same_weights(tmp_path / "run", alone)

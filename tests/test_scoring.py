@@ -2,9 +2,12 @@ import json
 import subprocess
 import sys
 
+import evaluate
 import pytest
 from toys import write_tsv
 from vanilla_training.metrics import score
+
+from vanilla_transformer import metric_path
 
 REFERENCES = ["The gate is shut tonight.", "Ŧwo ☃ boats left the bay.", "", "She reads, and he cooks.", "Rain falls."]
 HYPOTHESES = [REFERENCES[0], "Two ships went out to sea. ", "Well", "She writes and they sleep.", "It is wet."]
@@ -46,3 +49,18 @@ def test_references_are_scored_as_written(tmp_path, command, bundled):
 def test_japanese_is_not_scored_by_spaces():
     scores = score(["私は学生です。"], ["私は学生でした。"], "ja")
     assert scores["bleu"] > 10 and "tok:13a" not in scores["signature"]
+
+
+@pytest.mark.parametrize(("name", "signature"), [("bleu", "signature"), ("chrf", "chrf_signature")])
+def test_the_evaluate_module_gives_the_same_scores_offline(name, signature):
+    expected, module = score(HYPOTHESES, REFERENCES, "en"), evaluate.load(metric_path(), name)
+    for references in (REFERENCES, [[text] for text in REFERENCES]):
+        found = module.compute(predictions=HYPOTHESES, references=references)
+        assert found == {"score": expected[name], "signature": expected[signature]}
+
+
+def test_any_other_metric_can_be_added(tmp_path, command, refusal):
+    arguments = ["evaluate", *files(tmp_path, HYPOTHESES, REFERENCES), "--json", "--metric"]
+    scores = json.loads(command(*arguments, metric_path()).out)
+    assert scores["metrics"][metric_path()]["score"] == scores["bleu"]
+    assert "Cannot load the metric" in refusal(*arguments, tmp_path / "missing.py")

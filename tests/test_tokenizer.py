@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from toys import word_pairs, write_tsv
 from transformers import AutoTokenizer
-from vanilla_training.corpus.prepare import plain_encoder
+from vanilla_training.tokenizer import PairEncoder
 
 OPTIONS = ["--source-lang", "en", "--target-lang", "de", "--vocab-size", "400"]
 
@@ -32,7 +32,7 @@ def test_any_text_comes_back_as_it_went_in(tokenizer, text):
     ids = tokenizer(text)["input_ids"]
     assert tokenizer.decode(ids, skip_special_tokens=True) == text
     assert ids[-1] == tokenizer.eos_token_id and not set(ids[:-1]) & set(tokenizer.all_special_ids)
-    assert ids == tokenizer(text_target=text)["input_ids"] == plain_encoder(tokenizer).encode(text).ids
+    assert ids == tokenizer(text_target=text)["input_ids"] == PairEncoder(tokenizer).encode([(text, text)])[1][0]
 
 
 def test_common_words_of_both_languages_become_tokens(tokenizer):

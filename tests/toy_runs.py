@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import socket
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import torch
 from safetensors.torch import load_file
 from toys import word_pairs, write_tsv
 
+ACCELERATE_LAUNCH = ["accelerate.commands.launch", "--num_processes", "1", "--cpu"]
 # An epoch has 8 updates.
 RECIPE = {
     "vocab_size": 340, "d_model": 16, "d_ff": 32, "num_heads": 2, "encoder_layers": 1, "decoder_layers": 1,
@@ -59,11 +61,31 @@ def in_child(function, *arguments):
     return child.exitcode
 
 
-def launch(launcher, *arguments, module="vanilla_transformer"):
+def launch(launcher, *arguments, program=("-m", "vanilla_transformer")):
     return subprocess.Popen(
-        [sys.executable, "-m", *launcher, "-m", module, *map(str, arguments)],
+        [sys.executable, "-m", *launcher, *program, *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         env={**os.environ, "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"},
     )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def torchrun(port=None, *options):
+    address = ["--master-addr", "127.0.0.1", "--master-port", port or free_port()]
+    return ["torch.distributed.run", *address, *(options or ["--nproc-per-node", "2"])]
+
+
+def finished(process):
+    try:
+        out, err = process.communicate(timeout=240)
+    finally:
+        process.terminate()
+    assert process.returncode == 0, err
+    return out, err

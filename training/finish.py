@@ -1,12 +1,16 @@
 """Ends a run: chooses the finished weights, publishes them and shows what they do."""
 
+import dataclasses
 import shlex
 
 import torch
 
+from vanilla_transformer.hub.card import Training, model_card, write_card
+
 from .curves import draw_curves
 from .logs import read_events
 from .loop import Loop
+from .metrics import score
 from .run_folder import RunFolder
 from .validation import Scores
 
@@ -41,8 +45,8 @@ def _scores_of(loop: Loop, steps: list[int]) -> Scores:
     return loop.validator.validate(loop.model)
 
 
-def finish(loop: Loop, folder: RunFolder) -> str:
-    """Gives the closing report."""
+def finish(loop: Loop, folder: RunFolder, origins: tuple[list[str], str | None]) -> str:
+    """Gives the closing report. `origins` names the training and validation corpora."""
     ranks, last_step = loop.ranks, loop.progress.step
     if last_step not in loop.scores:
         loop.scores[last_step] = loop.validator.validate(loop.model)
@@ -55,6 +59,11 @@ def finish(loop: Loop, folder: RunFolder) -> str:
 
     def write() -> None:
         folder.publish(loop.model, loop.validator.tokenizer)
+        references = [pair.target for pair in loop.validator.pairs]
+        results = score(scores.translations, references, loop.model.config.target_lang)
+        training = Training(*origins, len(loop.pairs), last_step, name, dataclasses.asdict(loop.recipe), results)
+        if not write_card(folder.path, model_card(loop.model, training)):
+            ranks.say(f"{folder.path / 'README.md'} has been edited, so it is kept; its figures may be out of date.")
         loop.logs.event(last_step, {"model": name, "model_loss": scores.loss, "model_bleu": scores.bleu})
         draw_curves(read_events(folder.path), folder.path / "curves.png")
 

@@ -1,7 +1,6 @@
 """What the `train` command was asked to do, resolved into a recipe and a first model."""
 
 import dataclasses
-import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.configuration_vanilla import VanillaTransformerConfig
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.loading import load_model
+from vanilla_transformer.loading import load_model, weights_digest
 from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
 
 from .corpus.languages import closeness
@@ -45,6 +44,7 @@ class Blueprint:
         if len(self.weights) != len(job.train) or not all(0 < weight < math.inf for weight in self.weights):
             raise UserError(f"Give one --weight above 0 for each --train corpus ({len(job.train)}), or none at all.")
         self.parent, self.parent_tokenizer = load_model(job.start_from) if job.start_from else (None, None)
+        self.parent_digest = self.parent and weights_digest(self.parent)
         self.recipe = self._recipe(dict(job.settings))
         self.selection = Selection(self._language(job, "source_lang"), self._language(job, "target_lang"), job.columns)
         try:
@@ -76,14 +76,6 @@ class Blueprint:
             return None
         return f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(after)}."
 
-    def parent_digest(self) -> str | None:
-        if self.parent is None:
-            return None
-        digest = hashlib.sha256()
-        for parameter in self.parent.parameters():
-            digest.update(parameter.detach().contiguous().numpy().data)
-        return digest.hexdigest()
-
     def first_model(self, tokenizer: PreTrainedTokenizerBase, longest_source: int) -> VanillaTransformerModel:
         recipe = self.recipe
         settings: dict[str, Any] = dict(zip(("source_lang", "target_lang"), self.selection.languages, strict=True))
@@ -98,6 +90,8 @@ class Blueprint:
         model = VanillaTransformerModel(VanillaTransformerConfig(**settings))
         if self.parent is not None:
             model.load_state_dict(self.parent.state_dict())
+            for name in ("bad_words_ids", "renormalize_logits"):  # an imported model must never give its start token
+                setattr(model.generation_config, name, getattr(self.parent.generation_config, name))
             self.parent = None  # its memory is needed now
         if recipe.beam_size > 1:  # transformers refuses to save a length penalty without a beam
             model.generation_config.update(num_beams=recipe.beam_size, length_penalty=float(recipe.length_penalty))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
 
@@ -74,3 +74,28 @@ def train_tokenizer(pairs: Sequence[Pair], vocab_size: int) -> PreTrainedTokeniz
         clean_up_tokenization_spaces=False,
         split_special_tokens=True,  # "</s>" in a user's text is text
     )
+
+
+class PairEncoder:
+    """Token ids for both sides. `fingerprint` changes whenever they could."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.tokenizer, self.engine = tokenizer, None
+        if tokenizer.is_fast:
+            # The engine alone is faster. This copy drops any padding or truncation that an earlier call left on.
+            self.engine = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+            self.engine.no_padding()
+            self.engine.no_truncation()
+            self.engine.encode_special_tokens = tokenizer.split_special_tokens
+            self.fingerprint = self.engine.to_str()
+        else:  # Marian's, with a SentencePiece model for each side
+            models = [side.serialized_model_proto().hex() for side in (tokenizer.spm_source, tokenizer.spm_target)]
+            self.fingerprint = json.dumps([tokenizer.get_vocab(), models], sort_keys=True)
+
+    def encode(self, pairs: Sequence[Pair]) -> tuple[list[list[int]], list[list[int]]]:
+        if self.engine is None:
+            sources, targets = map(list, zip(*pairs, strict=True))
+            encoded = self.tokenizer(sources, text_target=targets, verbose=False)
+            return encoded["input_ids"], encoded["labels"]
+        ids = [encoding.ids for encoding in self.engine.encode_batch_fast([text for pair in pairs for text in pair])]
+        return ids[::2], ids[1::2]

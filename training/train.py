@@ -6,9 +6,10 @@ import time
 from typing import Any
 
 import torch
-from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.loading import load_tokenizer
 from vanilla_transformer.runtime.allocator import keep_freed_memory
 
 from .batching import TokenPairs
@@ -40,12 +41,12 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         if remark := blueprint.language_change():
             ranks.say(remark)
 
-        def load_tokenizer() -> PreTrainedTokenizerBase:
+        def find_tokenizer() -> PreTrainedTokenizerBase:
             if step:
-                return PreTrainedTokenizerFast.from_pretrained(checkpoints.path(step))
+                return load_tokenizer(checkpoints.path(step))
             return blueprint.parent_tokenizer or preparation.tokenizer()
 
-        tokenizer = ranks.on_main(load_tokenizer)
+        tokenizer = ranks.on_main(find_tokenizer)
         pairs, corpus_report = ranks.on_all(lambda: preparation.tokens(tokenizer, blueprint.weights))
         validator = Validator(preparation.validation, tokenizer, _length_limit(blueprint, pairs), ranks)
         ranks.say("\n".join([*corpus_report, *_validation_report(preparation)]))
@@ -72,7 +73,8 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         loop = Loop(updater, pairs, validator, checkpoints, logs, progress, started)
         try:
             reason = loop.run()
-            return f"The run ended after update {progress.step:,}: {reason}.\n{finish(loop, folder)}"
+            report = finish(loop, folder, preparation.origins())
+            return f"The run ended after update {progress.step:,}: {reason}.\n{report}"
         except OSError as error:
             kept = f" The checkpoint of update {loop.saved_step:,} is intact." if loop.saved_step else ""
             raise OSError(f"{str(error).rstrip('.')}.{kept} Mend that, then run the same command again.") from error
@@ -91,7 +93,7 @@ def _shared_identity(blueprint: Blueprint, preparation: Preparation, ranks: Rank
     identity = {
         "the training corpus": [corpus.digest for corpus in preparation.corpora],
         "the validation corpus": preparation.valid and preparation.valid.digest,
-        "the --from model": blueprint.parent_digest(),
+        "the --from model": blueprint.parent_digest,
         "--source-lang": selection.source_lang,
         "--target-lang": selection.target_lang,
         "--columns": ",".join(selection.columns),

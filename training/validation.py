@@ -16,6 +16,7 @@ from .batching import Sentences, TokenPairs
 from .corpus.pairs import Pair
 from .metrics import bleu_for
 from .ranks import Ranks
+from .tokenizer import PairEncoder
 from .updates import SummedLoss
 
 _BATCH_SENTENCES = 128
@@ -40,7 +41,7 @@ class Scores:
 class Validator:
     def __init__(self, pairs: Sequence[Pair], tokenizer: PreTrainedTokenizerBase, limit: int, ranks: Ranks) -> None:
         self.pairs, self.tokenizer, self.ranks = pairs, tokenizer, ranks
-        self.sources, targets = (tokenizer(list(side), verbose=False)["input_ids"] for side in zip(*pairs, strict=True))
+        self.sources, targets = PairEncoder(tokenizer).encode(pairs)
         self.tokens = TokenPairs(Sentences.of(self.sources), Sentences.of(targets))
         lengths = np.maximum(self.tokens.source.lengths, self.tokens.target.lengths)
         if lengths.max() > limit:

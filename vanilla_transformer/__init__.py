@@ -3,10 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .bundled import bundled_model_path
+from .bundled import bundled_model_path, metric_path
 from .startup import started_as_command
 
-__all__ = ["Translator", "VanillaTransformerConfig", "VanillaTransformerModel", "bundled_model_path"]
+__all__ = ["Translator", "VanillaTransformerConfig", "VanillaTransformerModel", "bundled_model_path", "metric_path"]
 
 if TYPE_CHECKING:
     from .configuration_vanilla import VanillaTransformerConfig

@@ -5,6 +5,7 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 FORMAT_VERSION = 1
+ACTIVATIONS = ("relu", "silu", "gelu")
 POSITION_ENCODINGS = ("sinusoidal", "learned")
 
 
@@ -19,6 +20,7 @@ class VanillaTransformerConfig(PreTrainedConfig):
         position_encoding: "sinusoidal", which has no length ceiling, or "learned".
         max_learned_positions: The longest sequence that learned positions can take.
         scale_attention: Whether to divide attention scores by sqrt(d_k).
+        activation, scale_embedding, output_bias: What imported Marian models may have otherwise than the paper.
         source_lang, target_lang: The languages that the model was trained on.
         longest_source: The most tokens of any source in training. `Translator` cuts longer sentences.
     """
@@ -48,6 +50,9 @@ class VanillaTransformerConfig(PreTrainedConfig):
         position_encoding: str = "sinusoidal",
         max_learned_positions: int = 1024,
         scale_attention: bool = True,
+        activation: str = "relu",
+        scale_embedding: bool = True,
+        output_bias: bool = False,
         layer_norm_eps: float = 1e-5,
         source_lang: str | None = None,
         target_lang: str | None = None,
@@ -73,6 +78,9 @@ class VanillaTransformerConfig(PreTrainedConfig):
         self.position_encoding = position_encoding
         self.max_learned_positions = max_learned_positions
         self.scale_attention = scale_attention
+        self.activation = activation
+        self.scale_embedding = scale_embedding
+        self.output_bias = output_bias
         self.layer_norm_eps = layer_norm_eps
         self.source_lang = source_lang
         self.target_lang = target_lang
@@ -138,7 +146,9 @@ class VanillaTransformerConfig(PreTrainedConfig):
         for name in ("pad_token_id", "eos_token_id", "decoder_start_token_id"):
             self._require(name, getattr(self, name) in range(self.vocab_size), f"below vocab_size ({self.vocab_size})")
         self._require("position_encoding", self.position_encoding in POSITION_ENCODINGS, "'sinusoidal' or 'learned'")
-        self._require("scale_attention", isinstance(self.scale_attention, bool), "true or false")
+        self._require("activation", self.activation in ACTIVATIONS, f"one of {', '.join(ACTIVATIONS)}")
+        for name in ("scale_attention", "scale_embedding", "output_bias"):
+            self._require(name, isinstance(getattr(self, name), bool), "true or false")
         self._require("tie_word_embeddings", self.tie_word_embeddings is True, "true (section 3.4)")
         if self.d_k is None or self.d_v is None:
             rule = f"a multiple of num_heads ({self.num_heads}) unless d_k and d_v are given"

@@ -24,6 +24,9 @@ _COVERED = {
     "bos_token_id",
     "eos_token_id",
     "decoder_start_token_id",
+    "forced_eos_token_id",
+    "bad_words_ids",
+    "renormalize_logits",
 }
 _KNOWN = set(vars(GenerationConfig()))
 # These leave the result of a deterministic search alone.
@@ -34,7 +37,6 @@ _NEUTRAL = {
     "output_attentions": False,
     "output_hidden_states": False,
     "output_logits": False,
-    "renormalize_logits": False,
     "synced_gpus": False,
 }
 
@@ -71,6 +73,10 @@ class Request:
             names.append("eos_token_id")
         if not isinstance(self.settings.get("decoder_start_token_id"), int):
             names.append("decoder_start_token_id")
+        if self.settings.get("forced_eos_token_id", end_token) != end_token:
+            names.append("forced_eos_token_id")
+        if any(len(word) != 1 or end_token in (word, word[0]) for word in self.settings.get("bad_words_ids", ())):
+            names.append("bad_words_ids")
         return names
 
     def search_settings(self) -> SearchSettings:
@@ -83,6 +89,9 @@ class Request:
             alpha=settings.get("length_penalty", 0.6),
             n_best=settings.get("num_return_sequences", 1),
             min_tokens=self.min_tokens,
+            banned_tokens=tuple(token for (token,) in settings.get("bad_words_ids", ())),
+            renormalize=settings.get("renormalize_logits", False),
+            force_end="forced_eos_token_id" in settings,
         )
 
     def bounds(self, source_lengths: list[int], ceiling: int | None) -> list[int]:

@@ -4,6 +4,7 @@ import functools
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .attention import Scope, SelfAttention, SourceAttention
@@ -30,6 +31,7 @@ class PositionalEncoding(nn.Module):
     def __init__(self, config: VanillaTransformerConfig) -> None:
         super().__init__()
         self.d_model, self.dropout = config.d_model, config.dropout
+        self.scale = config.d_model**0.5 if config.scale_embedding else 1.0
         learned = config.position_encoding == "learned"
         self.learned = nn.Embedding(config.max_learned_positions, config.d_model) if learned else None
 
@@ -45,7 +47,7 @@ class PositionalEncoding(nn.Module):
                 f"A sequence has {length} tokens, but this model has learned positions for only "
                 f"{self.learned.num_embeddings} (max_learned_positions)."
             )
-        x = torch.add(encodings, embeddings, alpha=self.d_model**0.5)
+        x = torch.add(encodings, embeddings, alpha=self.scale)
         return dropout(x, self.dropout) if self.training else x
 
 
@@ -56,10 +58,11 @@ class FeedForward(nn.Module):
         super().__init__()
         self.fc1 = Linear(config.d_model, config.d_ff)
         self.fc2 = Linear(config.d_ff, config.d_model)
+        self.activation = {"relu": torch.relu_, "silu": F.silu, "gelu": F.gelu}[config.activation]
         self.dropout = config.activation_dropout
 
     def forward(self, x: Tensor) -> Tensor:
-        hidden = self.fc1(x).relu_()
+        hidden = self.activation(self.fc1(x))
         return self.fc2(dropout(hidden, self.dropout) if self.training else hidden)
 
 

@@ -1,15 +1,19 @@
 """Loads a model and its tokenizer from a folder or the Hub, with clear errors."""
 
+import hashlib
+import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 from safetensors import SafetensorError
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
+from transformers.utils import is_sentencepiece_available
 
 from . import registration  # noqa: F401
-from .configuration_vanilla import VanillaTransformerConfig
 from .errors import UserError
 from .modeling_vanilla import VanillaTransformerModel
 
@@ -27,24 +31,48 @@ def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
-def load_model(name: str | Path) -> tuple[VanillaTransformerModel, PreTrainedTokenizerBase]:
-    """In float32, on the CPU, ready for inference."""
-    name = str(name)
+def require_model(name: str) -> None:
     if Path(name).exists():
-        for needed in ("config.json", "model.safetensors*", "tokenizer.json"):
+        for needed in ("config.json", "model.safetensors*", "tokenizer_config.json"):
             if not any(Path(name).glob(needed)):
-                raise UserError(f"{name} holds no model: it has no {needed.rstrip('*')}.")
+                pickled = " Pickled weights are never read." * any(Path(name).glob("*.bin"))
+                raise UserError(f"{name} holds no model: it has no {needed.rstrip('*')}.{pickled}")
     elif not is_hub_id(name):
         raise UserError(f"{name}: no such folder. A model is a folder or a Hub id such as owner/name.")
+
+
+def load_tokenizer(name: str | Path) -> PreTrainedTokenizerBase:
+    settings = get_tokenizer_config(name)
+    if settings.get("tokenizer_class") == "MarianTokenizer" and not is_sentencepiece_available():
+        raise UserError("Marian's tokenizer needs SentencePiece: install this package with its [marian] extra.")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")  # Marian's tokenizer never calls it
+        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+
+
+def weights_digest(model: torch.nn.Module) -> str:
+    digest = hashlib.sha256()
+    for parameter in model.parameters():
+        digest.update(parameter.detach().float().cpu().contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+def load_model(
+    name: str | Path, model_class: Any = VanillaTransformerModel
+) -> tuple[VanillaTransformerModel, PreTrainedTokenizerBase]:
+    """In float32, on the CPU, ready for inference."""
+    name, wanted = str(name), model_class.config_class.model_type
+    require_model(name)
     try:
         kind = PreTrainedConfig.get_config_dict(name)[0].get("model_type")
-        if kind != VanillaTransformerConfig.model_type:
-            raise ValueError(f"its model_type is {kind!r}, not {VanillaTransformerConfig.model_type!r}.")
-        model, report = VanillaTransformerModel.from_pretrained(
+        if kind != wanted:
+            advice = " Convert it with import-marian." * (kind == "marian")
+            raise ValueError(f"its model_type is {kind!r}, not {wanted!r}.{advice}")
+        model, report = model_class.from_pretrained(
             name, dtype=torch.float32, use_safetensors=True, output_loading_info=True
         )
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}.")
-        return model, AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return model, load_tokenizer(name)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise UserError(f"Cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error

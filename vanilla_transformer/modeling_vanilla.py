@@ -43,7 +43,7 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         super().__init__(config)
         self.encoder = Encoder(config)
         self.decoder = Decoder(config)
-        self.lm_head = Linear(config.d_model, config.vocab_size, bias=False)
+        self.lm_head = Linear(config.d_model, config.vocab_size, bias=config.output_bias)
         self.generation_config.max_length = DEFAULT_MAX_LENGTH
         self.post_init()
 
@@ -164,7 +164,10 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         memory = self.encoder.run_layers(self.encoder.embed(input_ids, source), scope(source, visible=source.real))
         x = self.decoder.embed(self.prepare_decoder_input_ids_from_labels(labels), target)
         x = self.decoder.run_layers(x, memory, scope(target, source))
-        return chunked_cross_entropy(x, self.lm_head.weight, target.pack(labels, filler=IGNORED_LABEL), smoothing)
+        weight = self.lm_head.weight
+        if self.lm_head.bias is not None:  # a bias is the weight of a constant input
+            x, weight = F.pad(x, (0, 1), value=1.0), torch.cat([weight, self.lm_head.bias[:, None]], dim=1)
+        return chunked_cross_entropy(x, weight, target.pack(labels, filler=IGNORED_LABEL), smoothing)
 
     @torch.no_grad()
     def generate(
@@ -193,6 +196,14 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
             kwargs["attention_mask"] = attention_mask
         kwargs["use_cache"] = request.asked.get("use_cache", True)  # Trainer saves use_cache=False
         return super().generate(input_ids, generation_config, **kwargs)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+        """With the package, this also uploads a model card and the tokenizer of the folder the model came from."""
+        try:
+            from vanilla_transformer.hub.push import push_model
+        except ImportError:
+            return super().push_to_hub(repo_id, **options)
+        return push_model(self, repo_id, **options)
 
     def _bounds(self, attention_mask: Tensor, request: Request) -> list[int]:
         ceiling = self.config.max_learned_positions if self.config.position_encoding == "learned" else None

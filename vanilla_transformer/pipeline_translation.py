@@ -1,5 +1,6 @@
 """`pipeline("translation")`, which transformers 5 no longer ships."""
 
+import re
 import warnings
 from types import GeneratorType
 from typing import Any
@@ -37,6 +38,8 @@ class TranslationPipeline(Pipeline):
         clean_up_tokenization_spaces: bool | None = None,
         **generate_kwargs: Any,
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        if named := re.fullmatch(r"translation_(.+)_to_(.+)", self.task or ""):
+            src_lang, tgt_lang = src_lang or named[1], tgt_lang or named[2]
         for asked, name in ((src_lang, "source_lang"), (tgt_lang, "target_lang")):
             known = getattr(self.model.config, name, None)
             if asked and known and asked.lower() != known.lower():
@@ -46,10 +49,19 @@ class TranslationPipeline(Pipeline):
         writing = {} if clean_up_tokenization_spaces is None else {"clean_up": clean_up_tokenization_spaces}
         return reading, generate_kwargs, writing
 
+    @property
+    def _task_settings(self) -> dict[str, Any]:
+        """Models such as T5 keep a prompt prefix and search settings for each language pair."""
+        by_task = getattr(self.model.config, "task_specific_params", None) or {}
+        if self.task not in by_task and (tasks := [task for task in by_task if task.startswith("translation_")]):
+            raise ValueError(f"This model needs the languages in the task's name: {', '.join(tasks)}.")
+        return by_task.get(self.task, {})
+
     def preprocess(self, text: Any, truncation: bool = False) -> dict[str, Any]:
         if not isinstance(text, str):
             raise TypeError(f"The translation pipeline takes text, not {type(text).__name__}.")
-        encoded = self.tokenizer(text, return_tensors="pt", truncation=truncation, verbose=False)
+        prompt = self._task_settings.get("prefix", "") + text
+        encoded = self.tokenizer(prompt, return_tensors="pt", truncation=truncation, verbose=False)
         length, limit = encoded["input_ids"].shape[1], self.tokenizer.model_max_length
         if length > limit:
             raise ValueError(
@@ -59,8 +71,9 @@ class TranslationPipeline(Pipeline):
         return {"input_ids": encoded["input_ids"], "attention_mask": encoded["attention_mask"], "text": text}
 
     def _forward(self, batch: dict[str, Any], **generate_kwargs: Any) -> dict[str, Any]:
+        settings = {name: value for name, value in self._task_settings.items() if name != "prefix"} | generate_kwargs
         sequences = self.model.generate(
-            input_ids=batch["input_ids"], attention_mask=batch["attention_mask"], **generate_kwargs
+            input_ids=batch["input_ids"], attention_mask=batch["attention_mask"], **settings
         )
         sequences = getattr(sequences, "sequences", sequences)
         return {"sequences": sequences.unflatten(0, (len(batch["input_ids"]), -1)), "text": batch["text"]}

@@ -1,10 +1,25 @@
 """Importing this makes the model known to the Auto classes and restores the translation pipeline."""
 
+import re
+
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, pipelines
 
 from .configuration_vanilla import VanillaTransformerConfig
 from .modeling_vanilla import VanillaTransformerModel
 from .pipeline_translation import TranslationPipeline
+
+
+class _TaskAliases(dict):
+    """Also answers to translation_XX_to_YY, for any two languages. transformers looks up exact names only."""
+
+    def __contains__(self, task: object) -> bool:
+        return super().__contains__(task) or re.fullmatch(r"translation_.+_to_.+", str(task)) is not None
+
+    def __missing__(self, task: str) -> str:
+        if task not in self:
+            raise KeyError(task)
+        return "translation"
+
 
 AutoConfig.register(VanillaTransformerConfig.model_type, VanillaTransformerConfig, exist_ok=True)
 AutoModel.register(VanillaTransformerConfig, VanillaTransformerModel, exist_ok=True)
@@ -18,5 +33,6 @@ if "translation" not in pipelines.PIPELINE_REGISTRY.get_supported_tasks():
     pipelines.PIPELINE_REGISTRY.register_pipeline(
         "translation", TranslationPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
     )
+    pipelines.PIPELINE_REGISTRY.task_aliases = _TaskAliases(pipelines.PIPELINE_REGISTRY.task_aliases)
     # Otherwise saving a pipeline writes custom_pipelines into config.json.
     del TranslationPipeline._registered_impl

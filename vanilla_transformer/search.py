@@ -25,7 +25,11 @@ class Stepper(Protocol):
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """`alpha` is the exponent of the length penalty; `min_tokens` must come before the end token."""
+    """`alpha` is the exponent of the length penalty; `min_tokens` must come before the end token.
+
+    With `renormalize`, the probability of forbidden tokens goes to the others. With `force_end`, the
+    last token within the bound is the end token.
+    """
 
     start_token: int
     end_token: int
@@ -33,6 +37,9 @@ class SearchSettings:
     alpha: float = 0.0
     n_best: int = 1
     min_tokens: int = 0
+    banned_tokens: tuple[int, ...] = ()
+    renormalize: bool = False
+    force_end: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_best <= self.beam_size:
@@ -131,6 +138,17 @@ def _fill_gaps(staying: list[bool]) -> list[int]:
     return [row if staying[row] else next(movers) for row in range(count)]
 
 
+def _allowed_log_probs(logits: Tensor, settings: SearchSettings, length: int) -> Tensor:
+    forbidden = [*settings.banned_tokens, *([settings.end_token] if length <= settings.min_tokens else [])]
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    if forbidden and settings.renormalize:
+        logits[:, :, forbidden] = -math.inf
+    log_probs = torch.log_softmax(logits, 2, out=logits) if logits.is_cpu else logits.log_softmax(2)
+    if forbidden:
+        log_probs[:, :, forbidden] = -math.inf
+    return log_probs
+
+
 def beam_search(
     stepper: Stepper, bounds: list[int], settings: SearchSettings, device: torch.device
 ) -> list[list[Hypothesis]]:
@@ -147,11 +165,10 @@ def beam_search(
     length = 0
     while active:
         length += 1
-        logits = stepper.step(tokens, parents)
-        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        log_probs = torch.log_softmax(logits, 2, out=logits) if logits.is_cpu else logits.log_softmax(2)
-        if length <= settings.min_tokens:
-            log_probs[:, :, settings.end_token] = -math.inf
+        log_probs = _allowed_log_probs(stepper.step(tokens, parents), settings, length)
+        if settings.force_end and (ending := [row for row, sentence in enumerate(active) if sentence.bound == length]):
+            log_probs[ending] = -math.inf
+            log_probs[ending, :, settings.end_token] = 0
         vocab = log_probs.shape[2]
         # Each beam has one way to end, so twice the beam size leaves enough that go on.
         scores, places = best_candidates(log_probs, scores, 2 * settings.beam_size)

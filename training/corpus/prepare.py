@@ -10,16 +10,16 @@ from pathlib import Path
 
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
-from tokenizers import Tokenizer
 from tqdm import tqdm
-from transformers import PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.hub.card import public_name
 
 from ..batching import TokenPairs
 from ..recipes import Recipe
 from ..storage import new_folder
-from ..tokenizer import SAMPLE_PAIRS, train_tokenizer
+from ..tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
 from .clean import OVER_LONG, Cleaner, Cleaning
 from .pairs import Pair, Report, Selection
 from .sampling import sample
@@ -61,11 +61,11 @@ class Preparation:
 
         return PreTrainedTokenizerFast.from_pretrained(self._cached("tokenizer", [self.recipe.vocab_size], write))
 
-    def tokens(self, tokenizer: PreTrainedTokenizerFast, weights: Sequence[float]) -> tuple[TokenPairs, list[str]]:
+    def tokens(self, tokenizer: PreTrainedTokenizerBase, weights: Sequence[float]) -> tuple[TokenPairs, list[str]]:
         """The training pairs, and lines that say what became of each corpus."""
-        encoder = plain_encoder(tokenizer)
+        encoder = PairEncoder(tokenizer)
         folder = self._cached(
-            "tokens", [encoder.to_str(), self.validation], functools.partial(self._write_tokens, encoder)
+            "tokens", [encoder.fingerprint, self.validation], functools.partial(self._write_tokens, encoder)
         )
         summary = json.loads((folder / "summary.json").read_bytes())
         lines = []
@@ -74,6 +74,11 @@ class Preparation:
         return TokenPairs(
             *read_tokens(folder / "tokens.arrow"), list(zip(summary["kept"], weights, strict=True))
         ), lines
+
+    def origins(self) -> tuple[list[str], str | None]:
+        """The names of the training and validation corpora, for a model card."""
+        valid = public_name(self.valid.name) if self.valid else None
+        return [public_name(corpus.name) for corpus in self.corpora], valid
 
     def _cached(self, kind: str, inputs: list[object], write: Callable[[Path], None]) -> Path:
         common = [
@@ -112,7 +117,7 @@ class Preparation:
         count = max(1, min(self.recipe.validation_pairs, int(len(distinct) * _HELD_OUT_SHARE)))
         (folder / "pairs.json").write_text(json.dumps(distinct[:count]))
 
-    def _write_tokens(self, encoder: Tokenizer, folder: Path) -> None:
+    def _write_tokens(self, encoder: PairEncoder, folder: Path) -> None:
         held_out = set(() if self.valid else self.validation)
         vars(self).pop("_sample", None)  # its memory is needed now
         reports = [Report() for _ in self.corpora]
@@ -126,14 +131,13 @@ class Preparation:
                         yield [source for source, _ in rows], [target for _, target in rows]
                 _require_pairs(corpus, report)
 
-        write_tokens(folder / "tokens.arrow", batches(), encoder.get_vocab_size())
+        write_tokens(folder / "tokens.arrow", batches(), len(encoder.tokenizer))
         summary = {"kept": [report.kept for report in reports], "reports": [report.lines() for report in reports]}
         (folder / "summary.json").write_text(json.dumps(summary))
 
-    def _encode(self, encoder: Tokenizer, pairs: list[Pair], corpus: Corpus, report: Report) -> list[Rows]:
-        ids = [encoding.ids for encoding in encoder.encode_batch_fast([text for pair in pairs for text in pair])]
+    def _encode(self, encoder: PairEncoder, pairs: list[Pair], corpus: Corpus, report: Report) -> list[Rows]:
         rows: list[Rows] = []
-        for pair, source, target in zip(pairs, ids[::2], ids[1::2], strict=True):
+        for pair, source, target in zip(pairs, *encoder.encode(pairs), strict=True):
             length = max(len(source), len(target))
             if 0 < self.recipe.max_length < length:
                 report.dropped[OVER_LONG] += 1
@@ -145,15 +149,6 @@ class Preparation:
             else:
                 rows.append((source, target))
         return rows
-
-
-def plain_encoder(tokenizer: PreTrainedTokenizerFast) -> Tokenizer:
-    """The tokenizer's engine, without the padding or truncation that an earlier call may have left on."""
-    encoder = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-    encoder.no_padding()
-    encoder.no_truncation()
-    encoder.encode_special_tokens = tokenizer.split_special_tokens
-    return encoder
 
 
 def _without(held_out: Collection[Pair], pairs: Iterator[Pair], report: Report) -> Iterator[Pair]:

@@ -1,4 +1,4 @@
-"""The French-English model and the sample corpus that ship with the package."""
+"""The French-English model, the sample corpus and the evaluate module that ship with the package."""
 
 from pathlib import Path
 
@@ -8,3 +8,8 @@ SAMPLE_CORPUS = Path(__file__).with_name("sample.tsv")
 def bundled_model_path() -> str:
     """The folder of the French-English model, for `from_pretrained` or `pipeline`."""
     return str(Path(__file__).with_name("fr-en"))
+
+
+def metric_path() -> str:
+    """For `evaluate.load(metric_path(), "bleu")` or `"chrf"`, which need no network."""
+    return str(Path(__file__).with_name("translation_metric.py"))

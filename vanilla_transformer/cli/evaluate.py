@@ -34,9 +34,17 @@ def evaluate(
     beam_size: BeamSize = None,
     batch_size: BatchSize = 32,
     precision: Precision = "fp32",
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A further module for evaluate.load. Can be repeated.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on a test corpus, or a file of translations, with sacreBLEU's BLEU and chrF."""
+    modules = {}
+    if metric:
+        from vanilla_training.other_metrics import load_metric
+
+        modules = {name: load_metric(name) for name in metric}
     if hypotheses and references and not test and not model:
         found, wanted = list(read_lines(hypotheses)), list(read_lines(references))
         if len(found) != len(wanted):
@@ -66,9 +74,12 @@ def evaluate(
     from vanilla_training.metrics import score
 
     scores = score(found, wanted, target_lang)
+    others = {name: compute(found, wanted) for name, compute in modules.items()}
     if as_json:
-        print(json.dumps(scores))
+        print(json.dumps(scores | ({"metrics": others} if others else {})))
     else:
         print(f"BLEU {scores['bleu']:.2f}  {scores['signature']}")
         print(f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}")
+        for name, values in others.items():
+            print(f"{name} {json.dumps(values)}")
         print(f"{scores['sentences']:,} sentences")

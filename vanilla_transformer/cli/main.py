@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..errors import UserError
-from . import corpus, demo, evaluate, export, tokenizer, train, translate
+from . import corpus, demo, evaluate, export, import_marian, push, tokenizer, train, translate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -17,6 +17,8 @@ for command in (
     corpus.corpus,
     tokenizer.tokenizer,
     export.export,
+    import_marian.import_marian,
+    push.push,
     demo.demo,
 ):
     app.command()(command)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..errors import UserError
-from .options import CORPUS_HELP, Columns, NoClean, SourceLang, TargetLang, column_names
+from .options import CORPUS_HELP, Columns, NoClean, Private, SourceLang, TargetLang, column_names
 
 
 def train(
@@ -34,6 +34,8 @@ def train(
     ] = None,
     columns: Columns = None,
     no_clean: NoClean = False,
+    push_to_hub: Annotated[str | None, typer.Option(metavar="REPO_ID", help="Upload the finished model.")] = None,
+    private: Private = False,
 ) -> None:
     """Train a model on a parallel corpus. The same command again resumes it."""
     started = time.monotonic()
@@ -45,6 +47,8 @@ def train(
     from vanilla_training.ranks import joined_ranks
     from vanilla_training.recipes import read_settings
     from vanilla_training.train import train as run
+
+    from ..hub.push import push_folder, require_access
 
     flags: dict[str, Any] = {
         "preset": preset,
@@ -61,10 +65,14 @@ def train(
     settings |= {name: value for name, value in flags.items() if value is not None}
     job = Job(train, output, valid, source_lang, target_lang, column_names(columns), weight or (), settings, start_from)
     with joined_ranks() as ranks:
+        if push_to_hub:
+            ranks.on_main(lambda: require_access(push_to_hub, private))
         try:
             report = run(job, ranks, started)
         except Interrupted as stop:
             ranks.say(str(stop))
             sys.exit(128 + stop.signal_number)
         if ranks.is_main:
-            print(report)
+            print(report, flush=True)
+        if ranks.is_main and push_to_hub:
+            print(f"Uploaded: {push_folder(str(output), push_to_hub, private)}")

@@ -14,6 +14,7 @@ from ..stacks import Stack
 from .limits import require_setting, require_standard_heads
 
 _MAX_POSITIONS = 2048
+_NEVER = -1e4  # a logit that no token overcomes, and that fp16 can hold
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -27,6 +28,7 @@ def _fill_sublayer(spec: Any, linear_specs: list[Any], linears: list[nn.Linear],
 
 
 def _fill_stack(spec: Any, stack: Stack) -> None:
+    spec.scale_embeddings = stack.config.scale_embedding
     learned = stack.positions.learned
     table = sinusoids(_MAX_POSITIONS, stack.config.d_model) if learned is None else learned.weight
     spec.position_encodings.encodings = _array(table)
@@ -48,18 +50,25 @@ def export_ctranslate2(
     model: VanillaTransformerModel, tokenizer: PreTrainedTokenizerBase, folder: Path, quantization: str | None = None
 ) -> None:
     try:
-        from ctranslate2.specs import TransformerSpec
+        from ctranslate2.specs import Activation, TransformerSpec
     except ImportError:
-        raise UserError("This export needs CTranslate2: pip install 'vanilla-transformer[ctranslate2]'") from None
+        raise UserError("This export needs CTranslate2: install this package with its [ctranslate2] extra.") from None
     config = model.config
     require_standard_heads(config, "CTranslate2")
     require_setting(config, "scale_attention", True, "CTranslate2")
 
-    spec = TransformerSpec.from_config((config.encoder_layers, config.decoder_layers), config.num_heads, pre_norm=False)
+    activation = {"relu": Activation.RELU, "silu": Activation.SWISH, "gelu": Activation.GELU}[config.activation]
+    layers = (config.encoder_layers, config.decoder_layers)
+    spec = TransformerSpec.from_config(layers, config.num_heads, pre_norm=False, activation=activation)
     _fill_stack(spec.encoder, model.encoder)
     _fill_stack(spec.decoder, model.decoder)
     embeddings = _array(model.lm_head.weight)
     spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = spec.decoder.projection.weight = embeddings
+    bias = _array(model.lm_head.bias).copy() if config.output_bias else np.zeros(config.vocab_size, np.float32)
+    if banned := [word[0] for word in model.generation_config.bad_words_ids or () if len(word) == 1]:
+        bias[banned] = _NEVER
+    if bias.any():
+        spec.decoder.projection.bias = bias
     tokens = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
     tokens += [f"<unused {index}>" for index in range(len(tokens), config.vocab_size)]
     spec.register_source_vocabulary(tokens)

@@ -1,4 +1,4 @@
-"""Export to `MarianMTModel`, which has the same architecture with its sinusoids in another order."""
+"""To and from `MarianMTModel`, which has the same architecture with its sinusoids in another order."""
 
 import copy
 from collections.abc import Iterator
@@ -8,6 +8,10 @@ import torch
 from torch import Tensor
 from transformers import MarianConfig, MarianMTModel, PreTrainedTokenizerBase
 
+from ..configuration_vanilla import VanillaTransformerConfig
+from ..errors import UserError
+from ..hub.card import model_card, public_name, write_card
+from ..loading import load_model
 from ..modeling_vanilla import VanillaTransformerModel
 from .limits import require_setting, require_standard_heads
 
@@ -27,22 +31,30 @@ _MODULES = {
 }
 
 
-def _marian_weights(model: VanillaTransformerModel) -> Iterator[tuple[str, Tensor]]:
-    # Marian has all sines, then all cosines. Reordering the model dimension everywhere makes up for that.
-    order = torch.arange(model.config.d_model).view(-1, 2).t().flatten()
-    for name in ("model.shared", "model.encoder.embed_tokens", "model.decoder.embed_tokens", "lm_head"):
-        yield f"{name}.weight", model.lm_head.weight[:, order]
+_SHARED_SETTINGS = (
+    *("vocab_size", "d_model", "encoder_layers", "decoder_layers", "scale_embedding"),
+    *("dropout", "attention_dropout", "activation_dropout"),
+    *("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"),
+)
+
+
+def _counterparts(model: VanillaTransformerModel, marian: MarianMTModel) -> Iterator[tuple[Tensor, Tensor, int]]:
+    """Each of our tensors, the Marian tensor with the same values, and their axis of size d_model, or else -1."""
+    yield model.lm_head.weight, marian.lm_head.weight, 1
+    if model.lm_head.bias is not None:
+        yield model.lm_head.bias, marian.final_logits_bias[0], -1
     for name, tensor in model.named_parameters():
-        if ".layers." not in name:
-            continue
-        stack, _, layer, *module, kind = name.split(".")
-        parts, writes = _MODULES[".".join(module)]
-        if writes:
-            tensor = tensor[order]
-        elif kind == "weight":
-            tensor = tensor[:, order]
-        for part, chunk in zip(parts, tensor.chunk(len(parts)), strict=True):
-            yield f"model.{stack}.layers.{layer}.{part}.{kind}", chunk
+        if ".layers." in name:
+            stack, _, layer, *module, kind = name.split(".")
+            parts, writes = _MODULES[".".join(module)]
+            axis = 0 if writes else 1 if kind == "weight" else -1
+            for part, chunk in zip(parts, tensor.chunk(len(parts)), strict=True):
+                yield chunk, marian.get_parameter(f"model.{stack}.layers.{layer}.{part}.{kind}"), axis
+
+
+def _sines_first(d_model: int) -> Tensor:
+    """Marian has all sines, then all cosines. Reordering the model dimension everywhere makes up for that."""
+    return torch.arange(d_model).view(-1, 2).t().flatten()
 
 
 @torch.no_grad()
@@ -51,27 +63,68 @@ def to_marian(model: VanillaTransformerModel) -> MarianMTModel:
     require_standard_heads(config, "Marian")
     for name, value in (("position_encoding", "sinusoidal"), ("scale_attention", True), ("layer_norm_eps", 1e-5)):
         require_setting(config, name, value, "Marian")
-    shared = ["vocab_size", "d_model", "encoder_layers", "decoder_layers", "dropout", "attention_dropout"]
-    shared += ["activation_dropout", "pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"]
     marian = MarianMTModel(
         MarianConfig(
-            **{name: getattr(config, name) for name in shared},
+            **{name: getattr(config, name) for name in _SHARED_SETTINGS},
             encoder_ffn_dim=config.d_ff,
             decoder_ffn_dim=config.d_ff,
             encoder_attention_heads=config.num_heads,
             decoder_attention_heads=config.num_heads,
             max_position_embeddings=_MAX_POSITIONS,
-            activation_function="relu",
-            scale_embedding=True,
+            activation_function=config.activation,
             forced_eos_token_id=None,
         )
     )
-    for name, tensor in _marian_weights(model):
-        marian.get_parameter(name).copy_(tensor)
+    order = _sines_first(config.d_model)
+    for ours, theirs, axis in _counterparts(model, marian):
+        theirs.copy_(ours if axis < 0 else ours.index_select(axis, order))
     marian.generation_config = copy.deepcopy(model.generation_config)
     return marian.train(model.training)
+
+
+@torch.no_grad()
+def from_marian(marian: MarianMTModel, source_lang: str | None, target_lang: str | None) -> VanillaTransformerModel:
+    config = marian.config
+    required = {
+        "share_encoder_decoder_embeddings": True,
+        "tie_word_embeddings": True,
+        "decoder_ffn_dim": config.encoder_ffn_dim,
+        "decoder_attention_heads": config.encoder_attention_heads,
+    }
+    for name, value in required.items():
+        if getattr(config, name) != value:
+            raise UserError(f"Cannot import a Marian model with {name} = {getattr(config, name)!r}, only {value!r}.")
+    try:
+        settings = VanillaTransformerConfig(
+            **{name: getattr(config, name) for name in _SHARED_SETTINGS},
+            d_ff=config.encoder_ffn_dim,
+            num_heads=config.encoder_attention_heads,
+            activation={"swish": "silu"}.get(config.activation_function, config.activation_function),
+            output_bias=bool(marian.final_logits_bias.any()),
+            source_lang=source_lang,
+            target_lang=target_lang,
+        )
+    except ValueError as error:
+        raise UserError(f"Cannot import this Marian model: {error}") from None
+    model, order = VanillaTransformerModel(settings), _sines_first(config.d_model).argsort()
+    for ours, theirs, axis in _counterparts(model, marian):
+        ours.copy_(theirs if axis < 0 else theirs.index_select(axis, order))
+    generation = model.generation_config = copy.deepcopy(marian.generation_config)
+    generation.max_length = generation.max_length or config.max_position_embeddings
+    if (generation.num_beams or 1) > 1 and generation.length_penalty is None:
+        generation.length_penalty = 1.0  # Marian's default; ours is 0.6
+    return model.eval()
 
 
 def export_marian(model: VanillaTransformerModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     to_marian(model).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+
+
+def import_marian(name: str, folder: Path, source_lang: str | None = None, target_lang: str | None = None) -> None:
+    marian, tokenizer = load_model(name, MarianMTModel)
+    source_lang = source_lang or getattr(tokenizer, "source_lang", None)
+    model = from_marian(marian, source_lang, target_lang or getattr(tokenizer, "target_lang", None))
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    write_card(folder, model_card(model, imported_from=public_name(name)))

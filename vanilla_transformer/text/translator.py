@@ -21,6 +21,8 @@ from .sentences import split_long, split_sentences, with_spacing_of
 
 # A model goes astray on sources longer than any it was trained on; very short pieces lose their context.
 _SHORTEST_LIMIT, _LIMIT_IF_UNKNOWN = 64, 256
+# Multilingual OPUS-MT models take the target language as a first token, which every sentence needs.
+_LANGUAGE_TAG = re.compile(r"\s*(>>\w+<<)\s*")
 _LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
@@ -38,6 +40,18 @@ class Result:
 
     translations: list[Translation]
     warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Plan:
+    """The pieces that join to give one text."""
+
+    pieces: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    prefix: str = ""
+
+    def segment(self, piece: str) -> str:
+        return self.prefix + piece.strip()
 
 
 class Translator:
@@ -61,6 +75,7 @@ class Translator:
         self.model, self.tokenizer, self._batch_size = model.eval(), tokenizer, batch_size
         asked = {"num_return_sequences": 1, **({} if beam_size is None else {"num_beams": beam_size})}
         self._request = Request.resolve(model.generation_config, None, asked)
+        self._request.settings.pop("forced_eos_token_id", None)  # it would hide that a translation ran on
         if unsupported := self._request.uncovered():
             raise UserError(
                 f"The model's generation settings include {', '.join(unsupported)}, which only model.generate() "
@@ -103,11 +118,11 @@ class Translator:
         """For each text, its translation with a score, and any warnings."""
         if isinstance(texts, str):
             raise TypeError("translate_with_details takes a list of texts.")
-        plans = [self._split(text) for text in texts]
-        segments = list(dict.fromkeys(piece.strip() for pieces, _ in plans for piece in pieces if piece.strip()))
+        plans = [self._plan(text) for text in texts]
+        segments = list(dict.fromkeys(plan.segment(piece) for plan in plans for piece in plan.pieces if piece.strip()))
         found = search_all(self.model, self._encode(segments), self._request, self._batch_size)
         best = {segment: hypotheses[0] for segment, hypotheses in zip(segments, found, strict=True)}
-        return [self._join(pieces, notes, best) for pieces, notes in plans]
+        return [self._join(plan, best) for plan in plans]
 
     def _encode(self, segments: Sequence[str]) -> list[list[int]]:
         return self.tokenizer(segments, return_attention_mask=False, verbose=False)["input_ids"] if segments else []
@@ -117,24 +132,26 @@ class Translator:
         segment = piece.strip()
         return len(segment.encode()) + 2 <= self._limit or len(self._encode([segment])[0]) <= self._limit
 
-    def _split(self, text: str) -> tuple[list[str], list[str]]:
+    def _plan(self, text: str) -> _Plan:
         if not isinstance(text, str):
             raise TypeError(f"Translator takes text, not {type(text).__name__}.")
-        pieces, notes = [], []
+        plan = _Plan()
+        if (tag := _LANGUAGE_TAG.match(text)) and tag[1] in getattr(self.tokenizer, "supported_language_codes", ()):
+            plan.prefix, text = tag[1] + " ", text[tag.end() :]
         for sentence in split_sentences(text, self.model.config.source_lang or "en"):
             parts = split_long(sentence, self._fits)
-            pieces += parts
+            plan.pieces += parts
             if len(parts) > 1:
-                notes.append(f"A sentence of more than {self._limit} tokens was translated in {len(parts)} pieces.")
-        return pieces, notes
+                plan.notes.append(f"A sentence of over {self._limit} tokens was translated in {len(parts)} pieces.")
+        return plan
 
-    def _join(self, pieces: list[str], notes: list[str], best: dict[str, Hypothesis]) -> Result:
-        parts, score = [], 0.0
-        for piece in pieces:
+    def _join(self, plan: _Plan, best: dict[str, Hypothesis]) -> Result:
+        parts, notes, score = [], plan.notes, 0.0
+        for piece in plan.pieces:
             if not piece.strip():
                 parts.append(piece)
                 continue
-            hypothesis = best[piece.strip()]
+            hypothesis = best[plan.segment(piece)]
             # A line break from the model would shift every later line of a file.
             text = _LINE_BREAK.sub(" ", self.tokenizer.decode(hypothesis.tokens, skip_special_tokens=True)).strip()
             if hypothesis.tokens[-1] != self.tokenizer.eos_token_id:

@@ -1,0 +1,104 @@
+"""A stand-in for the Hub on loopback, with the routes that the real client uses to push and to download."""
+
+import base64
+import hashlib
+import json
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+WRITE_TOKEN, READ_TOKEN = "hf_may_write", "hf_may_read"
+_REPO = r"([\w.-]+/[\w.-]+)"
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repos, self.private, self.large_files = {}, set(), {}
+
+    def commit_of(self, repo):
+        return hashlib.sha1(repr(sorted(self.repos[repo].items())).encode()).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def answer(self, body, status=200, **headers):
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {"Content_Length": len(data), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else data)
+
+    def body(self):
+        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+    def do_PUT(self):
+        self.server.large_files[self.path.rpartition("/")[2]] = self.body()
+        self.answer({})
+
+    def do_POST(self):
+        hub, path, body = self.server, urlsplit(self.path).path, self.body()
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        if token != WRITE_TOKEN:
+            return self.answer({"error": "refused"}, 403 if token == READ_TOKEN else 401)
+        if path == "/api/repos/create":
+            request = json.loads(body)
+            repo = f"{request['organization']}/{request['name']}"
+            if repo not in hub.repos and (request.get("private") or request.get("visibility") == "private"):
+                hub.private.add(repo)
+            hub.repos.setdefault(repo, {})
+            return self.answer({"url": f"{hub.url}/{repo}"})
+        if path.endswith("/preupload/main"):
+            paths = [file["path"] for file in json.loads(body)["files"]]
+            modes = {path: "lfs" if path.endswith(".safetensors") else "regular" for path in paths}
+            return self.answer(
+                {"files": [{"path": p, "uploadMode": m, "shouldIgnore": False} for p, m in modes.items()]}
+            )
+        if path.endswith("/info/lfs/objects/batch"):
+            objects = json.loads(body)["objects"]
+            places = [{**item, "actions": {"upload": {"href": f"{hub.url}/lfs/{item['oid']}"}}} for item in objects]
+            return self.answer({"transfer": "basic", "objects": places})
+        if match := re.fullmatch(f"/api/models/{_REPO}/commit/main", path):
+            for line in map(json.loads, body.splitlines()):
+                if line["key"] == "file":
+                    hub.repos[match[1]][line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+                elif line["key"] == "lfsFile":
+                    hub.repos[match[1]][line["value"]["path"]] = hub.large_files[line["value"]["oid"]]
+            commit = hub.commit_of(match[1])
+            return self.answer({"commitUrl": f"{hub.url}/{match[1]}/commit/{commit}", "commitOid": commit})
+        return self.answer({}, 200 if path == "/api/validate-yaml" else 404)
+
+    def do_GET(self):
+        hub, path = self.server, unquote(urlsplit(self.path).path)
+        match = re.fullmatch(f"(?:/api/models)?/{_REPO}(?:/(resolve|tree|revision)/\\w+/?(.*))?", path)
+        if not match or match[1] not in hub.repos:
+            return self.answer({}, 404, X_Error_Code="RepoNotFound")
+        repo, kind, name = match.groups()
+        files, commit = hub.repos[repo], hub.commit_of(repo)
+        tags = {path: hashlib.sha1(data).hexdigest() for path, data in files.items()}
+        if kind == "resolve" and name in files:
+            return self.answer(files[name], ETag=f'"{tags[name]}"', X_Repo_Commit=commit)
+        if name:
+            return self.answer({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
+        if kind == "tree":
+            return self.answer([{"type": "file", "path": p, "size": len(files[p]), "oid": tags[p]} for p in files])
+        siblings = [{"rfilename": path} for path in files]
+        return self.answer({"id": repo, "sha": commit, "private": repo in hub.private, "siblings": siblings})
+
+    do_HEAD = do_GET
+
+
+@contextmanager
+def running_hub():
+    with Hub() as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        try:
+            yield hub
+        finally:
+            hub.shutdown()

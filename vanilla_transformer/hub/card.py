@@ -1,0 +1,168 @@
+"""Writes a model's card from what is known about it. It holds no sentence of the corpus and no local path."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
+
+from ..loading import is_hub_id, weights_digest
+from ..modeling_vanilla import VanillaTransformerModel
+
+CARD_FILE = "README.md"
+# The last line says which weights the card describes, and shows whether anyone has edited it.
+_SEAL = re.compile(r"(.*\n)<!-- Written by vanilla-transformer for weights (\w+); text (\w+) -->\s*", re.DOTALL)
+_EXAMPLE_MODEL = re.compile(r'^model = ".*"  # a Hub id or a folder$', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Training:
+    corpora: list[str]
+    validation_corpus: str | None
+    pairs: int
+    updates: int
+    weights: str
+    recipe: dict[str, Any]
+    scores: dict[str, Any]
+
+
+def public_name(name: str) -> str:
+    """A Hub id as it is; of a local path, only the last part."""
+    return name if is_hub_id(name.split(":")[0]) else Path(name).resolve().name
+
+
+def _as_code(text: object) -> str:
+    """Markdown that shows a user's text as it is."""
+    line = " ".join(str(text).split())
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{fence} {line} {fence}"
+
+
+def _metadata(languages: list[str], training: Training | None) -> ModelCardData:
+    # The Hub refuses a card whose languages are not ISO 639 codes.
+    codes = [re.split("[-_]", language.lower())[0] for language in languages]
+    results = [
+        EvalResult(
+            task_type="translation",
+            dataset_type="validation",
+            dataset_name=training.validation_corpus or "held out from the training corpus",
+            dataset_split="validation",
+            metric_type=metric,
+            metric_name=f"{name} (greedy search)",
+            metric_value=round(training.scores[metric], 2),
+            metric_args={"signature": training.scores[signature]},
+        )
+        for metric, name, signature in (("bleu", "BLEU", "signature"), ("chrf", "chrF", "chrf_signature"))
+        if training
+    ]
+    return ModelCardData(
+        language=[code for code in dict.fromkeys(codes) if re.fullmatch("[a-z]{2,3}", code)] or None,
+        library_name="transformers",
+        pipeline_tag="translation",
+        tags=["translation", "vanilla-transformer"],
+        model_name="-".join(["vanilla-transformer", *languages]) if results else None,
+        eval_results=results or None,
+    )
+
+
+def _training_section(training: Training) -> str:
+    scores, corpora = training.scores, ", ".join(map(_as_code, training.corpora))
+    source = _as_code(training.validation_corpus) if training.validation_corpus else "the same data"
+    recipe = "\n".join(f"{name} = {json.dumps(value)}" for name, value in training.recipe.items() if value is not None)
+    return f"""## Training
+
+The last run made {training.updates:,} updates on {training.pairs:,} pairs from {corpora}.
+The weights are {training.weights}. The recipe, for `vanilla-transformer train --config`:
+
+```toml
+{recipe}
+```
+
+## Scores
+
+With greedy search, on the {scores["sentences"]:,} validation pairs from {source}.
+Training may have used these pairs to choose the weights, so a test set can score lower.
+
+- BLEU {scores["bleu"]:.2f}, `{scores["signature"]}`
+- chrF {scores["chrf"]:.2f}, `{scores["chrf_signature"]}`"""
+
+
+def model_card(
+    model: VanillaTransformerModel, training: Training | None = None, imported_from: str | None = None
+) -> str:
+    config = model.config
+    languages = [config.source_lang, config.target_lang] if config.source_lang and config.target_lang else []
+    if training:
+        origin = _training_section(training)
+    elif imported_from:
+        origin = f"## Origin\n\nConverted from the Marian model {_as_code(imported_from)}, whose licence applies."
+    else:
+        origin = "## Training\n\nThe data and the scores of these weights were not recorded."
+    card = ModelCard(f"""---
+{_metadata(languages, training).to_yaml()}
+---
+
+# Translation model{": " + " to ".join(map(_as_code, languages)) if languages else ""}
+
+The encoder-decoder Transformer of Vaswani et al. (2017), with {config.encoder_layers}+{config.decoder_layers} layers of
+width {config.d_model} and {model.num_parameters():,} parameters.
+
+## Use
+
+```python
+from transformers import pipeline
+
+model = "."  # a Hub id or a folder
+translate = pipeline("translation", model=model, trust_remote_code=True)
+print(translate("Put a sentence of the source language here."))
+```
+
+After `import vanilla_transformer`, leave out `trust_remote_code`: no code from this repository is then run.
+
+{origin}
+
+## Limits
+
+The pipeline takes each input as one segment, so give it single sentences. The model knows only the kind of text that it
+was trained on and repeats that text's biases. It can drop or invent words, so check its output before relying on it.
+""")
+    return _sealed(card.content, weights_digest(model)[:16])
+
+
+def _text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+def _sealed(text: str, weights: str) -> str:
+    return f"{text}<!-- Written by vanilla-transformer for weights {weights}; text {_text_digest(text)} -->\n"
+
+
+def described_weights(card: str) -> str | None:
+    """The start of the weights' digest if the card is as we wrote it; None for a user's own card."""
+    seal = _SEAL.fullmatch(card)
+    return seal[2] if seal and seal[3] == _text_digest(seal[1]) else None
+
+
+def for_repository(card: str, repo_id: str) -> str:
+    """One of our cards, with its example pointing at `repo_id`."""
+    seal = _SEAL.fullmatch(card)
+    assert seal is not None
+    return _sealed(_EXAMPLE_MODEL.sub(f'model = "{repo_id}"  # a Hub id or a folder', seal[1]), seal[2])
+
+
+def read_card(path: Path) -> str | None:
+    return path.read_text("utf-8", errors="surrogateescape") if path.is_file() else None
+
+
+def write_card(folder: Path, card: str) -> bool:
+    """Gives False, and writes nothing, if the folder has a card of the user's own."""
+    existing = read_card(folder / CARD_FILE)
+    if existing and not described_weights(existing):
+        return False
+    draft = folder / f"{CARD_FILE}.partial"
+    draft.write_text(card, encoding="utf-8")
+    draft.replace(folder / CARD_FILE)
+    return True

@@ -1,0 +1,129 @@
+"""Uploads a model in one commit. Files are saved afresh to a temporary folder, so nothing else can slip in."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from huggingface_hub import HfApi, ModelCard, get_token
+from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RevisionNotFoundError
+from huggingface_hub.utils import validate_repo_id
+from transformers import PreTrainedTokenizerBase
+
+from ..errors import UserError
+from ..loading import load_model, load_tokenizer, weights_digest
+from ..modeling_vanilla import VanillaTransformerModel
+from .card import CARD_FILE, described_weights, for_repository, model_card, read_card
+
+Token = str | bool | None
+
+
+@contextlib.contextmanager
+def _explaining(repo_id: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # the Hub client passes on its HTTP library's errors, which differ between versions
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        reason = str(error).strip().partition("\n")[0]
+        if status == 401:
+            reason = "the Hub does not accept your token; run `hf auth login`."
+        elif status == 403:
+            reason = "your token has no permission to write there; use a write token, and your own namespace."
+        elif status is None and (isinstance(error, ConnectionError) or type(error).__module__.startswith("httpx")):
+            reason = f"the Hub cannot be reached ({reason}); check the network."
+        raise UserError(f"Cannot push to {repo_id}: {reason} The local model is unchanged.") from error
+
+
+def require_access(repo_id: str, private: bool | None, token: Token = None) -> str:
+    """Creates the repository if it is new, and gives its full id."""
+    try:
+        validate_repo_id(repo_id)
+    except HFValidationError:
+        raise UserError(f"{repo_id!r} is not a Hub id such as owner/name.") from None
+    if not isinstance(token, str) and not get_token():
+        raise UserError(f"Cannot push to {repo_id}: there is no token. Run `hf auth login`, or set HF_TOKEN.")
+    api = HfApi(token=token)
+    with _explaining(repo_id):
+        repo_id = api.create_repo(repo_id, private=private or None, exist_ok=True).repo_id
+        if private and not api.model_info(repo_id).private:
+            raise UserError(
+                f"{repo_id} exists and is public, so nothing was uploaded. Make it private on the Hub first."
+            )
+    return repo_id
+
+
+def _remote_card(api: HfApi, repo_id: str, revision: str | None) -> str | None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(EntryNotFoundError, RevisionNotFoundError):
+        return read_card(Path(api.hf_hub_download(repo_id, CARD_FILE, revision=revision, cache_dir=folder)))
+    return None
+
+
+def _card_to_upload(model: VanillaTransformerModel, repo_id: str, remote: str | None) -> str | None:
+    local = read_card(Path(model.name_or_path, CARD_FILE)) if model.name_or_path else None
+    if remote and not described_weights(remote):
+        if remote != local:
+            print(f"{repo_id} has a card that someone wrote or edited, so it is kept as it is.", file=sys.stderr)
+        return None
+    if local and not described_weights(local):
+        return local
+    digest = weights_digest(model)
+    # A card's scores hold only for the weights that it was written for.
+    valid = (card for card in (local, remote) if card and digest.startswith(str(described_weights(card))))
+    return for_repository(next(valid, None) or model_card(model), repo_id)
+
+
+def _own_tokenizer(model: VanillaTransformerModel) -> PreTrainedTokenizerBase | None:
+    with contextlib.suppress(OSError, ValueError):
+        if model.name_or_path and len(tokenizer := load_tokenizer(model.name_or_path)) == model.config.vocab_size:
+            return tokenizer
+    print("No tokenizer is known for this model; upload yours with tokenizer.push_to_hub().", file=sys.stderr)
+    return None
+
+
+def push_model(
+    model: VanillaTransformerModel,
+    repo_id: str,
+    *,
+    tokenizer: PreTrainedTokenizerBase | None = None,
+    commit_message: str | None = None,
+    commit_description: str | None = None,
+    private: bool | None = None,
+    token: Token = None,
+    revision: str | None = None,
+    create_pr: bool = False,
+    max_shard_size: int | str | None = "50GB",
+    tags: list[str] | None = None,
+) -> str:
+    """Takes the arguments of transformers' `push_to_hub`, and gives the commit's address."""
+    repo_id, api = require_access(repo_id, private, token), HfApi(token=token)
+    tokenizer = _own_tokenizer(model) if tokenizer is None else tokenizer
+    with tempfile.TemporaryDirectory() as folder, _explaining(repo_id):
+        model.save_pretrained(folder, max_shard_size=max_shard_size)
+        if tokenizer is not None:
+            tokenizer.save_pretrained(folder)
+        if revision and not revision.startswith("refs/pr") and not create_pr:
+            api.create_branch(repo_id, branch=revision, exist_ok=True)
+        remote = _remote_card(api, repo_id, revision)
+        card = _card_to_upload(model, repo_id, remote)
+        if tags := [*(tags or ()), *(model.model_tags or ())]:
+            tagged = ModelCard(card or remote or "")
+            tagged.data["tags"] = list(dict.fromkeys([*(tagged.data.get("tags") or ()), *tags]))
+            card = tagged.content
+        if card:
+            Path(folder, CARD_FILE).write_text(card, encoding="utf-8", errors="surrogateescape")
+        return api.upload_folder(
+            repo_id=repo_id,
+            folder_path=folder,
+            commit_message=commit_message or "Upload model",
+            commit_description=commit_description,
+            revision=revision,
+            create_pr=create_pr,
+        )
+
+
+def push_folder(name: str, repo_id: str, private: bool) -> str:
+    model, tokenizer = load_model(name)
+    return push_model(model, repo_id, tokenizer=tokenizer, private=private)
