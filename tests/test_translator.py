@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import subprocess
@@ -143,3 +144,11 @@ def test_two_batches_at_once_give_the_same_and_restore_the_threads(bundled):
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
+
+
+def test_a_translation_that_ends_far_too_soon_is_flagged():
+    translator = Translator.from_pretrained(bundled_model_path(), device="cpu", beam_size=1)
+    steps, end = itertools.count(), torch.tensor([translator.tokenizer.eos_token_id])
+    translator.model.lm_head.register_forward_hook(lambda *call: call[2].index_fill(-1, end, 1e3 * next(steps)))
+    with pytest.warns(UserWarning, match="far shorter"):
+        assert translator.translate(LONG)

@@ -156,8 +156,8 @@ class Translator:
             text = _LINE_BREAK.sub(" ", self.tokenizer.decode(hypothesis.tokens, skip_special_tokens=True)).strip()
             if hypothesis.tokens[-1] != self.tokenizer.eos_token_id:
                 notes.append("A translation is suspect: it ran on until the length bound stopped it.")
-            elif not text:
-                notes.append("A translation is suspect: it is empty.")
+            elif not text or len(piece.split()) > 10 + 2 * len(hypothesis.tokens):
+                notes.append("A translation is suspect: it is empty, or far shorter than its source.")
             if parts and not parts[-1][-1:].isspace() and not piece[0].isspace() and self._spaces_words():
                 text = " " + text  # the source language puts no space between sentences
             parts.append(with_spacing_of(piece, text))

@@ -1,4 +1,4 @@
-"""Makes a finished run the bundled model: python -m benchmarks.bundle RUN_FOLDER"""
+"""Makes a finished run the bundled model: python benchmarks/bundled/install.py RUN_FOLDER"""
 
 import json
 import shutil
