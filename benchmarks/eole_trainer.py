@@ -79,6 +79,8 @@ def eole(workload: dict[str, Any]) -> Callable[[list[Any]], None]:
                 "srclen": torch.tensor([len(row) for row in sources], device=device),
                 "tgt": padded([[start, *row[:-1], end] for row in targets], pad, device),
                 "sco": torch.ones(len(sources), device=device),
+                "cid": ["corpus"] * len(sources),
+                "cid_line_number": list(range(len(sources))),
                 "images": None,
                 "prefix_len": None,
             }

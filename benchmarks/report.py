@@ -43,9 +43,7 @@ def draw_chart(report: dict[str, Any], path: Path) -> None:
     figure = Figure(figsize=(12, 2.5 * rows + 0.4), layout="constrained")
     figure.suptitle(f"Target tokens per second (median and range) on {report['machine']}")
     # Tiny goes on the left and base on the right.
-    order = sorted(
-        events, key=lambda title: (title.startswith("Plain"), "Beam" in title, "one" in title, "base" in title)
-    )
+    order = sorted(events, key=lambda title: (not title.startswith("Training"), "Beam" in title, "one" in title))
     for place, title in enumerate(order, 1):
         axes, results = figure.add_subplot(rows, 2, place), events[title]
         rates = [result["rates"] for result in results.values()]

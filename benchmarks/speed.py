@@ -59,6 +59,7 @@ def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Pat
         entries.append((Contestant("Ours, compiled and unpadded", "trainers:ours", tuned), by_length))
     events = {f"Training {size.name}": entries}
     if size.name == "base":
+        events["Stock script, base"] = [entries[0], entries.pop(1)]  # all at once would not fit in 24 GB
         events["Plain forward and backward, base"] = [
             (
                 Contestant(name, "trainers:stock_script", {"marian": marian, "update": False}),

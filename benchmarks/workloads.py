@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
-from vanilla_training.batching import Sentences, TokenPairs, plan_epoch
+from vanilla_training.batching import Sentences, TokenPairs
 from vanilla_training.corpus.aligned import read_aligned
 from vanilla_training.corpus.pairs import Pair, Report
 from vanilla_training.recipes import PRESETS
@@ -55,12 +55,12 @@ class Size:
         self.training, self.decoding = Text.of(training, self.tokenizer), Text.of(decoding, self.tokenizer)
 
     def sorted_batches(self, count: int, tokens: int) -> list[list[Rows]]:
+        """Sorted exactly, which gives the peers less padding than our trainer's blurred order would."""
         pairs = TokenPairs(Sentences.of(self.training.sources), Sentences.of(self.training.targets))
-        plan: list[np.ndarray] = []
-        for epoch in range(count):
-            if len(plan) < count:
-                plan += plan_epoch(pairs, tokens, seed=0, epoch=epoch)
-        return [self.training.batch(rows) for rows in plan[:count]]
+        lengths = (pairs.source.lengths, pairs.target.lengths)
+        batches = pairs.cut(np.lexsort((*lengths, np.maximum(*lengths))), tokens)[:-1]  # the last is a scrap
+        random.Random(0).shuffle(batches)
+        return [self.training.batch(batches[index % len(batches)]) for index in range(count)]
 
     def random_batches(self, count: int, sentences: int) -> list[list[Rows]]:
         generator, rows = random.Random(0), range(len(self.training.pairs))

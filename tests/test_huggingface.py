@@ -112,16 +112,29 @@ def test_the_pipeline_passes_settings_on_and_never_cuts_silently(translate):
         translate("Hallo", src_lang="de")
 
 
-def test_a_saved_model_translates_where_the_package_is_absent(tmp_path, translate):
+def test_a_saved_model_translates_and_fine_tunes_where_the_package_is_absent(tmp_path, translate):
+    """With the calls of Hugging Face's translation scripts."""
     translate.save_pretrained(tmp_path / "model")
     script = f"""
-import json, sys
+import json, sys, torch
 sys.modules["vanilla_transformer"] = sys.modules["vanilla_training"] = None
-from transformers import AutoModel, pipeline
-assert AutoModel.from_pretrained("model", trust_remote_code=True).generation_config.num_beams == 4
-print(json.dumps(pipeline("translation", model="model", trust_remote_code=True)({FRENCH!r})))
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, DataCollatorForSeq2Seq, pipeline
+config = AutoConfig.from_pretrained("model", trust_remote_code=True)
+tokenizer = AutoTokenizer.from_pretrained("model", use_fast=True, trust_remote_code=True)
+model = AutoModelForSeq2SeqLM.from_pretrained("model", from_tf=False, config=config, trust_remote_code=True)
+rows = [tokenizer(text, text_target="Yes.", max_length=1024, truncation=True) for text in {FRENCH!r}]
+batch = DataCollatorForSeq2Seq(tokenizer, model=model, pad_to_multiple_of=8)(rows)
+model.train()(**batch).loss.backward()
+assert all(parameter.grad.any() for parameter in model.parameters())
+model.eval()
+output = model.generate(batch["input_ids"], attention_mask=batch["attention_mask"], max_length=128, num_beams=None)
+print(json.dumps([dict(translation_text=text) for text in tokenizer.batch_decode(output, skip_special_tokens=True)]))
+model.save_pretrained("again")
+tokenizer.save_pretrained("again")
+print(json.dumps(pipeline("translation", model="again", trust_remote_code=True)({FRENCH!r})))
 """
-    assert json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)) == translate(FRENCH)
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).splitlines()
+    assert list(map(json.loads, printed)) == [translate(FRENCH)] * 2
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
@@ -169,7 +182,7 @@ def test_the_fast_search_honours_lora_adapters():
     assert torch.equal(found, adapted.merge_and_unload().generate(**source))
 
 
-def test_the_stock_scripts_way_of_loading_and_a_device_map_work():
+def test_a_dtype_and_a_device_map_work():
     path = bundled_model_path()
     config = AutoConfig.from_pretrained(path, trust_remote_code=True)
     model = AutoModelForSeq2SeqLM.from_pretrained(path, from_tf=False, config=config, trust_remote_code=True)
