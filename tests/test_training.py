@@ -8,7 +8,7 @@ from toys import word_pairs, write_tsv
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 from vanilla_training.validation import Scores, Validator
 
-from vanilla_transformer import VanillaTransformerModel
+from vanilla_transformer import VanillaTransformerModel, bundled_model_path
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,13 @@ def test_a_run_learns_to_translate_and_shows_its_results(learnt, command):
     assert any((run / "tensorboard").glob("events.*"))
     *_, source, _, _, subcommand, folder = shlex.split(report.splitlines()[-1])
     assert command(subcommand, folder, stdin=source.encode()).out.strip()
+
+
+def test_a_trained_or_bundled_model_never_gives_an_empty_translation(learnt):
+    for folder in (learnt[0], bundled_model_path()):
+        model = AutoModel.from_pretrained(folder)
+        model.lm_head.register_forward_hook(lambda *call: call[2].index_fill(-1, torch.tensor([2]), 50))
+        assert model.generate(torch.tensor([[270, 2]]))[0, 1] != 2
 
 
 def test_tensorboard_gets_the_same_values(learnt):

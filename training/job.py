@@ -93,6 +93,8 @@ class Blueprint:
             for name in ("bad_words_ids", "renormalize_logits"):  # an imported model must never give its start token
                 setattr(model.generation_config, name, getattr(self.parent.generation_config, name))
             self.parent = None  # its memory is needed now
+        # Smoothed labels leave enough probability on ending at once for an empty translation to win a beam search.
+        model.generation_config.min_length = 2
         if recipe.beam_size > 1:  # transformers refuses to save a length penalty without a beam
             model.generation_config.update(num_beams=recipe.beam_size, length_penalty=float(recipe.length_penalty))
         return model

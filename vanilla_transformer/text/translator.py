@@ -76,6 +76,7 @@ class Translator:
         asked = {"num_return_sequences": 1, **({} if beam_size is None else {"num_beams": beam_size})}
         self._request = Request.resolve(model.generation_config, None, asked)
         self._request.settings.pop("forced_eos_token_id", None)  # it would hide that a translation ran on
+        self._request.settings["min_new_tokens"] = max(1, self._request.min_tokens)  # text never becomes nothing
         if unsupported := self._request.uncovered():
             raise UserError(
                 f"The model's generation settings include {', '.join(unsupported)}, which only model.generate() "
