@@ -33,18 +33,25 @@ def _generating(model: Any, penalty: float = 0.0, two_at_once: bool = False) -> 
         return [row[: row.index(END)] if END in row else row for row in rows]
 
     def run(batches: list[Batch]) -> list[list[int]]:
-        results = side_by_side(generate, batches, model.device) if two_at_once else map(generate, batches)
+        results = side_by_side(generate, batches, model) if two_at_once else map(generate, batches)
         return [row for rows in results for row in rows]
 
     return run
 
 
-def ours(workload: dict[str, Any], penalty: float = 0.0, two_at_once: bool = False, **options: Any) -> Run:
-    """`two_at_once` is how `Translator` and the translate command work through many batches."""
-    from vanilla_transformer import Translator
+def ours(
+    workload: dict[str, Any],
+    precision: str = "fp32",
+    cuda_graphs: bool = False,
+    penalty: float = 0.0,
+    two_at_once: bool = False,
+) -> Run:
+    """`two_at_once` is how `Translator` and the translate command work through many batches of a narrow model."""
+    from vanilla_transformer.loading import load_model
+    from vanilla_transformer.runtime.inference import prepare_for_inference
 
-    translator = Translator.from_pretrained(workload["model"], device=workload["device"], **options)
-    return _generating(translator.model, penalty, two_at_once)
+    model = prepare_for_inference(load_model(workload["model"])[0], precision, workload["device"], cuda_graphs)
+    return _generating(model, penalty, two_at_once)
 
 
 def marian(workload: dict[str, Any]) -> Run:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from vanilla_training.metrics import bleu_for
 
 from vanilla_transformer.convert.ct2 import export_ctranslate2
 from vanilla_transformer.convert.marian import export_marian
@@ -100,6 +99,7 @@ def decoding(size: Size, workload: dict[str, Any], folder: Path) -> dict[str, Re
         )
     else:
         contestants.append(Contestant("Ours, int8", "decoders:ours", {"precision": "int8"}))
+    if workload["device"] == "cpu" and size.name == "tiny":
         for name, precision in (("Ours", "fp32"), ("Ours, int8", "int8")):
             options = {"precision": precision, "two_at_once": True}
             contestants.append(Contestant(f"{name}, a batch per core", "decoders:ours", options))
@@ -126,6 +126,8 @@ def decoding(size: Size, workload: dict[str, Any], folder: Path) -> dict[str, Re
                 result[name] = summarised(timed, [sum(map(len, answer["outputs"])) for answer in answers["Ours"]])
                 result[name]["same"] = f"{same}/{len(outputs)}"
                 if size.is_trained:
+                    from vanilla_training.metrics import bleu_for  # a bare GPU machine may lack sacreBLEU
+
                     texts = size.tokenizer.batch_decode(outputs, skip_special_tokens=True)
                     result[name]["bleu"] = bleu_for("de").corpus_score(texts, [references]).score
     return results

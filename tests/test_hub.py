@@ -89,6 +89,7 @@ def test_the_card_has_the_runs_own_figures_and_loses_them_when_the_weights_chang
     assert "tok:13a" in bleu.metric_args["signature"] and chrf.metric_type == "chrf" and "train.tsv" in card.text
     (tmp_path / "r.toml").write_text(re.search(r"```toml\n(.*?)```", card.text, re.DOTALL)[1])
     assert Recipe(**read_settings(tmp_path / "r.toml")).d_model == 16
+    assert b"Tatoeba" in hub.repos["me/fr-en"]["README.md"]
     assert not ModelCard(hub.repos["me/changed"]["README.md"].decode()).data.eval_results
 
 
@@ -147,5 +148,5 @@ def test_a_users_own_card_is_never_overwritten(pushed, command):
 
 def test_a_users_text_stays_text_in_the_card():
     name = "x\n---\n`<script>` [a](b)"
-    card = ModelCard(model_card(toy_model(source_lang=name, target_lang="pt-BR"), imported_from=name))
-    assert card.data.language == ["pt"] and card.text.count("`` x --- `<script>` [a](b) ``") == 2
+    card = ModelCard(model_card(toy_model(source_lang=name, target_lang="pt-BR")))
+    assert card.data.language == ["pt"] and card.text.count("`` x --- `<script>` [a](b) ``") == 1

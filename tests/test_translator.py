@@ -140,7 +140,7 @@ def test_two_batches_at_once_give_the_same_and_restore_the_threads(bundled):
     torch.set_num_threads(2)
     try:
         assert Translator(bundled.model, bundled.tokenizer, batch_size=2).translate(texts) == expected
-        assert side_by_side(lambda _: torch.get_num_threads(), range(4), torch.device("cpu")) == [1] * 4
+        assert side_by_side(lambda _: torch.get_num_threads(), range(4), bundled.model) == [1] * 4
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)

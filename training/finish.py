@@ -5,9 +5,10 @@ import shlex
 
 import torch
 
-from vanilla_transformer.hub.card import Training, model_card, write_card
+from vanilla_transformer.hub.card import Training, model_card, public_name, write_card
 
 from .curves import draw_curves
+from .job import Job
 from .logs import read_events
 from .loop import Loop
 from .metrics import score
@@ -45,8 +46,8 @@ def _scores_of(loop: Loop, steps: list[int]) -> Scores:
     return loop.validator.validate(loop.model)
 
 
-def finish(loop: Loop, folder: RunFolder, origins: tuple[list[str], str | None]) -> str:
-    """Gives the closing report. `origins` names the training and validation corpora."""
+def finish(loop: Loop, folder: RunFolder, job: Job) -> str:
+    """Gives the closing report."""
     ranks, last_step = loop.ranks, loop.progress.step
     if last_step not in loop.scores:
         loop.scores[last_step] = loop.validator.validate(loop.model)
@@ -61,7 +62,11 @@ def finish(loop: Loop, folder: RunFolder, origins: tuple[list[str], str | None])
         folder.publish(loop.model, loop.validator.tokenizer)
         references = [pair.target for pair in loop.validator.pairs]
         results = score(scores.translations, references, loop.model.config.target_lang)
-        training = Training(*origins, len(loop.pairs), last_step, name, dataclasses.asdict(loop.recipe), results)
+        valid, parent = (given and public_name(given) for given in (job.valid, job.start_from))
+        corpora = [public_name(given) for given in job.train]
+        training = Training(
+            corpora, valid, parent, len(loop.pairs), last_step, name, dataclasses.asdict(loop.recipe), results
+        )
         if not write_card(folder.path, model_card(loop.model, training)):
             ranks.say(f"{folder.path / 'README.md'} has been edited, so it is kept; its figures may be out of date.")
         loop.logs.event(last_step, {"model": name, "model_loss": scores.loss, "model_bleu": scores.bleu})

@@ -73,7 +73,7 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         loop = Loop(updater, pairs, validator, checkpoints, logs, progress, started)
         try:
             reason = loop.run()
-            report = finish(loop, folder, preparation.origins())
+            report = finish(loop, folder, job)
             return f"The run ended after update {progress.step:,}: {reason}.\n{report}"
         except OSError as error:
             kept = f" The checkpoint of update {loop.saved_step:,} is intact." if loop.saved_step else ""

@@ -8,6 +8,12 @@ from pathlib import Path
 from safetensors.torch import load_file, save_file
 
 from vanilla_transformer import bundled_model_path
+from vanilla_transformer.hub.card import model_card, write_card
+from vanilla_transformer.loading import load_model
+
+CREDIT = """The model that ships with vanilla-transformer. It was trained on everyday French-English sentences by the
+contributors of [Tatoeba](https://tatoeba.org), licensed under CC BY 2.0,
+in the ManyThings export of April 2019."""
 
 
 def main() -> None:
@@ -21,6 +27,7 @@ def main() -> None:
     (bundle / "config.json").write_text(json.dumps(config, indent=2) + "\n")
     for name in ("generation_config.json", "tokenizer.json", "tokenizer_config.json"):
         shutil.copy(run / name, bundle)
+    write_card(bundle, model_card(load_model(bundle)[0], origin=CREDIT))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from tqdm import tqdm
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.hub.card import public_name
 
 from ..batching import TokenPairs
 from ..recipes import Recipe
@@ -74,11 +73,6 @@ class Preparation:
         return TokenPairs(
             *read_tokens(folder / "tokens.arrow"), list(zip(summary["kept"], weights, strict=True))
         ), lines
-
-    def origins(self) -> tuple[list[str], str | None]:
-        """The names of the training and validation corpora, for a model card."""
-        valid = public_name(self.valid.name) if self.valid else None
-        return [public_name(corpus.name) for corpus in self.corpora], valid
 
     def _cached(self, kind: str, inputs: list[object], write: Callable[[Path], None]) -> Path:
         common = [

@@ -10,7 +10,7 @@ from transformers import MarianConfig, MarianMTModel, PreTrainedTokenizerBase
 
 from ..configuration_vanilla import VanillaTransformerConfig
 from ..errors import UserError
-from ..hub.card import model_card, public_name, write_card
+from ..hub.card import as_code, model_card, public_name, write_card
 from ..loading import load_model
 from ..modeling_vanilla import VanillaTransformerModel
 from .limits import require_setting, require_standard_heads
@@ -127,4 +127,5 @@ def import_marian(name: str, folder: Path, source_lang: str | None = None, targe
     model = from_marian(marian, source_lang, target_lang or getattr(tokenizer, "target_lang", None))
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    write_card(folder, model_card(model, imported_from=public_name(name)))
+    origin = f"Converted from the Marian model {as_code(public_name(name))}, whose licence applies."
+    write_card(folder, model_card(model, origin=origin))

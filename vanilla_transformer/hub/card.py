@@ -22,6 +22,7 @@ _EXAMPLE_MODEL = re.compile(r'^model = ".*"  # a Hub id or a folder$', re.MULTIL
 class Training:
     corpora: list[str]
     validation_corpus: str | None
+    parent: str | None
     pairs: int
     updates: int
     weights: str
@@ -34,7 +35,7 @@ def public_name(name: str) -> str:
     return name if is_hub_id(name.split(":")[0]) else Path(name).resolve().name
 
 
-def _as_code(text: object) -> str:
+def as_code(text: object) -> str:
     """Markdown that shows a user's text as it is."""
     line = " ".join(str(text).split())
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
@@ -69,12 +70,13 @@ def _metadata(languages: list[str], training: Training | None) -> ModelCardData:
 
 
 def _training_section(training: Training) -> str:
-    scores, corpora = training.scores, ", ".join(map(_as_code, training.corpora))
-    source = _as_code(training.validation_corpus) if training.validation_corpus else "the same data"
+    scores, corpora = training.scores, ", ".join(map(as_code, training.corpora))
+    source = as_code(training.validation_corpus) if training.validation_corpus else "the same data"
     recipe = "\n".join(f"{name} = {json.dumps(value)}" for name, value in training.recipe.items() if value is not None)
+    parent = f"Fine-tuned from {as_code(training.parent)}, whose licence applies.\n" if training.parent else ""
     return f"""## Training
 
-The last run made {training.updates:,} updates on {training.pairs:,} pairs from {corpora}.
+{parent}The last run made {training.updates:,} updates on {training.pairs:,} pairs from {corpora}.
 The weights are {training.weights}. The recipe, for `vanilla-transformer train --config`:
 
 ```toml
@@ -90,22 +92,17 @@ Training may have used these pairs to choose the weights, so a test set can scor
 - chrF {scores["chrf"]:.2f}, `{scores["chrf_signature"]}`"""
 
 
-def model_card(
-    model: VanillaTransformerModel, training: Training | None = None, imported_from: str | None = None
-) -> str:
+def model_card(model: VanillaTransformerModel, training: Training | None = None, origin: str | None = None) -> str:
+    """`origin` is Markdown that says where weights came from that we did not train."""
     config = model.config
     languages = [config.source_lang, config.target_lang] if config.source_lang and config.target_lang else []
-    if training:
-        origin = _training_section(training)
-    elif imported_from:
-        origin = f"## Origin\n\nConverted from the Marian model {_as_code(imported_from)}, whose licence applies."
-    else:
-        origin = "## Training\n\nThe data and the scores of these weights were not recorded."
+    unknown = "The data and the scores of these weights were not recorded."
+    history = _training_section(training) if training else f"## Origin\n\n{origin or unknown}"
     card = ModelCard(f"""---
 {_metadata(languages, training).to_yaml()}
 ---
 
-# Translation model{": " + " to ".join(map(_as_code, languages)) if languages else ""}
+# Translation model{": " + " to ".join(map(as_code, languages)) if languages else ""}
 
 The encoder-decoder Transformer of Vaswani et al. (2017), with {config.encoder_layers}+{config.decoder_layers} layers of
 width {config.d_model} and {model.num_parameters():,} parameters.
@@ -122,7 +119,7 @@ print(translate("Put a sentence of the source language here."))
 
 After `import vanilla_transformer`, leave out `trust_remote_code`: no code from this repository is then run.
 
-{origin}
+{history}
 
 ## Limits
 

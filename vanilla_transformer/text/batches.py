@@ -13,6 +13,7 @@ from ..search import Hypothesis
 
 # A batch of long sentences gets fewer of them, so that memory stays level.
 _TOKENS_PER_SENTENCE = 96
+_NARROW_MODEL = 256
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
@@ -27,10 +28,12 @@ def length_sorted_batches(lengths: Sequence[int], batch_size: int) -> Iterator[l
         start += size
 
 
-def side_by_side(work: Callable[[Batch], Result], batches: Sequence[Batch], device: torch.device) -> list[Result]:
-    """On a CPU, two batches at a time with half the threads each: a decoding step is too small to share well."""
+def side_by_side(
+    work: Callable[[Batch], Result], batches: Sequence[Batch], model: VanillaTransformerModel
+) -> list[Result]:
+    """On a CPU, two batches at a time with half the threads each: a narrow model's steps are too small to share."""
     threads = torch.get_num_threads()
-    if device.type != "cpu" or threads < 2 or len(batches) < 2:
+    if model.device.type != "cpu" or model.config.d_model > _NARROW_MODEL or threads < 2 or len(batches) < 2:
         return [work(batch) for batch in batches]
     try:
         with ThreadPoolExecutor(2, initializer=_use_threads, initargs=(threads // 2,)) as pool:
@@ -60,6 +63,6 @@ def search_all(
 
     batches = list(length_sorted_batches([len(source) for source in sources], batch_size))
     best: dict[int, list[Hypothesis]] = {}
-    for batch, results in zip(batches, side_by_side(search, batches, model.device), strict=True):
+    for batch, results in zip(batches, side_by_side(search, batches, model), strict=True):
         best.update(zip(batch, results, strict=True))
     return [best[index] for index in range(len(sources))]
