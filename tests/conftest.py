@@ -50,3 +50,9 @@ def bundled():
     from vanilla_transformer import Translator, bundled_model_path
 
     return Translator.from_pretrained(bundled_model_path(), device="cpu")
+
+
+@pytest.fixture(params=["AVX2", "AVX512"])
+def either_cpu(request, monkeypatch):
+    """Takes both choices of kernels, whichever processor runs the tests."""
+    monkeypatch.setattr("vanilla_transformer.kernels._CAPABILITY", request.param)

@@ -32,17 +32,20 @@ def test_an_exported_marian_model_translates_the_same(tmp_path, command, greedy)
     assert tokenizer.batch_decode(output, skip_special_tokens=True) == greedy[1]
 
 
-@pytest.mark.parametrize(("options", "least_same"), [([], 20), (["--quantization", "int8"], 14)])
-def test_an_exported_ctranslate2_model_translates_the_same(tmp_path, command, greedy, options, least_same):
+def test_an_exported_ctranslate2_model_translates_the_same_and_int8_scores_alike(tmp_path, command, greedy):
     ctranslate2 = pytest.importorskip("ctranslate2")
-    command("export", bundled_model_path(), "--to", "ctranslate2", "--output", tmp_path, *options)
-    tokenizer, translator = AutoTokenizer.from_pretrained(tmp_path / "tokenizer"), ctranslate2.Translator(str(tmp_path))
-    assert ("int8" in translator.compute_type) == bool(options)
-    results = translator.translate_batch(
-        [tokenizer.tokenize(text, add_special_tokens=True) for text in greedy[0]], beam_size=1
+    for name, options in (("fp32", []), ("int8", ["--quantization", "int8"])):
+        command("export", bundled_model_path(), "--to", "ctranslate2", "--output", tmp_path / name, *options)
+    exact, small = (ctranslate2.Translator(str(tmp_path / name)) for name in ("fp32", "int8"))
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "fp32" / "tokenizer")
+    sources = [tokenizer.tokenize(text, add_special_tokens=True) for text in greedy[0]]
+    targets = [result.hypotheses[0] for result in exact.translate_batch(sources, beam_size=1)]
+    assert [tokenizer.convert_tokens_to_string(tokens).strip() for tokens in targets] == greedy[1]
+    expected, found = (
+        torch.tensor([value for result in model.score_batch(sources, targets) for value in result.log_probs])
+        for model in (exact, small)
     )
-    found = [tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results]
-    assert sum(ours == theirs for ours, theirs in zip(greedy[1], found, strict=True)) >= least_same
+    assert "int8" in small.compute_type and 0 < (found - expected).abs().mean() < 0.15
 
 
 def test_ctranslate2_takes_learned_positions_and_unequal_depths(tmp_path, bundled):

@@ -163,7 +163,7 @@ def test_the_step_for_cuda_graphs_finds_the_same(settings, positions):
     assert torch.equal(model.generate(**batch_of(SOURCES), **settings), expected)
 
 
-def test_weights_packed_for_a_search_give_the_reference_result_and_never_go_stale():
+def test_weights_packed_for_a_search_give_the_reference_result_and_never_go_stale(either_cpu):
     model = toy_model(dtype=torch.float32, d_model=128, d_ff=1024, vocab_size=1100, encoder_layers=1, decoder_layers=1)
     for _ in range(2):
         expected = [reference.Reference(model).search(source, 3, 0.6, 4)[0][1] for source in SOURCES[:2]]

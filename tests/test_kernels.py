@@ -34,7 +34,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-9), (torch.float32, 1e-4), (torch.bfloat16, 0.03)])
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_the_chunked_loss_equals_cross_entropy(smoothing, dtype, tolerance):
+def test_the_chunked_loss_equals_cross_entropy(smoothing, dtype, tolerance, either_cpu):
     torch.manual_seed(0)
     stored = torch.promote_types(dtype, torch.float32)
     hidden = torch.randn(700, 32, dtype=stored, requires_grad=True)

@@ -60,7 +60,7 @@ def test_padding_never_changes_a_sentences_logits(lengths, pad_left):
     assert_close(logits[0, : len(targets[0])], model(**batch_of(sources[:1], targets[:1])).logits[0])
 
 
-def test_wide_float32_layers_match_the_reference():
+def test_wide_float32_layers_match_the_reference(either_cpu):
     """Large enough for the CPU's own kernels to be chosen."""
     model = toy_model(dtype=torch.float32, d_model=128, d_ff=256, vocab_size=600, encoder_layers=1, decoder_layers=1)
     sources, targets = sentences(range(10, 30)), sentences(range(30, 10, -1), seed=1)
