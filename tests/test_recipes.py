@@ -32,6 +32,7 @@ def test_a_recipe_saved_by_windows_or_typed_like_flags_is_read(tmp_path):
         ("dropout = 0,1", "not valid TOML"),
         ("dropout = 1.5", "dropout must be below 1"),
         ("max_steps = '5'", "max_steps must be a whole number"),
+        ("seed = 99999999999999999999", "seed must be below"),
         ("max_minutes = nan", "max_minutes must be above 0"),
     ],
 )

@@ -104,8 +104,15 @@ def test_files_are_never_overwritten_unasked(tmp_path, command, refusal):
 def test_a_folder_without_a_whole_model_gets_one_message(tmp_path, refusal):
     assert "holds no model" in refusal("translate", tmp_path)
     assert "no such folder" in refusal("translate", tmp_path / "missing")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("model.safetensors", "cut"), ("config.json", "[]"), ("tokenizer.json", "{}"), ("generation_config.json", "{")],
+)
+def test_a_damaged_model_gets_one_message(tmp_path, refusal, name, text):
     copy = shutil.copytree(bundled_model_path(), tmp_path / "copy")
-    (copy / "model.safetensors").write_bytes(b"cut short")
+    (copy / name).write_text(text)
     assert "Cannot load the model" in refusal("translate", copy)
 
 

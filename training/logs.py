@@ -44,7 +44,7 @@ class MainLogs(Logs):
         replace_text(self.path, "".join(json.dumps(event) + "\n" for event in earlier))
         self.tracker = TensorBoardTracker("tensorboard", folder, purge_step=first_step + 1)
         self.tracker.start()
-        self.bar = tqdm(total=1.0, bar_format="{percentage:3.0f}%|{bar:20}| {desc}", disable=None, mininterval=0.5)
+        self.bar = tqdm(total=1.0, bar_format="{percentage:3.0f}%|{bar:20}| {desc}", disable=None, miniters=0)
 
     def event(self, step: int, values: dict[str, Any], message: str | None = None) -> None:
         # JSON has no NaN.

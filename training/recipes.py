@@ -84,6 +84,8 @@ class Recipe:
             if type(value) in (int, float):
                 if not 0 <= value < math.inf or (value == 0 and name not in _MAY_BE_ZERO):
                     self._refuse(name, "at least 0" if name in _MAY_BE_ZERO else "above 0")
+                if value >= 2**63:
+                    self._refuse(name, "below 2**63")
                 if name in _FRACTIONS and value >= 1:
                     self._refuse(name, "below 1")
         if self.precision not in PRECISIONS:

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
-from safetensors import SafetensorError
-from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
+from transformers import AutoTokenizer, GenerationConfig, PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from transformers.utils import is_sentencepiece_available
 
@@ -73,6 +72,14 @@ def load_model(
         )
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}.")
-        return model, load_tokenizer(name)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise UserError(f"Cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error
+        if Path(name, "generation_config.json").exists():
+            GenerationConfig.from_pretrained(name)  # the model falls back to greedy search if this is damaged
+        tokenizer = load_tokenizer(name)
+        if len(tokenizer) > model.config.vocab_size:
+            raise ValueError("its tokenizer has more tokens than the model; call resize_token_embeddings.")
+        return model, tokenizer
+    except Exception as error:  # damaged files raise errors of every kind, and tokenizers raises plain ones
+        reason = " ".join(str(error).split())[:400]
+        if not isinstance(error, OSError | ValueError):
+            reason = f"one of its files is damaged ({type(error).__name__}: {reason})."
+        raise UserError(f"Cannot load the model {name}: {reason}") from error
