@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -51,6 +52,13 @@ def require_known_format(state: dict, path: Path) -> None:
 def _checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@torch.no_grad()
+def copy_weights(weights: dict[str, Tensor], model: PreTrainedModel) -> None:
+    """A checkpoint names a tied matrix only once, which a strict `load_state_dict` would refuse."""
+    for name, tensor in weights.items():
+        model.get_parameter(name).copy_(tensor)
 
 
 class Checkpoints:

@@ -3,10 +3,9 @@
 import dataclasses
 import shlex
 
-import torch
-
 from vanilla_transformer.hub.card import Training, model_card, public_name, write_card
 
+from .checkpoints import copy_weights
 from .curves import draw_curves
 from .job import Job
 from .logs import read_events
@@ -33,10 +32,8 @@ def _candidates(loop: Loop) -> list[list[int]]:
     return [list(steps) for steps in remaining if steps]
 
 
-@torch.no_grad()
 def _load_mean(loop: Loop, steps: list[int]) -> None:
-    for name, tensor in loop.ranks.on_main(lambda: loop.checkpoints.mean_weights(steps)).items():
-        loop.model.get_parameter(name).copy_(tensor)
+    copy_weights(loop.ranks.on_main(lambda: loop.checkpoints.mean_weights(steps)), loop.model)
 
 
 def _scores_of(loop: Loop, steps: list[int]) -> Scores:

@@ -14,6 +14,7 @@ from vanilla_transformer.configuration_vanilla import VanillaTransformerConfig
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.loading import load_model, weights_digest
 from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
+from vanilla_transformer.text.languages import require_languages
 
 from .corpus.languages import closeness
 from .corpus.pairs import Selection
@@ -46,7 +47,12 @@ class Blueprint:
         self.parent, self.parent_tokenizer = load_model(job.start_from) if job.start_from else (None, None)
         self.parent_digest = self.parent and weights_digest(self.parent)
         self.recipe = self._recipe(dict(job.settings))
-        self.selection = Selection(self._language(job, "source_lang"), self._language(job, "target_lang"), job.columns)
+        self.parent_languages: tuple[Any, Any] = (None, None)
+        if self.parent:
+            self.parent_languages = self.parent.config.source_lang, self.parent.config.target_lang
+        source_lang, target_lang = self.parent_languages
+        languages = require_languages(job.source_lang or source_lang, job.target_lang or target_lang)
+        self.selection = Selection(*languages, job.columns)
         try:
             VanillaTransformerConfig(**self.recipe.select(SHAPE))
         except ValueError as error:
@@ -62,17 +68,10 @@ class Blueprint:
                 raise UserError(f"{name} is {inherited[name]!r} in the --from model, and fine-tuning cannot change it.")
         return dataclasses.replace(preset, **{**FINE_TUNING, **inherited, **settings})
 
-    def _language(self, job: Job, name: str) -> str:
-        given, known = getattr(job, name), getattr(self.parent and self.parent.config, name, None)
-        if not given and not known:
-            raise UserError("Name the two languages, as in --source-lang en --target-lang de.")
-        return str(given or known)
-
     def language_change(self) -> str | None:
         """A remark, if fine-tuning turns the model to other languages."""
-        before: Any = self.parent and (self.parent.config.source_lang, self.parent.config.target_lang)
-        after = self.selection.languages
-        if not before or not all(before) or all(map(closeness, before, after)):
+        before, after = self.parent_languages, self.selection.languages
+        if not all(before) or all(map(closeness, before, after)):
             return None
         return f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(after)}."
 

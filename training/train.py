@@ -5,7 +5,6 @@ import dataclasses
 import time
 from typing import Any
 
-import torch
 from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
@@ -13,7 +12,7 @@ from vanilla_transformer.loading import load_tokenizer
 from vanilla_transformer.runtime.allocator import keep_freed_memory
 
 from .batching import TokenPairs
-from .checkpoints import Progress
+from .checkpoints import Progress, copy_weights
 from .corpus.prepare import MAX_SENTENCE_TOKENS, Preparation
 from .corpus.sources import open_corpus
 from .finish import finish
@@ -54,9 +53,7 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         model = blueprint.first_model(tokenizer, int(pairs.source.lengths.max()))
         progress = ranks.on_main(lambda: checkpoints.progress(step)) if step else Progress()
         if step:
-            with torch.no_grad():
-                for name, tensor in ranks.on_main(lambda: checkpoints.mean_weights([step])).items():
-                    model.get_parameter(name).copy_(tensor)
+            copy_weights(ranks.on_main(lambda: checkpoints.mean_weights([step])), model)
         updater = Updater(model, recipe, ranks.accelerator)
         if step:
             updater.restore(ranks.on_main(lambda: checkpoints.optimizer_state(step)))

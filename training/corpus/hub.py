@@ -9,7 +9,7 @@ from vanilla_transformer.errors import UserError
 
 from .languages import closeness
 from .pairs import Pair, Report, Selection
-from .records import pairs_of_records
+from .records import pairs_of_batches
 
 _SPLITS_FOR = {"train": ("train",), "valid": ("validation", "valid", "dev"), "test": ("test",)}
 
@@ -44,5 +44,4 @@ def _config_for(name: str, selection: Selection) -> str | None:
 
 
 def read_dataset(dataset: datasets.Dataset, spec: str, selection: Selection, report: Report) -> Iterator[Pair]:
-    rows = (row for batch in dataset.with_format("arrow").iter(batch_size=4096) for row in batch.to_pylist())
-    return pairs_of_records(((f"{spec}, row {n}", row) for n, row in enumerate(rows, 1)), selection, report)
+    return pairs_of_batches(dataset.with_format("arrow").iter(batch_size=4096), spec, selection, report)

@@ -20,7 +20,7 @@ _MAX_KEY_LAYOUTS = 1000
 
 def pairs_of_records(records: Iterable[tuple[str, Any]], selection: Selection, report: Report) -> Iterator[Pair]:
     """`records` gives each record after its place, for messages."""
-    first: tuple[str, ...] | None = None
+    wanted: list[str] = []  # the two keys that the first usable record settled on
     layouts: dict[tuple[str, ...], Columns | None] = {}
     for place, record in records:
         fields = _fields(record, place)
@@ -29,10 +29,10 @@ def pairs_of_records(records: Iterable[tuple[str, Any]], selection: Selection, r
             if len(layouts) > _MAX_KEY_LAYOUTS:
                 layouts.clear()
             named = named_columns(keys, selection, place)
-            if first is None and (named or len(keys) > 1):
-                first, layouts[keys] = keys, choose_columns(keys, selection, place, report)[0]
-                wanted = [keys[layouts[keys].source], keys[layouts[keys].target]]  # type: ignore[union-attr]
-            elif first is not None and set(wanted) <= set(keys) and not (named and named.languages):
+            if not wanted and (named or len(keys) > 1):
+                chosen = layouts[keys] = choose_columns(keys, selection, place, report)[0]
+                wanted = [keys[chosen.source], keys[chosen.target]]
+            elif wanted and set(wanted) <= set(keys) and not (named and named.languages):
                 layouts[keys] = Columns(keys.index(wanted[0]), keys.index(wanted[1]))
             else:
                 layouts[keys] = named
@@ -129,10 +129,15 @@ def read_json(path: Path, selection: Selection, report: Report) -> Iterator[Pair
     return pairs_of_records(_json_records(path, report), selection, report)
 
 
+def pairs_of_batches(batches: Iterable[Any], name: object, selection: Selection, report: Report) -> Iterator[Pair]:
+    """`batches` are Arrow tables or record batches from the corpus called `name`."""
+    rows = (row for batch in batches for row in batch.to_pylist())
+    return pairs_of_records(((f"{name}, row {n}", row) for n, row in enumerate(rows, 1)), selection, report)
+
+
 def read_parquet(path: Path, selection: Selection, report: Report) -> Iterator[Pair]:
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
-            rows = (row for batch in file.iter_batches(batch_size=4096) for row in batch.to_pylist())
-            yield from pairs_of_records(((f"{path}, row {n}", row) for n, row in enumerate(rows, 1)), selection, report)
+            yield from pairs_of_batches(file.iter_batches(batch_size=4096), path, selection, report)
     except (pyarrow.ArrowException, UnicodeDecodeError) as error:
         raise UserError(f"{path}: cannot read this as Parquet ({error}).") from None

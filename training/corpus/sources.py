@@ -26,6 +26,10 @@ _READERS: dict[str, Callable[[Path, Selection, Report], Iterator[Pair]]] = {
 }
 
 
+def _kind_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 @dataclass(frozen=True)
 class Corpus:
     name: str
@@ -44,7 +48,7 @@ class Corpus:
     @property
     def kind(self) -> str:
         """The ending of its file, which decides how the content is read."""
-        return Path(self.files[0].name.lower().removesuffix(".gz")).suffix
+        return _kind_of(self.files[0])
 
     @functools.cached_property
     def digest(self) -> str:
@@ -59,7 +63,7 @@ class Corpus:
 def open_corpus(spec: str, selection: Selection, role: str = "train") -> Corpus:
     """`role` ("train", "valid" or "test") chooses the split of a dataset."""
     path = Path(spec)
-    reader = _READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    reader = _READERS.get(_kind_of(path))
     if path.is_file() and reader:
         return Corpus(spec, (path,), functools.partial(reader, path, selection))
     sides = [_side_of(path, language) for language in selection.languages]

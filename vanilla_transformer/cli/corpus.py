@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from .options import CORPUS_HELP, Columns, NoClean, SourceLang, TargetLang, column_names, languages
+from ..text.languages import require_languages
+from .options import CORPUS_HELP, Columns, NoClean, SourceLang, TargetLang, column_names
 
 
 def corpus(
@@ -21,7 +22,7 @@ def corpus(
     from vanilla_training.corpus.pairs import Report, Selection
     from vanilla_training.corpus.sources import open_corpus
 
-    selection = Selection(*languages(source_lang, target_lang), column_names(columns))
+    selection = Selection(*require_languages(source_lang, target_lang), column_names(columns))
     opened = open_corpus(corpus, selection)
     if jsonl:
         for pair in opened.pairs(report := Report()):

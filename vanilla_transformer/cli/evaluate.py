@@ -7,6 +7,7 @@ import typer
 
 from ..bundled import bundled_model_path
 from ..errors import UserError
+from ..text.languages import require_languages
 from ..text.lines import read_lines
 from .options import (
     CORPUS_HELP,
@@ -19,7 +20,6 @@ from .options import (
     SourceLang,
     TargetLang,
     column_names,
-    languages,
 )
 
 
@@ -59,7 +59,9 @@ def evaluate(
             model or bundled_model_path(), precision=precision, beam_size=beam_size, batch_size=batch_size
         )
         config, report = translator.model.config, Report()
-        source_lang, target_lang = languages(source_lang or config.source_lang, target_lang or config.target_lang)
+        source_lang, target_lang = require_languages(
+            source_lang or config.source_lang, target_lang or config.target_lang
+        )
         pairs = list(
             open_corpus(test, Selection(source_lang, target_lang, column_names(columns)), "test").pairs(report)
         )

@@ -27,12 +27,6 @@ def column_names(columns: str | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in columns.split(",")) if columns else ()
 
 
-def languages(source_lang: str | None, target_lang: str | None) -> tuple[str, str]:
-    if not source_lang or not target_lang:
-        raise UserError("Name the two languages, as in --source-lang en --target-lang de.")
-    return source_lang, target_lang
-
-
 def require_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists and is not an empty folder; choose another --output.")

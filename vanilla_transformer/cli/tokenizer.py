@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from .options import CORPUS_HELP, Columns, SourceLang, TargetLang, column_names, languages, require_unused
+from ..text.languages import require_languages
+from .options import CORPUS_HELP, Columns, SourceLang, TargetLang, column_names, require_unused
 
 
 def tokenizer(
@@ -23,7 +24,7 @@ def tokenizer(
     from vanilla_training.corpus.sources import open_corpus
     from vanilla_training.tokenizer import SAMPLE_PAIRS, train_tokenizer
 
-    selection, report = Selection(*languages(source_lang, target_lang), column_names(columns)), Report()
+    selection, report = Selection(*require_languages(source_lang, target_lang), column_names(columns)), Report()
     corpora = [open_corpus(spec, selection) for spec in train]
     pairs = sample((trimmed(pair) for corpus in corpora for pair in corpus.pairs(report)), SAMPLE_PAIRS, seed=0)
     for remark in report.remarks():

@@ -11,6 +11,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from ..loading import is_hub_id, weights_digest
 from ..modeling_vanilla import VanillaTransformerModel
+from ..text.languages import without_region
 
 CARD_FILE = "README.md"
 # The last line says which weights the card describes, and shows whether anyone has edited it.
@@ -44,7 +45,7 @@ def as_code(text: object) -> str:
 
 def _metadata(languages: list[str], training: Training | None) -> ModelCardData:
     # The Hub refuses a card whose languages are not ISO 639 codes.
-    codes = [re.split("[-_]", language.lower())[0] for language in languages]
+    codes = [without_region(language) for language in languages]
     results = [
         EvalResult(
             task_type="translation",

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import sentencex
 
+from .languages import without_region
+
 _LINE_BREAKS = re.compile(r"([\n\r\v\f\x85\u2028\u2029]+)")
 _INITIAL = re.compile(r"(?:^|\s)(\w)\.\s*$")
 # From the best place to cut an over-long sentence to the worst.
@@ -16,7 +18,7 @@ def split_sentences(text: str, language: str) -> list[str]:
     pieces = []
     for line in filter(None, _LINE_BREAKS.split(text)):
         start = searched = 0
-        for sentence in sentencex.segment(re.split("[-_]", language.lower())[0], line)[:-1]:
+        for sentence in sentencex.segment(without_region(language), line)[:-1]:
             found = line.find(sentence, searched)
             if found < 0 or not sentence.strip():
                 continue

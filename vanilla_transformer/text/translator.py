@@ -17,6 +17,7 @@ from ..modeling_vanilla import VanillaTransformerModel
 from ..runtime.inference import prepare_for_inference
 from ..search import Hypothesis
 from .batches import search_all
+from .languages import without_region
 from .sentences import split_long, split_sentences, with_spacing_of
 
 # A model goes astray on sources longer than any it was trained on; very short pieces lose their context.
@@ -166,4 +167,4 @@ class Translator:
         return Result([Translation("".join(parts), score)], list(dict.fromkeys(notes)))
 
     def _spaces_words(self) -> bool:
-        return re.split("[-_]", (self.model.config.target_lang or "").lower())[0] not in ("ja", "zh")
+        return without_region(self.model.config.target_lang) not in ("ja", "zh")
