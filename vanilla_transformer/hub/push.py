@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from huggingface_hub import HfApi, ModelCard, get_token
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RevisionNotFoundError
+from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils import validate_repo_id
 from transformers import PreTrainedTokenizerBase
 
@@ -56,7 +56,7 @@ def require_access(repo_id: str, private: bool | None, token: Token = None) -> s
 
 
 def _remote_card(api: HfApi, repo_id: str, revision: str | None) -> str | None:
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(EntryNotFoundError, RevisionNotFoundError):
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(RemoteEntryNotFoundError, RevisionNotFoundError):
         return read_card(Path(api.hf_hub_download(repo_id, CARD_FILE, revision=revision, cache_dir=folder)))
     return None
 
