@@ -6,16 +6,20 @@ import re
 import socket
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import pytest
 from hub_double import READ_TOKEN, WRITE_TOKEN, running_hub
 from huggingface_hub import ModelCard
+from huggingface_hub.errors import LocalEntryNotFoundError
 from toy_runs import events, train_arguments
 from toys import toy_model
+from vanilla_training.job import Blueprint, Job
 from vanilla_training.recipes import Recipe, read_settings
 
 from vanilla_transformer import bundled_model_path
+from vanilla_transformer.hub import push
 from vanilla_transformer.hub.card import model_card
 
 PUSHES = """
@@ -88,7 +92,9 @@ def test_the_card_has_the_runs_own_figures_and_loses_them_when_the_weights_chang
     assert bleu.metric_value == round(events(folder / "run", "model_bleu")[20], 2)
     assert "tok:13a" in bleu.metric_args["signature"] and chrf.metric_type == "chrf" and "train.tsv" in card.text
     (tmp_path / "r.toml").write_text(re.search(r"```toml\n(.*?)```", card.text, re.DOTALL)[1])
-    assert Recipe(**read_settings(tmp_path / "r.toml")).d_model == 16
+    stored = json.loads((folder / "run" / "checkpoints" / "step-20" / "state.json").read_text())["recipe"]
+    job = Job(["corpus"], tmp_path, None, "en", "de", settings=read_settings(tmp_path / "r.toml"))
+    assert Blueprint(job).recipe == Recipe(**stored)
     assert b"Tatoeba" in hub.repos["me/fr-en"]["README.md"]
     assert not ModelCard(hub.repos["me/changed"]["README.md"].decode()).data.eval_results
 
@@ -144,6 +150,14 @@ def test_a_users_own_card_is_never_overwritten(pushed, command):
     card.write_text(edited := card.read_text().replace("## Limits", "## What it cannot do"))
     assert "has been edited" in command(*train_arguments(folder), "--max-steps", 22).err
     assert card.read_text() == edited
+
+
+def test_a_card_that_cannot_be_fetched_is_not_taken_for_absent():
+    def unreachable(*_, **__):
+        raise LocalEntryNotFoundError("the connection failed")
+
+    with pytest.raises(LocalEntryNotFoundError):
+        push._remote_card(types.SimpleNamespace(hf_hub_download=unreachable), "me/described", None)
 
 
 def test_a_users_text_stays_text_in_the_card():

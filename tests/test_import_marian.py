@@ -1,6 +1,7 @@
 """Checkpoints in the form of the OPUS-MT family, built here."""
 
 import json
+import math
 
 import pytest
 import torch
@@ -70,6 +71,18 @@ def test_token_ids_logits_and_search_results_are_marians(imported, monkeypatch):
     monkeypatch.delattr(GenerationMixin, "generate")  # our own search must do it
     assert [model.generate(**batch, **settings).tolist() for settings in searches] == [x.tolist() for x in expected]
     assert (model.config.source_lang, model.config.target_lang) == ("en", "de")
+
+
+def test_spans_terms_confidences_and_pictures_work_with_marians_tokenizer(imported):
+    translator = Translator.from_pretrained(imported[2], glossary={"dog": "Hund"})
+    translator.model.generation_config.max_length = 14
+    text = ">>deu<< red <b>dog</b> sees {tree} ☃ near boat."
+    (found,) = translator.translate_with_details([text], confidences=True, alignment=True)[0].translations
+    assert [found.text.count(part) for part in ("<b>", "</b>", "{tree}", "☃")] == [1] * 4 and "Hund" in found.text
+    assert sum(math.log(p) for _, p in found.confidences) == pytest.approx(found.log_probability, abs=1e-3)
+    assert all(0 < i < 8 and j < len(found.text.split()) for i, j in found.alignment)
+    maps = translator.attention("red dog sees tree.", "rot Hund sieht Baum.")
+    assert maps.cross.keys == ["red", "dog", "sees", "tree", ".", "</s>"] and maps.cross.queries[1] == "Hund"
 
 
 def test_every_sentence_gets_the_language_tag(imported):

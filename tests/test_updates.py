@@ -15,7 +15,7 @@ from toys import gradients, sentences, toy_model
 from vanilla_training.batching import Sentences, TokenPairs, plan_epoch, updates_from
 from vanilla_training.gathered import GatheredScope
 from vanilla_training.ranks import Ranks
-from vanilla_training.recipes import Recipe
+from vanilla_training.recipes import Recipe, fast_settings
 from vanilla_training.updates import SummedLoss, Updater, compile_position_wise
 from vanilla_training.varlen import VarlenScope
 
@@ -83,13 +83,14 @@ def test_an_update_never_asks_the_device_for_a_value():
             called.add(function.__name__.split(".")[0])
             return function(*args, **(kwargs or {}))
 
-    called, recipe = set(), Recipe(precision="fp16", clip_norm=1.0)
+    called, recipe = set(), Recipe(precision="fp16", clip_norm=1.0, **fast_settings(Recipe()))
+    recipe = dataclasses.replace(recipe, ramp_epochs=0, token_dropout=0.1, self_distillation=0.5)
     updater = Updater(toy_model(dtype=torch.float32, dropout=0.1), recipe, Ranks().accelerator)
     updater.loss.scope = BatchScope
     update = next(updates_from((0, 0), token_pairs(sentences([4, 9]), sentences([2, 30])), recipe, 0))
     with Watch():
         updater.update(update, 1)
-    assert "_fused_adam_" in called
+    assert "_fused_adamw_" in called
     assert not called & {"_local_scalar_dense", "nonzero", "masked_select", "is_nonzero"}
 
 

@@ -117,6 +117,7 @@ class Update:
     micro_batches: list[tuple[int | None, MicroBatch]]
     target_tokens: int
     next_position: tuple[int, int]
+    epochs_done: float = 0.0
 
 
 def updates_from(
@@ -135,6 +136,7 @@ def updates_from(
                 [(number, pairs.micro_batch(rows, pad_token)) for number, rows in share],
                 int(pairs.target.lengths[plan[index]].sum()),
                 (epoch, index + 1) if index + 1 < len(plan) else (epoch + 1, 0),
+                epoch + index / len(plan),
             )
 
 

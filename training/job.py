@@ -14,16 +14,16 @@ from vanilla_transformer.configuration_vanilla import VanillaTransformerConfig
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.loading import load_model, weights_digest
 from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
+from vanilla_transformer.tables.labels import closeness
+from vanilla_transformer.tables.pairs import Selection
 from vanilla_transformer.text.languages import require_languages
 
-from .corpus.languages import closeness
-from .corpus.pairs import Selection
-from .recipes import DROPOUTS, FINE_TUNING, SHAPE, Recipe, preset_named
+from .recipes import DROPOUTS, FINE_TUNING, SHAPE, Recipe, fast_settings, fitted_settings, is_fast, preset_named
 
 
 @dataclass(frozen=True)
 class Job:
-    """`settings` are fields of `Recipe`, or `preset`; `start_from` is a model to fine-tune."""
+    """`settings` are fields of `Recipe`, `preset` or `method`; `start_from` is a model to fine-tune."""
 
     train: Sequence[str]
     output: Path
@@ -46,7 +46,10 @@ class Blueprint:
             raise UserError(f"Give one --weight above 0 for each --train corpus ({len(job.train)}), or none at all.")
         self.parent, self.parent_tokenizer = load_model(job.start_from) if job.start_from else (None, None)
         self.parent_digest = self.parent and weights_digest(self.parent)
-        self.recipe = self._recipe(dict(job.settings))
+        self.settings = dict(job.settings)
+        preset = self.settings.pop("preset", "tiny")
+        self.is_fast = is_fast(self.settings.pop("method", None), preset, self.parent is not None)
+        self.recipe = self._recipe(preset_named(preset), self.settings)
         self.parent_languages: tuple[Any, Any] = (None, None)
         if self.parent:
             self.parent_languages = self.parent.config.source_lang, self.parent.config.target_lang
@@ -58,15 +61,20 @@ class Blueprint:
         except ValueError as error:
             raise UserError(str(error)) from None
 
-    def _recipe(self, settings: dict[str, Any]) -> Recipe:
-        preset = preset_named(settings.pop("preset", "tiny"))
+    def _recipe(self, preset: Recipe, settings: dict[str, Any]) -> Recipe:
+        if self.is_fast and self.parent is not None:
+            raise UserError("The fast method is for new models; leave out --method when fine-tuning with --from.")
         if self.parent is None:
-            return dataclasses.replace(preset, **settings)
+            return dataclasses.replace(preset, **{**(fast_settings(preset) if self.is_fast else {}), **settings})
         inherited = {name: getattr(self.parent.config, name) for name in (*SHAPE, *DROPOUTS)}
         for name in SHAPE:
             if settings.get(name, inherited[name]) != inherited[name]:
                 raise UserError(f"{name} is {inherited[name]!r} in the --from model, and fine-tuning cannot change it.")
         return dataclasses.replace(preset, **{**FINE_TUNING, **inherited, **settings})
+
+    def fit(self, characters: int) -> None:
+        """Suits the recipe to a corpus of this size, in all that the user left open."""
+        self.recipe = dataclasses.replace(self.recipe, **{**fitted_settings(self.recipe, characters), **self.settings})
 
     def language_change(self) -> str | None:
         """A remark, if fine-tuning turns the model to other languages."""

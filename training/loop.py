@@ -20,6 +20,7 @@ from .validation import Scores, Validator
 
 # fp16 needs a few skipped updates to find its loss scale; this many in a row will not recover.
 MAX_SKIPPED_IN_A_ROW = 20
+_TICKS = 1_000_000  # processes exchange whole numbers
 
 
 class Interrupted(Exception):
@@ -57,10 +58,11 @@ class Loop:
     ) -> None:
         self.updater, self.pairs, self.validator = updater, pairs, validator
         self.checkpoints, self.logs, self.progress = checkpoints, logs, progress
-        self.recipe, self.model, self.ranks = updater.recipe, updater.model, validator.ranks
+        self.recipe, self.model, self.ranks = updater.recipe, updater.result, validator.ranks
         self.clock_zero = started - progress.seconds
         self.budget = math.inf if self.recipe.max_minutes is None else 60 * self.recipe.max_minutes
         self.finishing_seconds = min(0.05 * self.budget, 30.0)  # a guess, until a validation has been timed
+        self.time_spent = progress.seconds / self.budget  # the same on every process, since it steers the rate
         self.saved_step = progress.step
         self.scores: dict[int, Scores] = {}
         self.unread: list[tuple[int, Tensor, int]] = []  # step, result and target tokens of recent updates
@@ -78,10 +80,12 @@ class Loop:
             while reason is None:
                 update = next(updates)
                 progress.step, progress.position = progress.step + 1, update.next_position
-                self.unread.append((progress.step, self.updater.update(update, progress.step), update.target_tokens))
-                late = time.monotonic() - self.clock_zero + self.finishing_seconds >= self.budget
-                signal_number, out_of_time = ranks.largest(max(caught, default=0), late)
-                reason = self._after_update(bool(out_of_time), bool(signal_number))
+                result = self.updater.update(update, progress.step, self.time_spent)
+                self.unread.append((progress.step, result, update.target_tokens))
+                spent = (time.monotonic() - self.clock_zero + self.finishing_seconds) / self.budget
+                signal_number, ticks = ranks.largest(max(caught, default=0), int(min(spent, 1) * _TICKS))
+                reason = self._after_update(ticks >= _TICKS, bool(signal_number))
+                self.time_spent = ticks / _TICKS
                 if signal_number:
                     raise Interrupted(signal_number, self.saved_step)
         return reason
@@ -137,7 +141,7 @@ class Loop:
         step, now = self.progress.step, time.monotonic()
         values: dict[str, Any] = {
             "loss": self.window_loss / self.window_tokens if self.window_tokens else math.nan,
-            "learning_rate": self.recipe.learning_rate(step),
+            "learning_rate": self.recipe.learning_rate(step, self.time_spent),
             "tokens_per_second": round(self.window_tokens / (now - self.window_start)),
             "epoch": self.progress.position[0] + (self.progress.position[1] > 0),
             "seconds": round(now - self.clock_zero, 1),

@@ -15,6 +15,8 @@ from vanilla_transformer.text.lines import decode, open_bytes
 from .corpus.clean import Cleaning
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+# Up to this update the rate ignores the budget, so a short trial can be extended as if it had never stopped.
+_LONGEST_TRIAL = 100
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Recipe:
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0
     label_smoothing: float = 0.1
+    weight_decay: float = 0.0
+    self_distillation: float = 0.0
+    token_dropout: float = 0.0
+    ramp_epochs: float = 0.0
     # The corpus
     drop_empty: bool = True
     drop_duplicates: bool = True
@@ -50,6 +56,8 @@ class Recipe:
     micro_batch_tokens: int = 3125
     warmup_steps: int = 4000
     peak_learning_rate: float | None = None
+    decay_fraction: float = 0.0
+    muon_learning_rate: float = 0.0
     adam_beta1: float = 0.9
     adam_beta2: float = 0.98
     adam_epsilon: float = 1e-9
@@ -64,6 +72,7 @@ class Recipe:
     save_every: int = 1500
     keep: int = 5
     # The finished model (section 6.1)
+    moving_average: float = 0.0
     average: int = 5
     select_best: bool = False
     beam_size: int = 4
@@ -90,6 +99,10 @@ class Recipe:
                     self._refuse(name, "below 1")
         if self.precision not in PRECISIONS:
             self._refuse("precision", f"one of {', '.join(PRECISIONS)}")
+        if self.decay_fraction > 1:
+            self._refuse("decay_fraction", "at most 1")
+        if self.self_distillation and not self.moving_average:
+            self._refuse("self_distillation", "0 without a moving_average, which is its teacher")
         if 0 < self.max_length_ratio < 1:
             self._refuse("max_length_ratio", "at least 1, or 0 for no limit")
         if self.varlen_attention and (self.attention_dropout or self.d_k != self.d_v):
@@ -98,10 +111,25 @@ class Recipe:
     def _refuse(self, name: str, rule: str) -> None:
         raise UserError(f"{name} must be {rule}, but is {getattr(self, name)!r}.")
 
-    def learning_rate(self, step: int) -> float:
-        """Equation 3, for updates counted from 1. `peak_learning_rate` scales the whole curve."""
+    def rate_factor(self, step: int, time_spent: float = 0.0) -> float:
+        """The share of the peak rates for an update, counted from 1. `time_spent` is a share of `max_minutes`."""
+        if step <= self.warmup_steps:
+            return step / self.warmup_steps
+        if not self.decay_fraction:
+            return (self.warmup_steps / step) ** 0.5
+        if step <= _LONGEST_TRIAL:
+            return 1.0
+        left = 1 - max((step - 1) / self.max_steps, time_spent)
+        return min(1.0, max(0.0, left) / self.decay_fraction)
+
+    def learning_rate(self, step: int, time_spent: float = 0.0) -> float:
+        """Adam's rate: by default equation 3. `peak_learning_rate` scales the whole curve."""
         peak = self.peak_learning_rate or (self.d_model * self.warmup_steps) ** -0.5
-        return peak * min(step / self.warmup_steps, (self.warmup_steps / step) ** 0.5)
+        return peak * self.rate_factor(step, time_spent)
+
+    def regularisation_factor(self, epochs_done: float) -> float:
+        """A pair that is seen for the first time cannot have been learnt by heart."""
+        return min(1.0, epochs_done / self.ramp_epochs) if self.ramp_epochs else 1.0
 
     def select(self, names: typing.Iterable[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
@@ -122,11 +150,24 @@ ADJUSTABLE = (
     *("select_best", "beam_size", "length_penalty", "micro_batch_tokens"),
     *("precision", "gradient_checkpointing", "compile", "varlen_attention"),
 )
-_FRACTIONS = {*DROPOUTS, "label_smoothing", "adam_beta1", "adam_beta2"}
-_MAY_BE_ZERO = {*_FRACTIONS, "max_length", "max_length_ratio", "clip_norm", "seed", "patience", "length_penalty"}
+_FRACTIONS = {
+    *DROPOUTS,
+    "label_smoothing",
+    "adam_beta1",
+    "adam_beta2",
+    "moving_average",
+    "self_distillation",
+    "token_dropout",
+}
+_MAY_BE_ZERO = {
+    *_FRACTIONS,
+    *("max_length", "max_length_ratio", "clip_norm", "seed", "patience", "length_penalty"),
+    *("weight_decay", "ramp_epochs", "decay_fraction", "muon_learning_rate"),
+}
 
 BASE = Recipe()
-TINY = dataclasses.replace(
+# The sizes, each with the paper's way to train it.
+_TINY = dataclasses.replace(
     BASE,
     vocab_size=8000,
     d_model=128,
@@ -147,9 +188,9 @@ TINY = dataclasses.replace(
     select_best=True,
 )
 PRESETS = {
-    "tiny": TINY,
+    "tiny": _TINY,
     "small": dataclasses.replace(
-        TINY,
+        _TINY,
         vocab_size=16000,
         d_model=256,
         d_ff=1024,
@@ -167,6 +208,8 @@ PRESETS = {
         BASE, d_model=1024, d_ff=4096, num_heads=16, dropout=0.3, max_steps=300_000, save_every=600, keep=20, average=20
     ),
 }
+METHODS = ("fast", "paper")
+_FAST_BY_DEFAULT = ("tiny", "small")
 # A trained model needs gentler steps than a new one, and has less far to go.
 FINE_TUNING = {
     "warmup_steps": 20,
@@ -183,15 +226,50 @@ def preset_named(name: object) -> Recipe:
     return PRESETS[str(name).lower()]
 
 
+def is_fast(method: object, preset: object, fine_tunes: bool) -> bool:
+    if method is None:
+        return not fine_tunes and str(preset).lower() in _FAST_BY_DEFAULT
+    if str(method).lower() not in METHODS:
+        raise UserError(f"There is no method {method!r}; choose from {', '.join(METHODS)}.")
+    return str(method).lower() == "fast"
+
+
+def fast_settings(preset: Recipe) -> dict[str, Any]:
+    """What the fast method changes. docs/quality.md says what each part is worth."""
+    return {
+        "muon_learning_rate": 0.01 * (_TINY.d_model / preset.d_model) ** 0.5,
+        "weight_decay": 0.1,
+        "warmup_steps": preset.warmup_steps // 4,
+        "decay_fraction": 0.7,
+        "moving_average": 0.998,
+        "average": 1,
+        "ramp_epochs": 16,
+        "beam_size": 5,
+        "length_penalty": 1.0,
+    }
+
+
+def fitted_settings(recipe: Recipe, characters: int) -> dict[str, Any]:
+    """The fast method's vocabulary and regularisation for a corpus with this many characters on both sides."""
+    # 1 up to the size of Multi30k for tiny, or for any model that is as large for its corpus.
+    scarcity = min(1.0, (4e6 / characters) ** 0.5 * recipe.d_model / _TINY.d_model)
+    return {
+        "vocab_size": min(recipe.vocab_size, max(1000, 500 * round(characters**0.5 / 200))),
+        "dropout": round(max(0.1, 0.15 * scarcity), 2),
+        "token_dropout": round(0.1 * scarcity, 2) if recipe.dropout else 0.0,
+        "self_distillation": round(0.5 * scarcity, 2) if scarcity > 0.5 and recipe.moving_average else 0.0,
+    }
+
+
 def read_settings(path: Path) -> dict[str, Any]:
-    """The settings of a TOML file, which may include `preset`."""
+    """The settings of a TOML file, which may include `preset` and `method`."""
     with open_bytes(path) as file:
         text = decode(file.read(), path)
     try:
         table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path}: this is not valid TOML: {error}.") from None
-    known = ["preset", *(field.name for field in dataclasses.fields(Recipe))]
+    known = ["preset", "method", *(field.name for field in dataclasses.fields(Recipe))]
     settings = {}
     for key, value in table.items():
         name = key.lower().replace("-", "_")

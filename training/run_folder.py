@@ -1,6 +1,7 @@
 """The output folder of a run: who may write there, and whether a command continues the run in it."""
 
 import contextlib
+import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from vanilla_transformer.errors import UserError
 
 from .checkpoints import FORMAT_VERSION, Checkpoints, require_known_format
+from .recipes import Recipe
 from .storage import PARTIAL, replace_text, scratch_folder, sync
 
 _MARKER, _LOCK = "run.json", ".lock"
@@ -68,9 +70,12 @@ class RunFolder:
                     f"To train it further, use --from {self.path} with a new --output."
                 )
             return
+        # A setting that came after the run began had, in effect, its default.
+        defaults = {name: value for name, value in dataclasses.asdict(Recipe()).items() if name in identity}
+        earlier = self._identity() or {}
         changes = [
             f"{name} has changed" if name.startswith("the ") else f"{name} was {before!r} and is now {identity[name]!r}"
-            for name, before in (self._identity() or {}).items()
+            for name, before in (earlier and defaults | earlier).items()
             if before != identity[name]
         ]
         if changes:

@@ -30,11 +30,14 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
     """Start or resume `job`, and give its closing report. `started` is a `time.monotonic()`."""
     started = time.monotonic() if started is None else started
     blueprint, folder = ranks.on_all(lambda: Blueprint(job)), RunFolder(job.output)
-    recipe, checkpoints = blueprint.recipe, folder.checkpoints
+    checkpoints = folder.checkpoints
     preparation = ranks.on_all(lambda: _open_corpora(job, blueprint, ranks))
     with contextlib.ExitStack() as stack:
         ranks.on_main(lambda: stack.enter_context(folder.claimed()))
-        identity = _shared_identity(blueprint, preparation, ranks)
+        characters = ranks.on_main(lambda: preparation.characters() if blueprint.is_fast else 0)
+        if characters and blueprint.is_fast:
+            blueprint.fit(characters)
+        recipe, identity = blueprint.recipe, _shared_identity(blueprint, preparation, ranks)
         ranks.on_main(lambda: folder.require_same_run(identity))
         step = ranks.on_main(lambda: checkpoints.newest_whole(ranks.say))
         if remark := blueprint.language_change():
@@ -43,7 +46,7 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         def find_tokenizer() -> PreTrainedTokenizerBase:
             if step:
                 return load_tokenizer(checkpoints.path(step))
-            return blueprint.parent_tokenizer or preparation.tokenizer()
+            return blueprint.parent_tokenizer or preparation.tokenizer(recipe.vocab_size)
 
         tokenizer = ranks.on_main(find_tokenizer)
         pairs, corpus_report = ranks.on_all(lambda: preparation.tokens(tokenizer, blueprint.weights))

@@ -1,6 +1,8 @@
-"""One update of the weights: accumulation, mixed precision and Adam. Nothing here waits for a GPU."""
+"""One update of the weights: accumulation, mixed precision and the optimisers. Nothing here waits for a GPU."""
 
 import contextlib
+import copy
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,19 +10,22 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.layers import AddAndNorm, FeedForward
-from vanilla_transformer.loss import IGNORED_LABEL
+from vanilla_transformer.layers import AddAndNorm, FeedForward, PositionalEncoding
+from vanilla_transformer.loss import IGNORED_LABEL, Teacher, chunked_cross_entropy
 from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
 from vanilla_transformer.packing import Packing
 from vanilla_transformer.scopes import BatchScope
 
 from .batching import MicroBatch, Update
 from .gathered import GatheredScope
+from .muon import Muon
 from .recipes import Recipe
 from .varlen import VarlenScope
 
 _FIRST_LOSS_SCALE = 2.0**14
 _SCALE_DOUBLES_AFTER = 2000
+# Earlier in the ramp, the teacher is not worth its forward pass.
+_TAUGHT_FROM_STRENGTH = 0.5
 
 
 def compute_dtype(precision: str, accelerator: Accelerator) -> torch.dtype:
@@ -51,6 +56,14 @@ def fastest_scope(recipe: Recipe, device: torch.device) -> type[BatchScope]:
     return GatheredScope if device.type == "cpu" and recipe.d_k == recipe.d_v else BatchScope
 
 
+class Regularisation(NamedTuple):
+    """What is done to one update's batches, besides dropout, against learning them by heart."""
+
+    token_dropout: float = 0.0
+    teacher: VanillaTransformerModel | None = None
+    taught_share: float = 0.0
+
+
 class SummedLoss(nn.Module):
     """The model as DistributedDataParallel sees it: a micro-batch in, its summed loss out."""
 
@@ -58,7 +71,10 @@ class SummedLoss(nn.Module):
         super().__init__()
         self.model, self.scope = model, scope
 
-    def forward(self, batch: MicroBatch, smoothing: float, dtype: torch.dtype) -> Tensor:
+    def forward(
+        self, batch: MicroBatch, smoothing: float, dtype: torch.dtype, extra: Regularisation | None = None
+    ) -> Tensor:
+        token_dropout, teacher, taught_share = extra or Regularisation()
         device = self.model.device
         input_ids, mask, labels = (
             (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=device.type == "cuda")
@@ -68,15 +84,30 @@ class SummedLoss(nn.Module):
         target = Packing(len(labels), labels.shape[1], labels != IGNORED_LABEL, batch.target_tokens)
         half = dtype != torch.float32
         with torch.autocast(device.type, dtype if half else None, enabled=half):
-            return self.model._summed_loss(input_ids, labels, source, target, smoothing, self.scope)
+            lesson, layout = None, (source, target, self.scope)
+            if teacher is not None:
+                with torch.no_grad():
+                    lesson = Teacher(*teacher._logit_factors(input_ids, labels, *layout), taught_share)
+            read = [self._blanked(ids, token_dropout) for ids in (input_ids, labels)]
+            rows, weight = self.model._logit_factors(read[0], read[1], *layout)
+            return chunked_cross_entropy(rows, weight, target.pack(labels, filler=IGNORED_LABEL), smoothing, lesson)
+
+    def _blanked(self, ids: Tensor, rate: float) -> Tensor:
+        """The padding token never stands for anything else at a real position."""
+        if not rate:
+            return ids
+        return ids.masked_fill(torch.rand(ids.shape, device=ids.device) < rate, self.model.config.pad_token_id)
 
 
 class Updater:
+    """`result` is the model to validate and save: the moving average of `model`, if the recipe has one."""
+
     def __init__(self, model: VanillaTransformerModel, recipe: Recipe, accelerator: Accelerator) -> None:
         self.model, self.recipe, self.accelerator = model, recipe, accelerator
         self.dtype = compute_dtype(recipe.precision, accelerator)
         if recipe.varlen_attention and (accelerator.device.type != "cuda" or self.dtype == torch.float32):
             raise UserError("varlen_attention needs a CUDA GPU and bf16 or fp16 precision.")
+        self.result = copy.deepcopy(model).requires_grad_(False).eval() if recipe.moving_average else model
         if recipe.gradient_checkpointing:
             # transformers renamed this between 5.17 and 5.27.
             if hasattr(model, "activation_checkpointing_enable"):
@@ -86,15 +117,27 @@ class Updater:
         if recipe.compile:
             compile_position_wise(model)
         self.loss = accelerator.prepare(SummedLoss(model, fastest_scope(recipe, accelerator.device)))
-        self.optimizer = torch.optim.Adam(
-            model.parameters(), betas=(recipe.adam_beta1, recipe.adam_beta2), eps=recipe.adam_epsilon, fused=True
+        matrices = {
+            f"{name}.weight": module.weight
+            for name, module in model.named_modules()
+            if recipe.muon_learning_rate and isinstance(module, nn.Linear) and module is not model.lm_head
+        }
+        self.muon = Muon(matrices, recipe.weight_decay, self.dtype if self.dtype == torch.bfloat16 else torch.float32)
+        self.adam_weights = {name: weight for name, weight in model.named_parameters() if name not in matrices}
+        groups = [  # biases and the gains of the normalisations do not decay
+            {"params": [w for w in self.adam_weights.values() if w.dim() > 1], "weight_decay": recipe.weight_decay},
+            {"params": [w for w in self.adam_weights.values() if w.dim() == 1], "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(
+            groups, betas=(recipe.adam_beta1, recipe.adam_beta2), eps=recipe.adam_epsilon, fused=True
         )
         self.loss_scale = torch.tensor(_FIRST_LOSS_SCALE, device=accelerator.device)
         self.good_updates = torch.tensor(0, dtype=torch.int32, device=accelerator.device)
 
-    def update(self, update: Update, step: int) -> Tensor:
+    def update(self, update: Update, step: int, time_spent: float = 0.0) -> Tensor:
         """Gives [this process's summed loss, 1 if the update was skipped because a gradient was not finite]."""
         self.loss.train()
+        extra = self._regularise(update.epochs_done)
         scale = self.loss_scale if self.dtype == torch.float16 else torch.ones_like(self.loss_scale)
         # Processes average their gradients; we want the sum, divided by the real tokens of the whole update.
         weight = scale * (self.accelerator.num_processes / update.target_tokens)
@@ -103,7 +146,7 @@ class Updater:
             self._seed_dropout(step, number or 0)
             is_last = index == len(update.micro_batches)
             with contextlib.nullcontext() if is_last else self.accelerator.no_sync(self.loss):
-                loss = self.loss(batch, self.recipe.label_smoothing, self.dtype) * (number is not None)
+                loss = self.loss(batch, self.recipe.label_smoothing, self.dtype, extra) * (number is not None)
                 (loss * weight).backward()
             total += loss.detach()
 
@@ -112,12 +155,33 @@ class Updater:
         clipping = (norm / scale / self.recipe.clip_norm).clamp(min=1) if self.recipe.clip_norm else 1
         # Fused Adam divides by grad_scale, and does nothing where found_inf is set.
         self.optimizer.grad_scale, self.optimizer.found_inf = scale * clipping, skipped  # type: ignore[attr-defined]
-        self.optimizer.param_groups[0]["lr"] = self.recipe.learning_rate(step)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.recipe.learning_rate(step, time_spent)
         self.optimizer.step()
-        self.optimizer.zero_grad()
+        muon_rate = self.recipe.muon_learning_rate * self.recipe.rate_factor(step, time_spent)
+        self.muon.step(muon_rate, scale * clipping, skipped)
+        self.model.zero_grad()
+        self._move_average(step, skipped)
         if self.dtype == torch.float16:
             torch._amp_update_scale_(self.loss_scale, self.good_updates, skipped, 2.0, 0.5, _SCALE_DOUBLES_AFTER)
         return torch.stack([total, skipped])
+
+    @torch.no_grad()
+    def _move_average(self, step: int, skipped: Tensor) -> None:
+        if self.result is not self.model:
+            # Early on, the average spans only the last tenth of the updates, and so forgets the random start.
+            share = max(1 - self.recipe.moving_average, 10 / (step + 9)) * (1 - skipped)
+            for mean, weight in zip(self.result.parameters(), self.model.parameters(), strict=True):
+                mean.lerp_(weight, share)
+
+    def _regularise(self, epochs_done: float) -> Regularisation:
+        """Sets the dropout for this point of the ramp, and gives the rest."""
+        recipe, strength = self.recipe, self.recipe.regularisation_factor(epochs_done)
+        for module in self.model.modules() if recipe.ramp_epochs else ():
+            if isinstance(module, AddAndNorm | PositionalEncoding):
+                module.dropout = strength * recipe.dropout
+        teacher = self.result if recipe.self_distillation and strength >= _TAUGHT_FROM_STRENGTH else None
+        return Regularisation(strength * recipe.token_dropout, teacher, strength * recipe.self_distillation)
 
     def _seed_dropout(self, step: int, number: int) -> None:
         """A micro-batch gets the same masks on any process and after any resume, with no state to save."""
@@ -125,16 +189,24 @@ class Updater:
         device = self.accelerator.device
         (torch.default_generator if device.type == "cpu" else torch.get_device_module(device)).manual_seed(seed)
 
+    def _own_tensors(self) -> dict[str, Tensor]:
+        tensors = {"loss_scale": self.loss_scale, "good_updates": self.good_updates}
+        tensors |= {f"{name}/momentum": momentum for name, momentum in self.muon.momenta.items()}
+        if self.result is not self.model:
+            tensors |= {f"{name}/latest": weight.detach() for name, weight in self.model.named_parameters()}
+        return tensors
+
     def state(self) -> dict[str, Tensor]:
-        state = {"loss_scale": self.loss_scale, "good_updates": self.good_updates}
-        for name, parameter in self.model.named_parameters():
-            state |= {f"{name}/{key}": value for key, value in self.optimizer.state[parameter].items()}
+        """All that a resumed run needs besides the weights of `result`."""
+        state = {name: tensor.clone() for name, tensor in self._own_tensors().items()}
+        for name, weight in self.adam_weights.items():
+            state |= {f"{name}/{key}": value for key, value in self.optimizer.state[weight].items()}
         return state
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        self.loss_scale.copy_(state["loss_scale"])
-        self.good_updates.copy_(state["good_updates"])
-        for name, parameter in self.model.named_parameters():
-            self.optimizer.state[parameter] = {
-                key: state[f"{name}/{key}"].to(parameter.device, copy=True) for key in ("step", "exp_avg", "exp_avg_sq")
+        for name, tensor in self._own_tensors().items():
+            tensor.copy_(state[name])
+        for name, weight in self.adam_weights.items():
+            self.optimizer.state[weight] = {
+                key: state[f"{name}/{key}"].to(weight.device, copy=True) for key in ("step", "exp_avg", "exp_avg_sq")
             }

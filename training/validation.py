@@ -10,10 +10,10 @@ from transformers import PreTrainedTokenizerBase
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.generation import Request
 from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
+from vanilla_transformer.tables.pairs import Pair
 from vanilla_transformer.text.batches import search_all
 
 from .batching import Sentences, TokenPairs
-from .corpus.pairs import Pair
 from .metrics import bleu_for
 from .ranks import Ranks
 from .tokenizer import PairEncoder

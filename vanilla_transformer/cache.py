@@ -54,7 +54,7 @@ class CachedDecoder:
     def keep(self, sentences: list[int]) -> None:
         filled = self.ancestry.shape[3]
         caches = (self.keys[:, :, :, :filled], self.values[:, :, :, :filled], self.source_keys, self.source_values)
-        # The search only moves rows from the tail into gaps, so copying in place loses nothing.
+        # Rows only move towards the front, so copying in place loses nothing.
         for new, old in enumerate(sentences):
             if new != old:
                 for cache in caches:

@@ -86,7 +86,7 @@ class Request:
             start_token=settings["decoder_start_token_id"],
             end_token=end_token if isinstance(end_token, int) else end_token[0],
             beam_size=settings.get("num_beams", 1),
-            alpha=settings.get("length_penalty", 0.6),
+            alpha=self.alpha,
             n_best=settings.get("num_return_sequences", 1),
             min_tokens=self.min_tokens,
             banned_tokens=tuple(token for (token,) in settings.get("bad_words_ids", ())),
@@ -103,6 +103,10 @@ class Request:
             least = self.min_tokens + 1
             bounds = [min(max(length_bound(length), least), saved) for length in source_lengths]
         return [min(bound, ceiling or bound) for bound in bounds]
+
+    @property
+    def alpha(self) -> float:
+        return self.settings.get("length_penalty", 0.6)
 
     @property
     def min_tokens(self) -> int:

@@ -1,5 +1,6 @@
 """The Transformer of Vaswani et al. (2017) as a Hugging Face model."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from .cache import CachedDecoder
 from .configuration_vanilla import VanillaTransformerConfig
 from .generation import DEFAULT_MAX_LENGTH, Request, as_sequences
 from .kernels import Linear, packing_weights_once
-from .loss import IGNORED_LABEL, chunked_cross_entropy
+from .loss import IGNORED_LABEL
 from .packing import Packing
 from .pipeline_translation import TranslationPipeline  # noqa: F401  (saving copies only imported files)
 from .scopes import BatchScope
@@ -151,23 +152,17 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
             raise ValueError(f"labels has the shape {tuple(labels.shape)}, the decoder's input {tuple(inputs.shape)}.")
         return self.prepare_decoder_input_ids_from_labels(labels) if inputs is None else inputs  # type: ignore[arg-type]
 
-    def _summed_loss(
-        self,
-        input_ids: Tensor,
-        labels: Tensor,
-        source: Packing,
-        target: Packing,
-        smoothing: float,
-        scope: type[BatchScope] = BatchScope,
-    ) -> Tensor:
-        """The trainer's `forward`: the smoothed loss summed over the labels, and no logits."""
+    def _logit_factors(
+        self, input_ids: Tensor, labels: Tensor, source: Packing, target: Packing, scope: type[BatchScope] = BatchScope
+    ) -> tuple[Tensor, Tensor]:
+        """The trainer's `forward`. It stops short of the logits, which are `rows @ weight.T`."""
         memory = self.encoder.run_layers(self.encoder.embed(input_ids, source), scope(source, visible=source.real))
         x = self.decoder.embed(self.prepare_decoder_input_ids_from_labels(labels), target)
         x = self.decoder.run_layers(x, memory, scope(target, source))
-        weight = self.lm_head.weight
-        if self.lm_head.bias is not None:  # a bias is the weight of a constant input
-            x, weight = F.pad(x, (0, 1), value=1.0), torch.cat([weight, self.lm_head.bias[:, None]], dim=1)
-        return chunked_cross_entropy(x, weight, target.pack(labels, filler=IGNORED_LABEL), smoothing)
+        if self.lm_head.bias is None:
+            return x, self.lm_head.weight
+        # A bias is the weight of a constant input.
+        return F.pad(x, (0, 1), value=1.0), torch.cat([self.lm_head.weight, self.lm_head.bias[:, None]], dim=1)
 
     @torch.no_grad()
     def generate(
@@ -210,7 +205,13 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         return request.bounds(attention_mask.sum(1).tolist(), ceiling)
 
     @torch.inference_mode()
-    def _search(self, input_ids: Tensor, attention_mask: Tensor, request: Request) -> list[list[Hypothesis]]:
+    def _search(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        request: Request,
+        search: Callable[..., list[list[Hypothesis]]] = beam_search,
+    ) -> list[list[Hypothesis]]:
         settings, bounds = request.search_settings(), self._bounds(attention_mask, request)
         if not bounds:
             return []
@@ -220,7 +221,7 @@ class VanillaTransformerModel(PreTrainedModel, GenerationMixin):
         memory = self.encoder.encode_rows(input_ids, source)
         decoder = self._stepper(self.decoder, self.lm_head, memory, source, settings.beam_size)
         with packing_weights_once():
-            return beam_search(decoder, bounds, settings, input_ids.device)
+            return search(decoder, bounds, settings, input_ids.device)
 
 
 def _pack_target(inputs: Tensor, visible: Tensor | None, labels: Tensor | None) -> Packing:

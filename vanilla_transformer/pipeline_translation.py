@@ -10,7 +10,7 @@ from transformers import Pipeline
 
 
 class TranslationPipeline(Pipeline):
-    """Translates each input as one segment. Other keywords go to `generate()`."""
+    """Translates each input as one segment, unlike the package's subclass. Other keywords go to `generate()`."""
 
     _load_tokenizer = True
     _load_processor = False

@@ -6,7 +6,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, pipelines
 
 from .configuration_vanilla import VanillaTransformerConfig
 from .modeling_vanilla import VanillaTransformerModel
-from .pipeline_translation import TranslationPipeline
+from .text.pipeline import WholeTextPipeline
 
 
 class _TaskAliases(dict):
@@ -31,8 +31,8 @@ VanillaTransformerModel.register_for_auto_class("AutoModelForSeq2SeqLM")
 if "translation" not in pipelines.PIPELINE_REGISTRY.get_supported_tasks():
     getattr(pipelines, "REMOVED_TASKS", {}).pop("translation", None)
     pipelines.PIPELINE_REGISTRY.register_pipeline(
-        "translation", TranslationPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
+        "translation", WholeTextPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
     )
     pipelines.PIPELINE_REGISTRY.task_aliases = _TaskAliases(pipelines.PIPELINE_REGISTRY.task_aliases)
     # Otherwise saving a pipeline writes custom_pipelines into config.json.
-    del TranslationPipeline._registered_impl
+    del WholeTextPipeline._registered_impl

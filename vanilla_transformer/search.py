@@ -20,7 +20,12 @@ class Stepper(Protocol):
         """
 
     def keep(self, sentences: list[int]) -> None:
-        """Go on with these sentences only, in this order."""
+        """Go on with these sentences only, in this order. None may move to a later place."""
+
+
+def length_penalty(length: int, alpha: float) -> float:
+    """Wu et al. (2016), as the paper uses it. The length counts the end token."""
+    return ((5 + length) / 6) ** alpha
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,7 @@ class SearchSettings:
             raise ValueError(f"Cannot return {self.n_best} translations from a beam of size {self.beam_size}.")
 
     def length_penalty(self, length: int) -> float:
-        """Wu et al. (2016), as the paper uses it. The length counts the end token."""
-        return ((5 + length) / 6) ** self.alpha
+        return length_penalty(length, self.alpha)
 
 
 @dataclass(frozen=True)
@@ -138,7 +142,7 @@ def _fill_gaps(staying: list[bool]) -> list[int]:
     return [row if staying[row] else next(movers) for row in range(count)]
 
 
-def _allowed_log_probs(logits: Tensor, settings: SearchSettings, length: int) -> Tensor:
+def allowed_log_probs(logits: Tensor, settings: SearchSettings, length: int) -> Tensor:
     forbidden = [*settings.banned_tokens, *([settings.end_token] if length <= settings.min_tokens else [])]
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
     if forbidden and settings.renormalize:
@@ -165,7 +169,7 @@ def beam_search(
     length = 0
     while active:
         length += 1
-        log_probs = _allowed_log_probs(stepper.step(tokens, parents), settings, length)
+        log_probs = allowed_log_probs(stepper.step(tokens, parents), settings, length)
         if settings.force_end and (ending := [row for row, sentence in enumerate(active) if sentence.bound == length]):
             log_probs[ending] = -math.inf
             log_probs[ending, :, settings.end_token] = 0

@@ -6,9 +6,9 @@ from pathlib import Path
 import datasets
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.tables.labels import closeness
+from vanilla_transformer.tables.pairs import Pair, Report, Selection
 
-from .languages import closeness
-from .pairs import Pair, Report, Selection
 from .records import pairs_of_batches
 
 _SPLITS_FOR = {"train": ("train",), "valid": ("validation", "valid", "dev"), "test": ("test",)}

@@ -14,13 +14,13 @@ from tqdm import tqdm
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.tables.pairs import Pair, Report, Selection
 
 from ..batching import TokenPairs
 from ..recipes import Recipe
 from ..storage import new_folder
 from ..tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
 from .clean import OVER_LONG, Cleaner, Cleaning
-from .pairs import Pair, Report, Selection
 from .sampling import sample
 from .sources import Corpus
 from .token_files import Rows, read_tokens, write_tokens
@@ -37,7 +37,7 @@ class Preparation:
         self, corpora: Sequence[Corpus], valid: Corpus | None, selection: Selection, recipe: Recipe, quiet: bool = False
     ) -> None:
         self.corpora, self.valid, self.selection, self.recipe, self.quiet = corpora, valid, selection, recipe, quiet
-        self.valid_report = Report()
+        self.valid_report, self._clean_pairs = Report(), 0
         # With a given validation set, runs with different seeds share the cache.
         self.seed = 0 if valid else recipe.seed
 
@@ -52,13 +52,22 @@ class Preparation:
         folder = self._cached("validation", [], self._write_held_out)
         return [Pair(*pair) for pair in json.loads((folder / "pairs.json").read_bytes())]
 
-    def tokenizer(self) -> PreTrainedTokenizerFast:
+    def characters(self) -> int:
+        """On both sides of the clean pairs; of a large corpus, estimated from a sample."""
+
+        def write(folder: Path) -> None:
+            mean = sum(len(text) for pair in self._sample for text in pair) / len(self._sample)
+            (folder / "characters.json").write_text(json.dumps(max(1, round(mean * self._clean_pairs))))
+
+        return json.loads((self._cached("size", [], write) / "characters.json").read_bytes())
+
+    def tokenizer(self, vocab_size: int) -> PreTrainedTokenizerFast:
         def write(folder: Path) -> None:
             held_out = set(() if self.valid else self.validation)
             pairs = [pair for pair in self._sample if pair not in held_out]
-            train_tokenizer(pairs, self.recipe.vocab_size).save_pretrained(folder)
+            train_tokenizer(pairs, vocab_size).save_pretrained(folder)
 
-        return PreTrainedTokenizerFast.from_pretrained(self._cached("tokenizer", [self.recipe.vocab_size], write))
+        return PreTrainedTokenizerFast.from_pretrained(self._cached("tokenizer", [vocab_size], write))
 
     def tokens(self, tokenizer: PreTrainedTokenizerBase, weights: Sequence[float]) -> tuple[TokenPairs, list[str]]:
         """The training pairs, and lines that say what became of each corpus."""
@@ -97,10 +106,12 @@ class Preparation:
     @functools.cached_property
     def _sample(self) -> list[Pair]:
         def pairs() -> Iterator[Pair]:
+            self._clean_pairs = 0
             cleaner = Cleaner(self.recipe.cleaning, self.validation if self.valid else ())
             for corpus in self.corpora:
                 yield from self._cleaned(corpus, cleaner, report := Report(), "Reading")
                 _require_pairs(corpus, report)
+                self._clean_pairs += report.kept
 
         return sample(pairs(), SAMPLE_PAIRS, self.seed)
 

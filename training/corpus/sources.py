@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.tables.delimited import read_table
+from vanilla_transformer.tables.labels import best_matches
+from vanilla_transformer.tables.pairs import Pair, Report, Selection
 
 from .aligned import read_aligned
-from .languages import best_matches
-from .pairs import Pair, Report, Selection
 from .records import read_json, read_parquet
-from .tables import read_table
 from .tmx import read_tmx
 
 _READERS: dict[str, Callable[[Path, Selection, Report], Iterator[Pair]]] = {

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vanilla_transformer.tables.pairs import Pair, Report, Selection
+
 from .clean import Cleaner
-from .pairs import Pair, Report, Selection
 from .sampling import sample
 from .sources import Corpus
 

@@ -7,10 +7,9 @@ from typing import IO
 from lxml import etree
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.tables.labels import best_matches
+from vanilla_transformer.tables.pairs import Pair, Report, Selection
 from vanilla_transformer.text.lines import open_bytes
-
-from .languages import best_matches
-from .pairs import Pair, Report, Selection
 
 MAX_UNIT_BYTES = 2**23
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"

@@ -19,8 +19,9 @@ def corpus(
 ) -> None:
     """Check a corpus before training on it: counts, lengths and sample pairs."""
     from vanilla_training.corpus.clean import NO_CLEANING, Cleaner, Cleaning, trimmed
-    from vanilla_training.corpus.pairs import Report, Selection
     from vanilla_training.corpus.sources import open_corpus
+
+    from ..tables.pairs import Report, Selection
 
     selection = Selection(*require_languages(source_lang, target_lang), column_names(columns))
     opened = open_corpus(corpus, selection)

@@ -50,9 +50,9 @@ def evaluate(
         if len(found) != len(wanted):
             raise UserError(f"{hypotheses} has {len(found)} lines but {references} has {len(wanted)}; they must match.")
     elif test and not hypotheses and not references:
-        from vanilla_training.corpus.pairs import Report, Selection
         from vanilla_training.corpus.sources import open_corpus
 
+        from ..tables.pairs import Report, Selection
         from ..text.translator import Translator
 
         translator = Translator.from_pretrained(

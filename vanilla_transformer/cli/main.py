@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 
 from ..errors import UserError
-from . import corpus, demo, evaluate, export, import_marian, push, tokenizer, train, translate
+from . import attention, corpus, demo, evaluate, export, import_marian, push, score, tokenizer, train, translate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     train.train,
     translate.translate,
     evaluate.evaluate,
+    score.score,
+    attention.attention,
     corpus.corpus,
     tokenizer.tokenizer,
     export.export,

@@ -20,11 +20,17 @@ BeamSize = Annotated[int | None, typer.Option(min=1, max=1000, help="1 is greedy
 BatchSize = Annotated[int, typer.Option(min=1, help="Sentences translated at once.")]
 Precision = Annotated[str, typer.Option(metavar="fp32|bf16|fp16|int8", help="int8 is the fastest on a CPU.")]
 Private = Annotated[bool, typer.Option("--private", help="Create the Hub repository as a private one.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --output if it exists.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 
 
 def column_names(columns: str | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in columns.split(",")) if columns else ()
+
+
+def require_free(file: Path, overwrite: bool) -> None:
+    if file.is_file() and file.stat().st_size and not overwrite:
+        raise UserError(f"{file} already exists; choose another --output, or add --overwrite.")
 
 
 def require_unused(folder: Path) -> None:

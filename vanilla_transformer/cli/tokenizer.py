@@ -19,10 +19,11 @@ def tokenizer(
     """Train only the BPE vocabulary that both languages share."""
     require_unused(output)
     from vanilla_training.corpus.clean import trimmed
-    from vanilla_training.corpus.pairs import Report, Selection
     from vanilla_training.corpus.sampling import sample
     from vanilla_training.corpus.sources import open_corpus
     from vanilla_training.tokenizer import SAMPLE_PAIRS, train_tokenizer
+
+    from ..tables.pairs import Report, Selection
 
     selection, report = Selection(*require_languages(source_lang, target_lang), column_names(columns)), Report()
     corpora = [open_corpus(spec, selection) for spec in train]

@@ -16,6 +16,9 @@ def train(
     source_lang: SourceLang = None,
     target_lang: TargetLang = None,
     preset: Annotated[str | None, typer.Option(metavar="tiny|small|base|big", help="Left out: tiny.")] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="fast|paper", help="How to train. Left out: fast for tiny and small.")
+    ] = None,
     architecture: Annotated[str, typer.Option(metavar="transformer", help="The kind of model.")] = "transformer",
     config: Annotated[
         Path | None, typer.Option(metavar="FILE.toml", help="Settings that replace the preset's.")
@@ -52,6 +55,7 @@ def train(
 
     flags: dict[str, Any] = {
         "preset": preset,
+        "method": method,
         "max_steps": max_steps,
         "max_minutes": max_minutes,
         "batch_tokens": batch_tokens,

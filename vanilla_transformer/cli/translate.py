@@ -1,50 +1,77 @@
 import contextlib
-import dataclasses
+import functools
 import itertools
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..bundled import bundled_model_path
 from ..errors import UserError
 from ..text.lines import read_lines, stream_lines
-from .options import AsJson, BatchSize, BeamSize, Model, Precision
+from .options import (
+    AsJson,
+    BatchSize,
+    BeamSize,
+    Columns,
+    Model,
+    Overwrite,
+    Precision,
+    column_names,
+    require_free,
+)
 
 if TYPE_CHECKING:
     from vanilla_training.ranks import Ranks
 
-    from ..text.translator import Result, Translator
+    from ..text.results import Result, Translation
 
 # Lines are sorted by length within a window, which bounds both memory and the wait for output.
 _WINDOW_BATCHES = 64
 _WINDOW_CHARACTERS = 2**21
+Line = tuple[str, bool]  # its text, and whether it is code
 
 
 def translate(
     model: Model = None,
     input: Annotated[Path | None, typer.Option(metavar="FILE", help="Left out: standard input.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Left out: standard output.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --output if it exists.")] = False,
+    overwrite: Overwrite = False,
     beam_size: BeamSize = None,
     batch_size: BatchSize = 32,
+    n_best: Annotated[int, typer.Option(min=1, max=1000, help="Give this many alternatives, with scores.")] = 1,
+    glossary: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A CSV or TSV file of terms to enforce.")
+    ] = None,
+    columns: Columns = None,
+    alignment: Annotated[bool, typer.Option("--alignment", help="Add approximate word links, as in 0-0 1-2.")] = False,
+    confidences: Annotated[
+        bool, typer.Option("--confidences", help="Add each token's probability. Implies --json.")
+    ] = False,
     precision: Precision = "fp32",
     as_json: AsJson = False,
 ) -> None:
     """Translate text: one line out for each line in."""
     total = sum(1 for _ in read_lines(input)) if input and (input.is_file() or not input.exists()) else None
     if output and output.is_file():
-        if input and output.samefile(input):
-            raise UserError(f"{output} is the input too; choose another --output.")
-        if output.stat().st_size and not overwrite:
-            raise UserError(f"{output} already exists; choose another --output, or add --overwrite.")
+        for name, path in (("input", input), ("glossary", glossary)):
+            if path and path.exists() and output.samefile(path):
+                raise UserError(f"{output} is the {name} too; choose another --output.")
+        require_free(output, overwrite)
+    if beam_size is not None and n_best > beam_size:
+        raise UserError(f"--n-best {n_best} needs a --beam-size of at least {n_best}.")
+    if columns and not glossary:
+        raise UserError("--columns chooses the columns of a --glossary, and there is none.")
     from tqdm import tqdm
 
+    from ..loading import load_model
     from ..runtime.allocator import keep_freed_memory
+    from ..runtime.inference import prepare_for_inference
+    from ..text.fences import with_code_marked
     from ..text.translator import Translator
 
     keep_freed_memory()
@@ -54,53 +81,102 @@ def translate(
             from vanilla_training.ranks import joined_ranks
 
             ranks = stack.enter_context(joined_ranks())
-        translator = Translator.from_pretrained(
-            model or bundled_model_path(),
-            device=ranks.accelerator.device if ranks else None,
-            precision=precision,
-            beam_size=beam_size,
-            batch_size=batch_size,
-        )
         is_main = ranks is None or ranks.is_main
-        is_typed = input is None and sys.stdin.isatty()
-        if is_typed and is_main:
-            print("Type a line to translate; Ctrl-D ends.", file=sys.stderr)
+        network, tokenizer = load_model(model or bundled_model_path())
+        terms = _read_terms(glossary, network.config, columns, is_main) if glossary else None
+        network = prepare_for_inference(network, precision, ranks.accelerator.device if ranks else None, False)
+        translator = Translator(network, tokenizer, beam_size=beam_size, batch_size=batch_size, glossary=terms)
+        details = functools.partial(
+            translator.translate_with_details, n_best=n_best, confidences=confidences, alignment=alignment
+        )
+
+        is_typed = input is None and sys.stdin.isatty() and ranks is None
         size = 1 if is_typed or batch_size == 1 else batch_size * _WINDOW_BATCHES * (ranks.count if ranks else 1)
         lines = read_lines(input) if input else stream_lines(sys.stdin.buffer, "standard input")
+        marked = _prompted(lines) if is_typed else with_code_marked(lines)
         sink = stack.enter_context(output.open("w", encoding="utf-8", newline="")) if output and is_main else sys.stdout
         bar = stack.enter_context(
             tqdm(total=total, unit=" lines", delay=2, disable=None if total and is_main else True)
         )
         numbers = itertools.count(1)
-        for results in _translated_windows(translator, lines, size, ranks):
+        for results in _translated_windows(details, marked, size, ranks):
             for result, number in zip(results if is_main else (), numbers, strict=False):
-                text = json.dumps(dataclasses.asdict(result)) if as_json else result.translations[0].text
-                sink.write(text + "\n")
+                sink.write(_as_json(result) if as_json or confidences else _as_text(result, number, n_best > 1))
                 for warning in result.warnings:
                     tqdm.write(f"Warning: line {number}: {warning}", file=sys.stderr)
             sink.flush()
             bar.update(len(results))
 
 
-def _next_window(lines: Iterator[str], size: int) -> list[str]:
+def _read_terms(path: Path, config: Any, columns: str | None, speaks: bool) -> list[tuple[str, str]]:
+    from ..tables.pairs import Report
+    from ..text.glossary import read_glossary
+
+    terms = read_glossary(path, config.source_lang, config.target_lang, report := Report(), column_names(columns))
+    if speaks:
+        print("\n  ".join([f"{path}: {len(terms):,} term{'s' * (len(terms) > 1)}", *report.remarks()]), file=sys.stderr)
+    return terms
+
+
+def _prompted(lines: Iterator[str]) -> Iterator[Line]:
+    print("Type a line to translate; Ctrl-D ends.\n> ", end="", file=sys.stderr, flush=True)
+    for line in lines:
+        yield line, False
+        print("> ", end="", file=sys.stderr, flush=True)
+    print(file=sys.stderr)
+
+
+def _links(translation: "Translation") -> str:
+    return " ".join(f"{source}-{target}" for source, target in translation.alignment or ())
+
+
+def _as_json(result: "Result") -> str:
+    translations = []
+    for translation in result.translations:
+        fields: dict[str, Any] = {"text": translation.text, "score": translation.score}
+        if translation.alignment is not None:
+            fields["alignment"] = _links(translation)
+        if translation.confidences is not None:
+            fields["log_probability"] = translation.log_probability
+            fields["confidences"] = [token._asdict() for token in translation.confidences]
+        translations.append(fields)
+    return json.dumps({"translations": translations, "warnings": result.warnings}) + "\n"
+
+
+def _as_text(result: "Result", number: int, is_list: bool) -> str:
+    """The forms that Moses and Marian write; their n-best lists count lines from 0."""
+    lines = []
+    for translation in result.translations:
+        fields = [translation.text, *([] if translation.alignment is None else [_links(translation)])]
+        lines.append(" ||| ".join([str(number - 1), *fields, f"{translation.score:.4f}"] if is_list else fields) + "\n")
+    return "".join(lines)
+
+
+def _next_window(lines: Iterator[Line], size: int) -> list[Line]:
     window, characters = [], 0
     for line in lines:
         window.append(line)
-        characters += len(line)
+        characters += len(line[0])
         if len(window) == size or characters >= _WINDOW_CHARACTERS:
             break
     return window
 
 
+def _translated(details: Callable[[list[str]], list["Result"]], lines: list[Line]) -> list["Result"]:
+    results = details(["" if is_code else text for text, is_code in lines])
+    for result, (text, is_code) in zip(results, lines, strict=True):
+        if is_code:
+            result.translations[0].text = text
+    return results
+
+
 def _translated_windows(
-    translator: "Translator", lines: Iterator[str], size: int, ranks: "Ranks | None"
+    details: Callable[[list[str]], list["Result"]], lines: Iterator[Line], size: int, ranks: "Ranks | None"
 ) -> Iterator[list["Result"]]:
     if ranks is None:
         while window := _next_window(lines, size):
-            yield translator.translate_with_details(window)
+            yield _translated(details, window)
         return
     while window := ranks.on_main(lambda: _next_window(lines, size)):
-        shares = ranks.gather(
-            ranks.on_all(lambda: translator.translate_with_details(window[ranks.rank :: ranks.count]))
-        )
+        shares = ranks.gather(ranks.on_all(lambda: _translated(details, window[ranks.rank :: ranks.count])))
         yield [shares[index % ranks.count][index // ranks.count] for index in range(len(window))]

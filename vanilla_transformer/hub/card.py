@@ -81,6 +81,7 @@ def _training_section(training: Training) -> str:
 The weights are {training.weights}. The recipe, for `vanilla-transformer train --config`:
 
 ```toml
+preset = "base"  # every setting follows
 {recipe}
 ```
 
@@ -124,8 +125,11 @@ After `import vanilla_transformer`, leave out `trust_remote_code`: no code from 
 
 ## Limits
 
-The pipeline takes each input as one segment, so give it single sentences. The model knows only the kind of text that it
-was trained on and repeats that text's biases. It can drop or invent words, so check its output before relying on it.
+Without the `vanilla_transformer` package, the pipeline takes each input as one segment, so give it single plain
+sentences. With the package imported, it splits paragraphs and keeps placeholders, markup and addresses intact.
+
+The model knows only the kind of text that it was trained on and repeats that text's biases. It can drop or invent
+words, so check its output before relying on it.
 """)
     return _sealed(card.content, weights_digest(model)[:16])
 

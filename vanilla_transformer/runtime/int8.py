@@ -16,9 +16,8 @@ class Int8Linear(nn.Module):
         super().__init__()
         weight = linear.weight.detach()
         scales = weight.abs().amax(1).clamp(min=1e-12) / 127
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # PyTorch has deprecated these tensors, with no equally fast heir
+        # PyTorch has deprecated these tensors, with no equally fast heir.
+        with warnings.catch_warnings(action="ignore"):
             quantized = torch.quantize_per_channel(weight, scales, torch.zeros_like(scales).long(), 0, torch.qint8)
         self.packed = torch.ops.quantized.linear_prepack(quantized, linear.bias)
         # Without VNNI instructions, sums of 8-bit products can saturate, so the inputs get 7 bits.

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..generation import Request
@@ -26,6 +27,13 @@ def length_sorted_batches(lengths: Sequence[int], batch_size: int) -> Iterator[l
         size = max(1, min(batch_size, batch_size * _TOKENS_PER_SENTENCE // max(1, lengths[order[start]])))
         yield order[start : start + size]
         start += size
+
+
+def padded(rows: Sequence[Sequence[int]], model: VanillaTransformerModel) -> tuple[Tensor, Tensor]:
+    """Token ids and their mask, on the model's device."""
+    ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=model.config.pad_token_id)
+    mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+    return ids.to(model.device), mask.to(model.device)
 
 
 def side_by_side(
@@ -56,10 +64,7 @@ def search_all(
     """The best hypotheses for each source, in the order of the sources."""
 
     def search(batch: list[int]) -> list[list[Hypothesis]]:
-        rows = [torch.tensor(sources[index]) for index in batch]
-        input_ids = pad_sequence(rows, batch_first=True, padding_value=model.config.pad_token_id)
-        mask = torch.arange(input_ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
-        return model._search(input_ids.to(model.device), mask.to(model.device), request)
+        return model._search(*padded([sources[index] for index in batch], model), request)
 
     batches = list(length_sorted_batches([len(source) for source in sources], batch_size))
     best: dict[int, list[Hypothesis]] = {}

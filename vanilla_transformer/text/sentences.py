@@ -7,7 +7,7 @@ import sentencex
 
 from .languages import without_region
 
-_LINE_BREAKS = re.compile(r"([\n\r\v\f\x85\u2028\u2029]+)")
+LINE_BREAKS = re.compile(r"([\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+)")
 _INITIAL = re.compile(r"(?:^|\s)(\w)\.\s*$")
 # From the best place to cut an over-long sentence to the worst.
 _CUTS = [re.compile(pattern) for pattern in (r"[;:.!?]\s+|[。；]", r",\s+|[、，]", r"\s+")]
@@ -16,7 +16,7 @@ _CUTS = [re.compile(pattern) for pattern in (r"[;:.!?]\s+|[。；]", r",\s+|[、
 def split_sentences(text: str, language: str) -> list[str]:
     """Pieces that join to give `text`: sentences with their spacing, and line breaks."""
     pieces = []
-    for line in filter(None, _LINE_BREAKS.split(text)):
+    for line in filter(None, LINE_BREAKS.split(text)):
         start = searched = 0
         for sentence in sentencex.segment(without_region(language), line)[:-1]:
             found = line.find(sentence, searched)
@@ -42,8 +42,3 @@ def split_long(sentence: str, fits: Callable[[str], bool]) -> list[str]:
             cut = min(places, key=lambda place: abs(place - middle))
             break
     return split_long(sentence[:cut], fits) + split_long(sentence[cut:], fits)
-
-
-def with_spacing_of(original: str, replacement: str) -> str:
-    """`replacement` inside the white space that surrounds `original`."""
-    return original[: len(original) - len(original.lstrip())] + replacement + original[len(original.rstrip()) :]

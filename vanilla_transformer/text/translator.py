@@ -1,66 +1,53 @@
 """Whole texts in, translations out."""
 
+import copy
+import os
 import re
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import torch
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
-from ..generation import Request
 from ..loading import load_model
 from ..modeling_vanilla import VanillaTransformerModel
 from ..runtime.inference import prepare_for_inference
-from ..search import Hypothesis
-from .batches import search_all
-from .languages import without_region
-from .sentences import split_long, split_sentences, with_spacing_of
+from ..tables.pairs import Report
+from .choice import choose
+from .doubts import doubts
+from .glossary import Glossary, read_glossary
+from .languages import spaces_words
+from .readings import readings_of
+from .rendering import render_choices
+from .results import Result, Translation, best_combinations, join
+from .scoring import score_pairs
+from .searcher import Searcher
+from .segments import Plan, Segmenter
+from .spelling import Spelling
+
+if TYPE_CHECKING:
+    from ..pictures.maps import AttentionMaps
 
 # A model goes astray on sources longer than any it was trained on; very short pieces lose their context.
 _SHORTEST_LIMIT, _LIMIT_IF_UNKNOWN = 64, 256
 # Multilingual OPUS-MT models take the target language as a first token, which every sentence needs.
 _LANGUAGE_TAG = re.compile(r"\s*(>>\w+<<)\s*")
-_LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+# Different tokens can spell the same text, so the search keeps a few more than were asked for.
+_SPARE_HYPOTHESES = 2
 
-
-@dataclass
-class Translation:
-    """`score` is the search's length-normalised log-probability, summed over the sentences."""
-
-    text: str
-    score: float
-
-
-@dataclass
-class Result:
-    """What became of one text. The best translation comes first."""
-
-    translations: list[Translation]
-    warnings: list[str] = field(default_factory=list)
-
-
-@dataclass
-class _Plan:
-    """The pieces that join to give one text."""
-
-    pieces: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    prefix: str = ""
-
-    def segment(self, piece: str) -> str:
-        return self.prefix + piece.strip()
+GlossarySource = str | os.PathLike | Mapping[str, str] | Iterable[tuple[str, str]]
 
 
 class Translator:
-    """Translates sentence by sentence, and keeps the spacing and line breaks between the sentences.
+    """Translates sentence by sentence. Spacing, markup, placeholders, addresses and emoji stay as they are.
 
     Args:
         beam_size: Left out, the model's own. 1 is greedy search.
         batch_size: How many sentences are translated at once.
+        glossary: Terms and the translations that they must get: a CSV or TSV file, a dict, or pairs.
     """
 
     def __init__(
@@ -70,22 +57,22 @@ class Translator:
         *,
         beam_size: int | None = None,
         batch_size: int = 32,
+        glossary: GlossarySource | None = None,
     ) -> None:
         if batch_size < 1 or (beam_size is not None and beam_size < 1):
             raise UserError("beam_size and batch_size must be at least 1.")
-        self.model, self.tokenizer, self._batch_size = model.eval(), tokenizer, batch_size
-        asked = {"num_return_sequences": 1, **({} if beam_size is None else {"num_beams": beam_size})}
-        self._request = Request.resolve(model.generation_config, None, asked)
-        self._request.settings.pop("forced_eos_token_id", None)  # it would hide that a translation ran on
-        self._request.settings["min_new_tokens"] = max(1, self._request.min_tokens)  # text never becomes nothing
-        if unsupported := self._request.uncovered():
-            raise UserError(
-                f"The model's generation settings include {', '.join(unsupported)}, which only model.generate() "
-                "and the pipeline apply; remove that from its generation_config.json."
-            )
+        self.model, self.tokenizer = model.eval(), tokenizer
+        self._searcher = Searcher(model, tokenizer, {} if beam_size is None else {"num_beams": beam_size}, batch_size)
         config = model.config
-        ceiling = config.max_learned_positions if config.position_encoding == "learned" else tokenizer.model_max_length
-        self._limit = min(max(config.longest_source or _LIMIT_IF_UNKNOWN, _SHORTEST_LIMIT), ceiling)
+        self._spelling = Spelling(tokenizer)
+        self._segmenter = Segmenter(
+            self._spelling,
+            Glossary(self._term_pairs(glossary)),
+            config.source_lang or "en",
+            config.target_lang,
+            min(max(config.longest_source or _LIMIT_IF_UNKNOWN, _SHORTEST_LIMIT), self._searcher.ceiling),
+            lambda text: len(self._searcher.encode([text])[0]),
+        )
 
     @classmethod
     def from_pretrained(
@@ -116,55 +103,91 @@ class Translator:
         texts = [result.translations[0].text for result in results]
         return texts[0] if isinstance(text, str) else texts
 
-    def translate_with_details(self, texts: Iterable[str]) -> list[Result]:
-        """For each text, its translation with a score, and any warnings."""
+    def translate_with_details(
+        self, texts: Iterable[str], *, n_best: int = 1, confidences: bool = False, alignment: bool = False
+    ) -> list[Result]:
+        """For each text, up to `n_best` different translations with their scores, and any warnings about the best.
+
+        `confidences` adds the probability of each token, and `alignment` approximate links between the words.
+        """
         if isinstance(texts, str):
             raise TypeError("translate_with_details takes a list of texts.")
-        plans = [self._plan(text) for text in texts]
-        segments = list(dict.fromkeys(plan.segment(piece) for plan in plans for piece in plan.pieces if piece.strip()))
-        found = search_all(self.model, self._encode(segments), self._request, self._batch_size)
-        best = {segment: hypotheses[0] for segment, hypotheses in zip(segments, found, strict=True)}
-        return [self._join(plan, best) for plan in plans]
+        texts, searcher = list(texts), self._searcher
+        count, plans = self._hypotheses_for(n_best), [self._plan(text) for text in texts]
+        segments = dict.fromkeys(segment for plan in plans for segment in plan.segments)
+        readings = {segment: readings_of(segment, self._spelling, self._segmenter.source_lang) for segment in segments}
+        choices = choose(searcher, readings, count)
+        renderings = render_choices(searcher, choices, confidences, alignment)
+        results, spaced, end_token = [], spaces_words(self.model.config.target_lang), self.tokenizer.eos_token_id
+        for text, plan in zip(texts, plans, strict=True):
+            combinations = best_combinations([renderings[segment] for segment in plan.segments], n_best)
+            translations = [join(text, plan, taken, spaced, confidences, alignment) for taken in combinations]
+            notes = [
+                doubt
+                for segment in plan.segments
+                for doubt in doubts(segment, choices[segment].reading, choices[segment].outputs[0], end_token)
+            ]
+            results.append(Result(translations, list(dict.fromkeys(plan.notes + notes))))
+        return results
 
-    def _encode(self, segments: Sequence[str]) -> list[list[int]]:
-        return self.tokenizer(segments, return_attention_mask=False, verbose=False)["input_ids"] if segments else []
+    @overload
+    def score(self, source: str, translation: str, *, alignment: bool = False) -> Translation: ...  # type: ignore[overload-overlap]
 
-    def _fits(self, piece: str) -> bool:
-        # A token has at least one byte, and the tokenizer adds a space and an end token.
-        segment = piece.strip()
-        return len(segment.encode()) + 2 <= self._limit or len(self._encode([segment])[0]) <= self._limit
+    @overload
+    def score(
+        self, source: Iterable[str], translation: Iterable[str], *, alignment: bool = False
+    ) -> list[Translation]: ...
 
-    def _plan(self, text: str) -> _Plan:
+    def score(
+        self, source: str | Iterable[str], translation: str | Iterable[str], *, alignment: bool = False
+    ) -> Translation | list[Translation]:
+        """How likely the model finds your own translations, token by token. Two strings give one, two lists a list."""
+        if isinstance(source, str) != isinstance(translation, str):
+            raise TypeError("score takes two strings, or two lists of strings.")
+        sides = [[side] if isinstance(side, str) else list(side) for side in (source, translation)]
+        if len(sides[0]) != len(sides[1]):
+            raise UserError(f"There are {len(sides[0])} sources but {len(sides[1])} translations; they must match.")
+        scored = score_pairs(self._searcher, self._spelling, sides[0], sides[1], alignment)
+        return scored[0] if isinstance(source, str) else scored
+
+    def attention(self, text: str, translation: str | None = None) -> "AttentionMaps":
+        """What each head attends to as the model reads `text`, as one segment, and writes its translation or yours."""
+        from ..pictures.maps import attention_maps
+
+        return attention_maps(self._searcher, self._spelling, text, translation)
+
+    def _searching_with(self, settings: dict[str, Any], batch_size: int) -> "Translator":
+        """A copy that shares what is known about the tokenizer, for other keywords of `generate()`."""
+        other = copy.copy(self)
+        other._searcher = Searcher(self.model, self.tokenizer, settings, batch_size)
+        return other
+
+    def _term_pairs(self, glossary: GlossarySource | None) -> Iterable[tuple[str, str]]:
+        if not isinstance(glossary, str | os.PathLike):
+            return glossary.items() if isinstance(glossary, Mapping) else glossary or ()
+        config, report = self.model.config, Report()
+        pairs = read_glossary(Path(glossary), config.source_lang, config.target_lang, report)
+        for reason, count in report.skipped.items():
+            if reason != "blank rows":
+                warnings.warn(f"{glossary}: skipped, {reason}: {count:,}", stacklevel=3)
+        return pairs
+
+    def _hypotheses_for(self, n_best: int) -> int:
+        if n_best < 1:
+            raise UserError("n_best must be at least 1.")
+        request = self._searcher.request()
+        if request.settings.get("do_sample"):
+            return n_best
+        beam = request.settings["num_beams"]
+        if n_best > beam and "num_beams" in self._searcher.settings:
+            raise UserError(f"A beam of size {beam} cannot give the {n_best} best; raise the beam size.")
+        return max(n_best, min(beam, n_best + _SPARE_HYPOTHESES)) if n_best > 1 else 1
+
+    def _plan(self, text: str) -> Plan:
         if not isinstance(text, str):
             raise TypeError(f"Translator takes text, not {type(text).__name__}.")
-        plan = _Plan()
-        if (tag := _LANGUAGE_TAG.match(text)) and tag[1] in getattr(self.tokenizer, "supported_language_codes", ()):
-            plan.prefix, text = tag[1] + " ", text[tag.end() :]
-        for sentence in split_sentences(text, self.model.config.source_lang or "en"):
-            parts = split_long(sentence, self._fits)
-            plan.pieces += parts
-            if len(parts) > 1:
-                plan.notes.append(f"A sentence of over {self._limit} tokens was translated in {len(parts)} pieces.")
-        return plan
-
-    def _join(self, plan: _Plan, best: dict[str, Hypothesis]) -> Result:
-        parts, notes, score = [], plan.notes, 0.0
-        for piece in plan.pieces:
-            if not piece.strip():
-                parts.append(piece)
-                continue
-            hypothesis = best[plan.segment(piece)]
-            # A line break from the model would shift every later line of a file.
-            text = _LINE_BREAK.sub(" ", self.tokenizer.decode(hypothesis.tokens, skip_special_tokens=True)).strip()
-            if hypothesis.tokens[-1] != self.tokenizer.eos_token_id:
-                notes.append("A translation is suspect: it ran on until the length bound stopped it.")
-            elif not text or len(piece.split()) > 10 + 2 * len(hypothesis.tokens):
-                notes.append("A translation is suspect: it is empty, or far shorter than its source.")
-            if parts and not parts[-1][-1:].isspace() and not piece[0].isspace() and self._spaces_words():
-                text = " " + text  # the source language puts no space between sentences
-            parts.append(with_spacing_of(piece, text))
-            score += hypothesis.score
-        return Result([Translation("".join(parts), score)], list(dict.fromkeys(notes)))
-
-    def _spaces_words(self) -> bool:
-        return without_region(self.model.config.target_lang) not in ("ja", "zh")
+        tag = _LANGUAGE_TAG.match(text)
+        if not tag or tag[1] not in getattr(self.tokenizer, "supported_language_codes", ()):
+            return self._segmenter.plan(text)
+        plan = self._segmenter.plan(text[tag.end() :], tag[1] + " ")
+        return Plan([(tag.end() + start, piece) for start, piece in plan.pieces], plan.notes)

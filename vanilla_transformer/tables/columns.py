@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vanilla_transformer.errors import UserError
-
-from .languages import best_matches, closeness, is_language, words_of
+from ..errors import UserError
+from .labels import best_matches, closeness, is_language, words_of
 from .pairs import Pair, Report, Selection
 
 _SIDES = ({"source", "src"}, {"target", "tgt", "trg"})

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vanilla_transformer.errors import UserError
+from ..errors import UserError
 
 
 class Pair(NamedTuple):

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from vanilla_transformer.errors import UserError
-from vanilla_transformer.text.lines import MAX_LINE_BYTES, read_lines
-
+from ..errors import UserError
+from ..text.lines import MAX_LINE_BYTES, read_lines
 from .columns import choose_columns, named_columns
 from .pairs import Pair, Report, Selection
 

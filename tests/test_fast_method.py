@@ -1,0 +1,167 @@
+"""The parts of the fast method, each against a plain version."""
+
+import copy
+import dataclasses
+import json
+import time
+import types
+
+import pytest
+import torch
+from reference import Reference
+from torch.nn import functional as F
+from torch.testing import assert_close
+from toy_runs import events, same_weights, train_arguments
+from toys import gradients, sentences, toy_model
+from vanilla_training.batching import Sentences, TokenPairs, updates_from
+from vanilla_training.job import Blueprint, Job
+from vanilla_training.muon import orthogonalised
+from vanilla_training.ranks import Ranks
+from vanilla_training.recipes import PRESETS, Recipe
+from vanilla_training.updates import Regularisation, SummedLoss, Updater
+
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.loss import Teacher, chunked_cross_entropy
+
+SOURCES, TARGETS = sentences([4, 9]), sentences([2, 30], seed=1)
+PAIRS = TokenPairs(Sentences.of(SOURCES), Sentences.of(TARGETS))
+
+
+def blueprint(**settings):
+    return Blueprint(Job(["corpus"], "run", None, "en", "de", settings=settings))
+
+
+@pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
+def test_orthogonalising_keeps_the_singular_vectors_and_levels_the_values(shape):
+    matrices = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0))
+    u, _, vh = torch.linalg.svd(matrices, full_matrices=False)
+    values = u.mT @ orthogonalised(matrices) @ vh.mT
+    assert_close(values, values.diagonal(0, 1, 2).diag_embed(), atol=1e-4, rtol=0)
+    assert values.diagonal(0, 1, 2).min() > 0.65 and values.max() < 1.25
+
+
+def test_updates_equal_pytorchs_muon_and_adamw_and_the_average_follows(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)  # PyTorch would orthogonalise in bf16
+    settings = {"muon_learning_rate": 0.02, "peak_learning_rate": 0.01, "weight_decay": 0.3, "adam_epsilon": 1e-3}
+    recipe = Recipe(warmup_steps=1, decay_fraction=0.1, moving_average=0.9, precision="fp32", **settings)
+    model, plain, first = (toy_model(dtype=torch.float32) for _ in range(3))
+    updater, named = Updater(model, recipe, Ranks().accelerator), dict(plain.named_parameters())
+    matrices = [weight for name, weight in named.items() if weight.dim() == 2 and "embed" not in name]
+    groups = [
+        {"params": [plain.lm_head.weight]},
+        {"params": [w for w in named.values() if w.dim() == 1], "weight_decay": 0},
+    ]
+    optimizers = [torch.optim.Muon(matrices, 0.02, 0.3), torch.optim.AdamW(groups, 0.01, (0.9, 0.98), 1e-3, 0.3)]
+    history = []
+    for step, update in zip((1, 2), updates_from((0, 0), PAIRS, recipe, 0), strict=False):
+        updater.update(update, step)
+        history.append(copy.deepcopy(model.state_dict()))
+        Reference(plain).loss(SOURCES, TARGETS, 0.1).backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+    for name, weight in model.named_parameters():
+        assert (weight - named[name]).norm() < 0.005 * (weight - first.get_parameter(name)).norm() + 1e-4
+        assert_close(updater.result.get_parameter(name), history[0][name].lerp(history[1][name], 10 / 11))
+
+
+def test_an_update_that_overflows_leaves_weights_and_momenta_alone():
+    recipe = Recipe(muon_learning_rate=0.02, weight_decay=0.3, warmup_steps=1, precision="fp32")
+    model = toy_model(dtype=torch.float32)
+    updater, update = Updater(model, recipe, Ranks().accelerator), next(updates_from((0, 0), PAIRS, recipe, 0))
+    updater.update(update, 1)
+    before = copy.deepcopy((model.state_dict(), updater.muon.momenta))
+    model.encoder.layers[0].feed_forward.fc1.weight.register_hook(lambda gradient: gradient * torch.inf)
+    assert updater.update(update, 2)[1] == 1
+    assert_close((model.state_dict(), updater.muon.momenta), before, atol=0, rtol=0)
+
+
+def test_the_taught_loss_and_its_gradients_are_cross_entropy_with_mixed_labels():
+    torch.manual_seed(0)
+    layer, (hidden, taught) = torch.nn.Linear(6, 11, bias=False).double(), torch.randn(2, 600, 6).double()
+    layer.hidden, weight, labels = (
+        torch.nn.Parameter(hidden),
+        torch.randn(11, 6).double(),
+        torch.randint(-1, 11, (600,)),
+    )
+    labels[labels < 0] = -100
+    mixed = 0.7 * (0.9 * F.one_hot(labels.clamp(min=0), 11).double() + 0.1 / 11) + 0.3 * (taught @ weight.T).softmax(1)
+    expected = F.cross_entropy(layer(layer.hidden), mixed, reduction="none")[labels >= 0].sum()
+    found = chunked_cross_entropy(layer.hidden, layer.weight, labels, 0.1, Teacher(taught, weight, 0.3))
+    assert_close(found, expected)
+    assert_close(gradients(found, layer), gradients(expected, layer))
+
+
+def test_token_dropout_blanks_what_the_student_reads_but_not_what_the_teacher_reads():
+    pairs = TokenPairs(*(Sentences.of(sentences([32] * 20, seed)) for seed in (0, 1)))
+    batch, student, teacher, blanks = pairs.micro_batch(torch.arange(20).numpy(), 0), toy_model(), toy_model(), []
+    for stack in (teacher.encoder, teacher.decoder, student.encoder, student.decoder):
+        stack.embed_tokens.register_forward_pre_hook(lambda _, ids: blanks.append(float((ids[0] == 0).float().mean())))
+    SummedLoss(student)(batch, 0.1, torch.float32, Regularisation(0.25, teacher, 0.5))
+    assert blanks == pytest.approx([0, 0, 0.25, 0.25], abs=0.06)
+
+
+def test_the_rate_falls_to_the_nearer_end_of_the_budget():
+    recipe = Recipe(warmup_steps=10, max_steps=1000, decay_fraction=0.5)
+    assert [recipe.rate_factor(step) for step in (5, 10, 501, 751, 1000)] == pytest.approx([0.5, 1, 1, 0.5, 0.002])
+    assert [recipe.rate_factor(200, spent) for spent in (0.5, 0.9, 1)] == pytest.approx([1, 0.2, 0])
+
+
+def test_regularisation_ramps_up_with_the_epochs():
+    recipe = Recipe(dropout=0.2, token_dropout=0.1, ramp_epochs=8, moving_average=0.9, self_distillation=0.5)
+    updater = Updater(model := toy_model(dtype=torch.float32, dropout=0.2), recipe, Ranks().accelerator)
+    for epochs, strength, teacher in ((0, 0, None), (2, 0.25, None), (20, 1, updater.result)):
+        assert updater._regularise(epochs) == (0.1 * strength, teacher, 0.5 * strength)
+        assert (
+            model.decoder.layers[0].source_attn_layer_norm.dropout == model.encoder.positions.dropout == 0.2 * strength
+        )
+
+
+def test_small_presets_are_fast_and_the_papers_stay_the_papers():
+    for name, preset in PRESETS.items():
+        assert bool(blueprint(preset=name).recipe.muon_learning_rate) == (name in ("tiny", "small"))
+        assert blueprint(preset=name, method="Paper").recipe == preset
+        assert blueprint(preset=name, method="fast").recipe.decay_fraction
+
+
+def test_a_larger_corpus_gets_more_tokens_and_less_noise_but_the_user_decides():
+    plans = [blueprint(), blueprint(), blueprint(dropout=0.4, vocab_size=700, moving_average=0)]
+    for plan, characters in zip(plans, (10**6, 10**9, 10**6), strict=True):
+        plan.fit(characters)
+    small, large, chosen = (plan.recipe for plan in plans)
+    assert small.vocab_size < large.vocab_size == PRESETS["tiny"].vocab_size
+    assert small.dropout > large.dropout and small.self_distillation > large.self_distillation == 0
+    assert (chosen.dropout, chosen.vocab_size, chosen.self_distillation) == (0.4, 700, 0)
+
+
+def test_a_run_from_before_these_settings_resumes_with_the_papers_method(tmp_path, command, refusal):
+    command(*train_arguments(tmp_path, "straight", method="paper", ramp_epochs=0))
+    command(*train_arguments(tmp_path, method="paper", ramp_epochs=0), "--max-steps", 11)
+    marker = json.loads((tmp_path / "run" / "run.json").read_text())
+    for name in ("muon_learning_rate", "weight_decay", "decay_fraction", "moving_average", "ramp_epochs"):
+        del marker["vanilla_transformer_run"][name]
+    (tmp_path / "run" / "run.json").write_text(json.dumps(marker))
+    assert "muon_learning_rate was 0.0" in refusal(*train_arguments(tmp_path))
+    command(*train_arguments(tmp_path, method="paper", ramp_epochs=0))
+    assert same_weights(tmp_path / "run", tmp_path / "straight")
+
+
+def test_a_time_budget_steers_the_rate(tmp_path, command, monkeypatch):
+    clock, update = [time.monotonic() + 60], Updater.update
+
+    def taking_a_minute(*arguments):
+        clock[0] += 60
+        return update(*arguments)
+
+    monkeypatch.setattr(Updater, "update", taking_a_minute)
+    monkeypatch.setattr("vanilla_training.loop.time", types.SimpleNamespace(monotonic=lambda: clock[0]))
+    rarely = dict.fromkeys(("max_steps", "validate_every", "save_every"), 10**6)
+    command(*train_arguments(tmp_path, max_minutes=150, decay_fraction=0.2, **rarely))
+    rates = events(tmp_path / "run", "learning_rate")
+    assert [rates[110], rates[134], rates[max(rates)]] == pytest.approx([0.01, 0.005, 0], abs=7e-4)
+
+
+def test_a_wrong_method_is_refused(tmp_path, refusal):
+    assert "choose from fast, paper" in refusal(*train_arguments(tmp_path), "--method", "quick")
+    with pytest.raises(UserError, match="at most 1"):
+        dataclasses.replace(Recipe(), decay_fraction=1.5)

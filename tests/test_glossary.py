@@ -1,0 +1,152 @@
+import itertools
+import math
+import re
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vanilla_transformer import Translator
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.search import SearchSettings
+from vanilla_transformer.tables.pairs import Report
+from vanilla_transformer.text import constraints
+from vanilla_transformer.text.glossary import Glossary, read_glossary
+
+END, VOCAB = 0, 4
+
+
+def with_terms(bundled, glossary, **options):
+    return Translator(bundled.model, bundled.tokenizer, glossary=glossary, **options)
+
+
+@pytest.mark.parametrize("beam_size", [1, 4])
+def test_a_term_is_enforced_on_whole_words_only(bundled, beam_size):
+    translator = with_terms(bundled, {"chant": "melody"}, beam_size=beam_size)
+    assert re.search(r"\bmelody\b", translator.translate("J'aime ce chant."))
+    assert translator.translate("Elle chante bien.") == with_terms(bundled, None, beam_size=beam_size).translate(
+        "Elle chante bien."
+    )
+
+
+def test_a_term_takes_the_place_of_the_model_s_own_word(bundled):
+    translator = with_terms(bundled, [("chien", "hound"), ("bronchite aiguë", "acute bronchitis")])
+    assert translator.translate("Le chien est noir.") == "The hound is black."
+    assert translator.translate("LE CHIEN EST NOIR.") == "THE HOUND IS BLACK."
+    assert translator.translate("Le chien de {name} est <b>noir</b>.") == "{name}'s hound is <b>black</b>."
+    assert re.fullmatch(r"Tom has (an? )?acute bronchitis\.", translator.translate("Tom a une bronchite aiguë."))
+    assert translator.translate("Un chien voit un chien.").count("hound") == 2
+    assert translator.translate("Regarde `chien` ici.").count("hound") == 0
+
+
+def test_no_term_is_lost_to_a_cut_or_joins_two_lines(bundled):
+    translator = with_terms(bundled, {"Oui. Non": "Quiz", "chat noir": "panther"})
+    assert "Quiz" in translator.translate("Je joue à Oui. Non ce soir.")
+    assert translator.translate("Le chat\nnoir dort.") == bundled.translate("Le chat\nnoir dort.")
+
+
+def test_every_alternative_has_the_term_even_one_in_unseen_letters(bundled):
+    translator = with_terms(bundled, {"Москва": "Moscow", "chat": "猫"})
+    (result,) = translator.translate_with_details(["Mon chat est à Москва."], n_best=3)
+    assert len(result.translations) > 1 and not result.warnings
+    assert all(
+        "猫" in found.text and "Moscow" in found.text and "Москва" not in found.text for found in result.translations
+    )
+
+
+def test_the_longest_term_wins_in_any_case_but_an_acronym_needs_its_capitals():
+    glossary = Glossary(
+        [("virus", "a"), ("Virus  respiratoire", "b"), ("OR", "c"), ("l'eau", "d"), ("東京", "e"), ("virus", "f")]
+    )
+    text = "VIRUS respiratoire, virus, or, OR, L’eau, antivirus, 私は東京に"
+    found = [(text[term.start : term.end], term.targets) for term in glossary.find(text)]
+    assert found == [
+        ("VIRUS respiratoire", ("b",)),
+        ("virus", ("a", "f")),
+        ("OR", ("c",)),
+        ("L’eau", ("d",)),
+        ("東京", ("e",)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("g.csv", "fr,en\nchien,hound\n"),
+        ("g.CSV", "\ufeffMy terms\r\n\r\nEnglish;French;Note\r\nhound;chien;noun\r\n;;\r\n"),
+        ("g.tsv", "chien\thound\n"),
+        ("g.txt", "source\ttarget\n chien \thound\nchat\t\n"),
+    ],
+)
+def test_a_glossary_file_is_read_as_users_save_it(tmp_path, command, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8", newline="")
+    outcome = command("translate", "--glossary", tmp_path / name, stdin=b"Le chien est noir.")
+    assert outcome.out == "The hound is black.\n" and "1 term" in outcome.err
+    assert ("empty side: 1" in outcome.err) == (name == "g.txt")
+
+
+def test_a_real_term_list_is_read_in_either_direction(public_data, bundled):
+    path = public_data / "formats" / "tico19-terms.en-fr.csv"
+    forward, backward = (read_glossary(path, *languages, Report()) for languages in (("en", "fr"), ("fr", "en")))
+    assert len(forward) == 306 and ("AIDS", "SIDA") in forward and backward == [pair[::-1] for pair in forward]
+    assert "AIDS" in with_terms(bundled, path).translate("Il a peur du SIDA.")
+
+
+def test_a_useless_glossary_is_refused(tmp_path, refusal, bundled):
+    (tmp_path / "g.csv").write_text("fr,en\n")
+    assert "has no term" in refusal("translate", "--glossary", tmp_path / "g.csv")
+    assert "no such file" in refusal("translate", "--glossary", tmp_path / "none.csv")
+    assert "CSV or TSV" in refusal("translate", "--glossary", tmp_path / "g.xlsx")
+    with pytest.raises(UserError, match="over 200 characters"):
+        with_terms(bundled, {"a" * 201: "b"})
+
+
+class TableStepper:
+    """The next token's scores depend on the position and the last token."""
+
+    def __init__(self, table):
+        self.table, self.length = table, 0
+
+    def step(self, tokens, parents):
+        self.length += 1
+        return self.table[self.length - 1, tokens].clone()
+
+    def keep(self, sentences):
+        pass
+
+
+@given(
+    st.integers(0, 10_000),
+    st.lists(st.lists(st.integers(1, VOCAB - 1), min_size=1, max_size=2), min_size=1, max_size=2),
+)
+def test_a_wide_constrained_search_finds_what_trying_every_sequence_finds(seed, phrases):
+    table = torch.randn(5, VOCAB, VOCAB, generator=torch.Generator().manual_seed(seed)).log_softmax(2)
+    continuing = 3
+
+    def allowed(tokens):
+        words = [" ".join(map(str, phrase)) + f" (?!{continuing})" for phrase in phrases]
+        text = " ".join(map(str, tokens)) + " "
+        return any(re.search(".*".join(order), text) for order in itertools.permutations(words))
+
+    def log_probability(tokens):
+        return sum(
+            float(table[i, last, token]) for i, (last, token) in enumerate(zip((1, *tokens), tokens, strict=False))
+        )
+
+    bodies = [body for length in range(6) for body in itertools.product(range(1, VOCAB), repeat=length)]
+    best = max(map(log_probability, filter(allowed, [(*body, END)[:5] for body in bodies])), default=-math.inf)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(constraints, "_FREE_STEPS", VOCAB)
+        required = [[constraints.Phrase((tuple(phrase),)) for phrase in phrases]]
+        (found,) = constraints.constrained_search(
+            required,
+            2000,
+            torch.arange(VOCAB) == continuing,
+            TableStepper(table),
+            [5],
+            SearchSettings(1, END, 2000),
+            "cpu",
+        )
+    assert max((hypothesis.log_probability for hypothesis in found), default=-math.inf) == pytest.approx(best, abs=1e-4)
+    assert all(allowed(hypothesis.tokens) for hypothesis in found)

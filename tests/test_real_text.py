@@ -1,0 +1,232 @@
+"""What is not language must come back whole, whatever the model makes of the rest."""
+
+import copy
+import re
+import warnings
+from xml.etree import ElementTree
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import pipeline
+
+from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel, bundled_model_path
+from vanilla_transformer.text.fences import with_code_marked
+from vanilla_transformer.text.readings import readings_of
+from vanilla_transformer.text.segments import Segment
+from vanilla_transformer.text.shields import find_spans
+
+ITEMS = [
+    "{count}", "{0}", "{}", "{user.name!r:>8}", "{{team}}", "{{ a | b }}", "${item}", "$HOME", "$1", "#{id}", "%{who}",
+    "{n, plural, one {# file} other {# files}}", "{% if x %}", "<%= name %>", "$t(key.one)", "[[page]]", "[NAME]",
+    "%s", "%d", "%2$s", "%(name)s", "%.2f", "%-10s", "%lld", "%@", "%1", "%PATH%", ":name", "<user>", "__NAME__",
+    "`git push -f`", "``a ` b``", "<code>if (a) b.</code>", "<img src='a b.png' alt=\"x > y\"/>", "<!-- a note -->",
+    "&amp;", "&#8364;", "https://Example.com/Open-The/Door?a=1&b=Two#top", "http://x.org/a_(b)",
+    "www.example.org/the/cat",
+    "example.com", "ana.b+c@example.co.uk", "mailto:ana@example.org", "rapport.pdf", "/usr/local/bin", "~/notes/a.txt",
+    "C:\\Users\\Ana\\new.txt", "192.168.0.1:80", "@ana_b", "#Topic", "max_length", "--dry-run", "v1.2.3",
+    "+33 1 23 45 67 89", "123e4567-e89b-12d3-a456-426614174000", "🎂", "👩‍👩‍👧", "👍🏽", "🇫🇷", "1️⃣", "❤️",
+]  # fmt: skip
+UNSEEN = ["東京", "Łukasz", "Привет", "→", "\ufffc", "\0"]
+FRENCH = ["le", "chat", "mange", "une", "pomme", "rouge", "Il", "pleut", "l'eau", "TRÈS", "ici.", "et", "vite,", "?"]
+
+
+@pytest.fixture(scope="module")
+def babbler(bundled):
+    """Random weights, so it has learnt neither to copy nor to attend."""
+    torch.manual_seed(0)
+    shape = {"d_model": 16, "d_ff": 16, "num_heads": 2, "encoder_layers": 1, "decoder_layers": 1}
+    model = VanillaTransformerModel(VanillaTransformerConfig(len(bundled.tokenizer), source_lang="fr", **shape))
+    words = [i for token, i in bundled.tokenizer.get_vocab().items() if re.fullmatch(" ?[a-z]{2,}|[.,]", token)]
+    mask = torch.full((len(bundled.tokenizer),), -1e4).index_fill(0, torch.tensor(words), 0)
+    model.lm_head.register_forward_hook(lambda *call: call[2] + mask)
+    model.generation_config.max_length = 7
+    return Translator(model, bundled.tokenizer, beam_size=1)
+
+
+def translated(translator, text):
+    return translator.translate_with_details([text])[0].translations[0].text
+
+
+@pytest.mark.parametrize("item", ITEMS)
+def test_each_kind_of_span_is_found_whole(item):
+    for text in (f"Voici {item} pour toi.", f"Regarde {item}.", f"Le mien ({item}), oui."):
+        if not (item[0] in ":-" and "(" in text):
+            assert [text[span.start : span.end] for span in find_spans(text)] == [item]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "50% de plus, 100%sûr.",
+        "Il a 3 < 5 et 7 > 2.",
+        "et/ou 1/2 km/h",
+        "Ça coûte $4.50 : cher.",
+        "2 * 3 * 4",
+        "J.K. l'a.",
+    ],
+)
+def test_ordinary_text_has_no_span(text):
+    assert find_spans(text) == []
+
+
+@pytest.mark.parametrize("model", ["bundled", "babbler"])
+def test_every_item_comes_back_once_from_any_model(model, request):
+    items = ITEMS + UNSEEN
+    results = request.getfixturevalue(model).translate_with_details(f"Donne {item} à ma mère." for item in items)
+    for item, result in zip(items, results, strict=True):
+        text = result.translations[0].text
+        assert text.count(item) == 1 and "mère" not in text and "<unk>" not in text
+
+
+def test_placeholders_stand_where_their_words_would(bundled):
+    text = bundled.translate("Envoie {count} lettres à %2$s pour {{team}}.")
+    assert re.fullmatch(r"Send \{count\} letters to %2\$s for \{\{team\}\}\.", text)
+    assert bundled.translate("Le chien de {name} est noir.") == "{name}'s dog is black."
+    address = "https://Example.com/Open-The/Door?a=1&b=Two"
+    assert bundled.translate(f"Je vais à {address} demain.").endswith(f" to {address} tomorrow.")
+
+
+def test_tags_follow_their_words(bundled):
+    assert bundled.translate("J'ai une voiture <em>rouge</em>.<br/>") == "I have a <em>red</em> car.<br/>"
+    assert bundled.translate("<p>Il fait <b>très <i>froid</i></b>.</p>") == "<p>It's <b>very <i>cold</i></b>.</p>"
+    assert bundled.translate("- J'aime **ton** [chien](a.html).") == "- I like **your** [dog](a.html)."
+    first, second = bundled.translate(["Il pleut.", "Je reste ici."])
+    assert bundled.translate("<b>Il pleut. Je reste ici.</b>") == f"<b>{first} {second}</b>"
+    assert bundled.translate("Il pleut. <b>Je reste ici.</b>") == f"{first} <b>{second}</b>"
+
+
+def test_an_emoji_can_end_a_sentence(bundled):
+    second = bundled.translate("Apporte une assiette.")
+    assert bundled.translate("Le gâteau est prêt 🎂 Apporte une assiette.") == f"The cake is ready 🎂 {second}"
+
+
+def _tagged(children):
+    return st.tuples(st.sampled_from(["b", "i", "a", "p"]), st.lists(children, max_size=4)).map(
+        lambda tag: f"<{tag[0]}>{' '.join(tag[1])}</{tag[0]}>"
+    )
+
+
+MARKUP = st.lists(
+    st.recursive(st.sampled_from([*FRENCH, "{x}", "%s", "🎂", "東", "<br/>", "<img/>"]), _tagged, max_leaves=8),
+    max_size=6,
+).map(" ".join)
+
+
+@pytest.mark.parametrize("model", ["bundled", "babbler"])
+def test_markup_stays_well_formed_and_whole(model, request):
+    translator, spans = request.getfixturevalue(model), re.compile(r"<[^<>]*>|\{x\}|%s|🎂|東")
+
+    def ancestry(element, above=()):
+        return sorted(
+            [(*above, element.tag)] + [a for child in element for a in ancestry(child, (*above, element.tag))]
+        )
+
+    @given(MARKUP)
+    def check(text):
+        output = translated(translator, text)
+        assert sorted(spans.findall(output)) == sorted(spans.findall(text))
+        before, after = (ElementTree.fromstring(f"<root>{side}</root>") for side in (text, output))
+        assert ancestry(after) == ancestry(before)
+
+    check()
+
+
+ANY_TEXT = st.text() | st.lists(st.sampled_from([*ITEMS, *UNSEEN, *FRENCH, *'  \n\t*«»"()', "<b>", "</b>"])).map(
+    "".join
+)
+
+
+@given(text=ANY_TEXT)
+def test_a_plan_holds_the_whole_text_in_order(bundled, text):
+    text = text.replace("«", "")  # guillemets around a sentence are the one thing that a plan rewrites
+    position = 0
+    for start, piece in bundled._plan(text).pieces:
+        own = piece.text if isinstance(piece, Segment) else piece
+        assert start == position and text.startswith(own, start)
+        position += len(own)
+    assert position == len(text)
+
+
+@given(text=ANY_TEXT)
+def test_any_text_keeps_its_lines_and_spans_and_aligns_within_range(babbler, text):
+    (result,) = babbler.translate_with_details([text], alignment=True, confidences=True)
+    output = result.translations[0]
+    assert output.text.count("\n") == text.count("\n")
+    assert all(text[span.start : span.end] in output.text for span in find_spans(text))
+    assert all(0 <= i < len(text.split()) and 0 <= j < len(output.text.split()) for i, j in output.alignment)
+
+
+def test_capitals_quotes_accents_and_a_missing_stop_change_nothing(bundled):
+    assert (
+        bundled.translate("FERME LA FENÊTRE, S'IL TE PLAÎT.")
+        == bundled.translate("Ferme la fenêtre, s'il te plaît.").upper()
+    )
+    assert bundled.translate("JE CONNAIS {Name}.") == "I KNOW {Name}."
+    clean = bundled.translate("J'aime l'été.")
+    variants = [
+        "J’aime l’été.",
+        "J'aime l'e\u0301te\u0301.",
+        "J&#39;aime l'&eacute;t&eacute;.",
+        "J'AIME l'été.",
+        "J'aime   l'été.",
+    ]
+    assert bundled.translate(variants) == [clean] * 5
+    assert bundled.translate("J'aime l'été") == clean.removesuffix(".")
+    quoted = bundled.translate(["« J'aime l'été. Il pleut. »", "“J'aime l'été.”", "(J'aime l'été.)"])
+    assert quoted == [f'"{clean} {bundled.translate("Il pleut.")}"', f"“{clean}”", f"({clean})"]
+
+
+def test_an_acronym_in_a_script_without_case_is_not_shouting(bundled):
+    assert not any(reading.in_capitals for reading in readings_of(Segment("NHKを見る。"), bundled._spelling, "ja"))
+
+
+def test_deep_nesting_and_long_runs_of_markup_are_no_trouble(bundled):
+    for markup in ("<b>" * 2000 + "chat" + "</b>" * 2000, "🎂 " * 2000 + "chat", "{" * 2000 + " chat"):
+        output = translated(bundled, f"Le {markup} est noir.")
+        assert [output.count(part) for part in ("<b>", "</b>", "🎂")] == [
+            markup.count(p) for p in ("<b>", "</b>", "🎂")
+        ]
+
+
+def test_text_without_language_is_left_alone(bundled):
+    for text in ("12:30", "---", "{a}/{b}", "<div>\n</div>", "```py\nle chat = 1\n```", "<script>le(chat)</script>"):
+        assert bundled.translate(text) == text
+    with pytest.warns(UserWarning, match="never seen its letters"):
+        assert bundled.translate("Привет мир") == "Привет мир"
+
+
+def test_fenced_code_is_kept_in_a_stream_of_lines(command, bundled):
+    lines = ["Il pleut.", "```py", "le chat dort", "```", "Il pleut.\tMerci.", "~~~", "Il pleut."]
+    rain, thanks = bundled.translate(["Il pleut.", "Merci."])
+    expected = [rain, *lines[1:4], f"{rain}\t{thanks}", "~~~", rain]
+    assert command("translate", stdin="\n".join(lines).encode()).out.splitlines() == expected
+    assert bundled.translate("\n".join(lines)).splitlines() == expected
+
+
+@given(st.lists(st.sampled_from(["```", "~~~", "````", "a", ""]), max_size=12))
+def test_marking_code_keeps_every_line(lines):
+    assert [line for line, _ in with_code_marked(lines)] == lines
+
+
+def test_swapped_unnumbered_placeholders_are_reported(bundled):
+    (swapped, numbered) = bundled.translate_with_details(["%s manque à %s.", "%1$s manque à %2$s."])
+    assert numbered.translations[0].text == "%2$s misses %1$s." and not numbered.warnings
+    assert "changed their order" in swapped.warnings[0]
+
+
+def test_the_pipeline_handles_real_text_with_any_setting(bundled):
+    translate = pipeline("translation", model=bundled_model_path(), trust_remote_code=True)
+    text = "Il pleut.\n\n  Le chien de {name} est <b>noir</b>."
+    expected = [{"translation_text": bundled.translate(text)}]
+    assert translate(text) == translate(text, no_repeat_ngram_size=4) == next(translate(t for t in [text])) == expected
+    with warnings.catch_warnings(action="ignore"):
+        samples = translate(text, do_sample=True, num_beams=1, num_return_sequences=3)
+    assert [sample["translation_text"].count("{name}") for sample in samples] == [1, 1, 1]
+
+
+def test_a_model_s_own_stock_settings_are_followed(bundled):
+    model = copy.deepcopy(bundled.model)
+    model.generation_config.suppress_tokens = bundled.tokenizer("dog", add_special_tokens=False)["input_ids"]
+    assert " dog" not in translated(Translator(model, bundled.tokenizer), "Le chien est noir.").replace(" dogs", "")

@@ -1,0 +1,45 @@
+import itertools
+import json
+import math
+import sys
+from typing import Annotated
+
+import typer
+
+from ..bundled import bundled_model_path
+from ..tables.pairs import Report, Selection
+from ..text.languages import require_languages
+from .options import CORPUS_HELP, Columns, Model, Precision, SourceLang, TargetLang, column_names
+
+_WINDOW_PAIRS = 1024
+
+
+def score(
+    corpus: Annotated[str, typer.Option("--corpus", metavar="CORPUS", help=CORPUS_HELP)],
+    model: Model = None,
+    min_confidence: Annotated[float, typer.Option(min=0, max=1, help="Leave out the pairs below this.")] = 0.0,
+    source_lang: SourceLang = None,
+    target_lang: TargetLang = None,
+    columns: Columns = None,
+    precision: Precision = "fp32",
+) -> None:
+    """Say how likely the model finds each pair of a corpus. The output is itself a corpus, in JSON Lines."""
+    from tqdm import tqdm
+    from vanilla_training.corpus.sources import open_corpus
+
+    from ..text.translator import Translator
+
+    translator = Translator.from_pretrained(model or bundled_model_path(), precision=precision)
+    config, report = translator.model.config, Report()
+    languages = require_languages(source_lang or config.source_lang, target_lang or config.target_lang)
+    pairs = open_corpus(corpus, Selection(*languages, column_names(columns))).pairs(report)
+    pairs = iter(tqdm(pairs, unit=" pairs", delay=2, disable=None))
+    while window := list(itertools.islice(pairs, _WINDOW_PAIRS)):
+        for pair, scored in zip(window, translator.score(*zip(*window, strict=True)), strict=True):
+            confidence = math.exp(scored.log_probability / len(scored.confidences or ()))
+            if confidence < min_confidence:
+                report.dropped["below --min-confidence"] += 1
+                continue
+            scores = {"score": scored.score, "log_probability": scored.log_probability, "confidence": confidence}
+            print(json.dumps({"translation": dict(zip(languages, pair, strict=True)), **scores}))
+    print("\n".join(report.lines()), file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Pictures of what the model attends to."""

@@ -1,0 +1,159 @@
+"""The attention weights of one translation, word by word."""
+
+import html
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import regex
+import torch
+from torch import Tensor
+
+from ..errors import UserError
+from ..text.alignment import token_ranges
+from ..text.languages import LETTER
+from ..text.searcher import Searcher
+from ..text.spelling import Spelling
+from ..text.teacher_forcing import forced_pass
+from ..text.traced import Traced
+
+KINDS = {
+    "encoder": "Encoder self-attention",
+    "decoder": "Masked decoder self-attention",
+    "cross": "Encoder-decoder attention",
+}
+FORMATS = (".html", ".png", ".svg")
+MAX_TOKENS = 150
+START, END = "<s>", "</s>"
+_CONTINUES = regex.compile(rf"{LETTER}['’]?{LETTER}|{LETTER}['’]$")
+
+
+class AttentionMap(NamedTuple):
+    """`weights` is (layers, heads, queries, keys). Each query's weights sum to 1."""
+
+    queries: list[str]
+    keys: list[str]
+    weights: np.ndarray
+
+
+@dataclass(frozen=True, repr=False)
+class AttentionMaps:
+    """All three kinds of attention for one sentence. A notebook shows it as an interactive page.
+
+    In `decoder`, a query is the word that the decoder reads; in `cross`, the word that it is about to write.
+    """
+
+    source: str
+    translation: str
+    encoder: AttentionMap
+    decoder: AttentionMap
+    cross: AttentionMap
+
+    def save(
+        self, path: str | Path, *, kind: str | None = None, layer: int | None = None, head: int | None = None
+    ) -> None:
+        """Write an .html, .png or .svg file. `kind` is encoder, decoder or cross; `layer` and `head` count from 1.
+
+        Left out, a picture has all three kinds, the last layer and the mean of the heads. A page has everything,
+        and opens on the given view.
+        """
+        path, kind = Path(path), kind and kind.lower()
+        require_format(path)
+        self._check_view(kind, layer, head)
+        if path.suffix.lower() == ".html":
+            from .page import page
+
+            path.write_text(page(self, kind, layer, head), encoding="utf-8")
+        else:
+            from .figure import draw
+
+            draw(self, path, [kind] if kind else list(KINDS), layer, head)
+
+    def _check_view(self, kind: str | None, layer: int | None, head: int | None) -> None:
+        if kind is not None and kind not in KINDS:
+            raise UserError(f"The kind of attention must be one of {', '.join(KINDS)}, but is {kind!r}.")
+        for name in [kind] if kind else KINDS:
+            layers, heads = getattr(self, name).weights.shape[:2]
+            for label, number, count in (("layer", layer, layers), ("head", head, heads)):
+                if number is not None and not 1 <= number <= count:
+                    raise UserError(f"The {label} must be from 1 to {count} for {name} attention, but is {number}.")
+
+    def __repr__(self) -> str:
+        return f"AttentionMaps({self.source!r}, {self.translation!r})"
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that several pages and the notebook's own styles leave each other alone."""
+        from .page import page, page_height
+
+        return (
+            f'<iframe sandbox="allow-scripts" title="Attention" style="width:100%;height:{page_height(self)}px;'
+            f'border:0" srcdoc="{html.escape(page(self))}"></iframe>'
+        )
+
+
+def require_format(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise UserError(f"{path}: the name must end in {', '.join(FORMATS[:-1])} or {FORMATS[-1]}.")
+
+
+def _words(searcher: Searcher, ids: list[int], text: str) -> tuple[list[str], np.ndarray]:
+    """Labels, and a (words, tokens) matrix that is 1 where a token is part of a word."""
+    words: list[list[int]] = []
+    word_of = []
+    for token, (start, end) in zip(ids, token_ranges(searcher.tokenizer, ids, text), strict=True):
+        if token == searcher.tokenizer.eos_token_id:
+            break
+        is_blank = bool(words) and not text[slice(*words[-1])].strip()
+        if words and (start < words[-1][1] or is_blank or (start == words[-1][1] and _joined(text, start, end))):
+            words[-1][1] = max(end, words[-1][1])
+        else:
+            words.append([start, end])
+        word_of.append(len(words) - 1)
+    labels = [text[start:end].strip() or "<unk>" for start, end in words] + [END] * (len(word_of) < len(ids))
+    word_of += [len(words)] * (len(ids) - len(word_of))
+    return labels, (np.arange(len(labels))[:, None] == np.array(word_of)).astype(np.float32)
+
+
+def _joined(text: str, start: int, end: int) -> bool:
+    return start < end and bool(_CONTINUES.match(text, start - 1, end))
+
+
+def _by_word(layers: tuple[Tensor, ...], queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """A word gets the sum of what its tokens get, and gives the mean of what they give."""
+    return queries / queries.sum(1, keepdims=True) @ torch.cat(layers).float().cpu().numpy() @ keys.T
+
+
+def attention_maps(searcher: Searcher, spelling: Spelling, text: str, translation: str | None) -> AttentionMaps:
+    source = " ".join(spelling.readable(Traced.of(text)).text.split())
+    if not source or (translation is not None and not translation.strip()):
+        raise UserError("There is no text to show the attention of.")
+    (source_ids,) = searcher.encode([source])
+    _require_short(source_ids, searcher)
+    if translation is None:
+        translation, hypothesis, _ = searcher.search([source], 1)[0][0]
+        target_ids = hypothesis.tokens
+    else:
+        translation = " ".join(translation.split())
+        (target_ids,) = searcher.encode([translation], "text_target")
+        _require_short(target_ids, searcher)
+    output = forced_pass(searcher.model, [source_ids], [target_ids], attend=True)
+
+    source_words, in_source = _words(searcher, source_ids, source)
+    written_words, in_written = _words(searcher, target_ids, translation)
+    # The decoder reads the start token, and then what it has written so far.
+    read_words, in_read = _words(searcher, target_ids[:-1], translation)
+    read_words, in_read = [START, *read_words], np.pad(in_read, (1, 0))
+    in_read[0, 0] = 1
+    return AttentionMaps(
+        source,
+        translation,
+        AttentionMap(source_words, source_words, _by_word(output.encoder_attentions, in_source, in_source)),
+        AttentionMap(read_words, read_words, _by_word(output.decoder_attentions, in_read, in_read)),
+        AttentionMap(written_words, source_words, _by_word(output.cross_attentions, in_written, in_source)),
+    )
+
+
+def _require_short(ids: list[int], searcher: Searcher) -> None:
+    if len(ids) > (limit := min(MAX_TOKENS, searcher.ceiling)):
+        raise UserError(f"The text has {len(ids):,} tokens, and the limit for a picture is {limit}; give one sentence.")

@@ -1,0 +1,1 @@
+"""Reads pairs of texts from tables, for corpora and glossaries."""

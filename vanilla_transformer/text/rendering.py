@@ -1,0 +1,54 @@
+"""Makes renderings of the chosen outputs, with a second pass of the model for those that need one."""
+
+import math
+from collections.abc import Sequence
+
+from .alignment import affinity, token_ranges
+from .choice import Choice
+from .readings import Reading
+from .restore import needs_affinity, restore, without_added_stop
+from .results import Rendering, TokenConfidence
+from .searcher import Output, Searcher
+from .segments import Segment
+from .teacher_forcing import Examined, examine
+
+Task = tuple[Segment, Reading, Output]
+
+
+def render_examined(
+    searcher: Searcher, task: Task, examined: Examined | None, attend: bool, confidences: bool
+) -> Rendering:
+    segment, reading, (output, hypothesis, source_ids) = task
+    tokenizer, weights, tokens = searcher.tokenizer, None, []
+    output = without_added_stop(output, reading)
+    if examined and attend and examined.attention is not None:
+        source, skipped = reading.source.text, len(segment.prefix)
+        source_ranges = token_ranges(tokenizer, source_ids, segment.prefix + source)
+        source_ranges = [(start - skipped, end - skipped) for start, end in source_ranges]
+        target_ranges = token_ranges(tokenizer, hypothesis.tokens, output)
+        weights = affinity(source, source_ranges, output, target_ranges, examined.attention)
+    if examined and confidences:
+        pieces = [piece.replace("▁", " ") for piece in tokenizer.convert_ids_to_tokens(hypothesis.tokens)]
+        tokens = list(map(TokenConfidence, pieces, map(math.exp, examined.log_probs)))
+    text, links = restore(segment, reading, output, weights)
+    return Rendering(text, hypothesis, links, tokens)
+
+
+def _render(searcher: Searcher, tasks: Sequence[Task], confidences: bool, alignment: bool) -> list[Rendering]:
+    attended = [alignment or needs_affinity(segment, reading) for segment, reading, _ in tasks]
+    outputs = {index: output for index, (_, _, output) in enumerate(tasks) if attended[index] or confidences}
+    sources, targets = [o.source_ids for o in outputs.values()], [o.hypothesis.tokens for o in outputs.values()]
+    found = examine(searcher.model, sources, targets, searcher.forced_settings(), any(attended)) if outputs else []
+    examined = dict(zip(outputs, found, strict=True))
+    return [render_examined(searcher, task, examined.get(i), attended[i], confidences) for i, task in enumerate(tasks)]
+
+
+def render_choices(
+    searcher: Searcher, choices: dict[Segment, Choice], confidences: bool, alignment: bool
+) -> dict[Segment, list[Rendering]]:
+    """Best first. Of several outputs that spell the same text, the best stays."""
+    tasks = [(segment, choice.reading, output) for segment, choice in choices.items() for output in choice.outputs]
+    by_text: dict[Segment, dict[str, Rendering]] = {segment: {} for segment in choices}
+    for (segment, _, _), rendering in zip(tasks, _render(searcher, tasks, confidences, alignment), strict=True):
+        by_text[segment].setdefault(rendering.text, rendering)
+    return {segment: list(renderings.values()) for segment, renderings in by_text.items()}

@@ -1,0 +1,196 @@
+"""Finds what is not language: placeholders, markup, code, addresses and emoji. It all passes through unchanged."""
+
+import enum
+import html
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import regex
+
+
+class Kind(enum.Enum):
+    # These three may take the place of a word in the sentence.
+    NAME = enum.auto()
+    NUMBER = enum.auto()
+    PLACE = enum.auto()
+    SYMBOL = enum.auto()  # stands between words
+    TAG = enum.auto()  # markup without a partner, which may stand inside a word
+    OPEN = enum.auto()
+    CLOSE = enum.auto()
+    BREAK = enum.auto()  # no sentence goes on across it
+
+
+WORD_LIKE = (Kind.NAME, Kind.NUMBER, Kind.PLACE)
+
+
+class Span(NamedTuple):
+    """`label` is the same for an OPEN and the CLOSE that belongs to it."""
+
+    start: int
+    end: int
+    kind: Kind
+    label: str = ""
+
+
+def _either(*patterns: str) -> str:
+    return "(?:" + "|".join(patterns) + ")"
+
+
+def _words(words: str) -> str:
+    return "(?i:" + "|".join(words.split()) + ")"
+
+
+MAX_FENCED_LINES = 1000
+# Every repeat is bounded or possessive, so that a long line cannot make the search slow.
+FENCE = r" {0,3}(?:`{3,}+(?![^\n]{0,200}`)|~{3,})"
+_ATTRIBUTES = r"""(?:\s(?:"[^"]{0,4000}+"|'[^']{0,4000}+'|[^<>]){0,500}+)?/?>"""
+_TAG_NAME = r"(?:[A-Za-z][\w:.-]{0,60}+|\d{1,3})"
+_BLOCK_TAGS = _words(
+    "address article aside blockquote body br button caption dd details div dl dt figcaption figure footer form h[1-6] "
+    "head header hr html label legend li link main meta nav ol option p section select summary table tbody td tfoot th "
+    "thead title tr ul"
+)
+_INLINE_TAGS = regex.compile(
+    _words("a abbr b big cite del em font i img input ins mark q s small span strong su[bp] u")
+)
+_ENDINGS = _words(
+    "com org net edu gov int info biz io ai app dev eu fr de uk us ca ch be nl jp cn ru br "
+    "txt md pdf docx? xlsx? pptx? csv tsv json xml ya?ml toml ini cfg log html? css js ts py sh exe zip gz "
+    "png jpe?g gif svg mp[34]"
+)
+_URL_TAIL = r"""(?:[^\s<>"«»“”()\[\]`。、，]|\([^\s<>()]{0,200}+\)|\[[^\s<>\[\]]{0,200}+\])*(?<![.,;:!?'’*…])"""
+_BRACES = r"(?P<braces>\{(?:[^{}\n]{1,500}+|(?&braces)){0,20}+\})"
+_PRINTF = r"%(?:\d{1,2}\$|\(\w{1,60}\)|<\w{1,60}>)?[-+#0]{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh?|ll?|[zjtL])?"
+_MAIL = r"[\p{Latin}\d_.+%-]{1,64}+@[\p{Latin}\d-]{1,63}+(?:\.[\p{Latin}\d-]{1,63}+)++"
+_NOT_IN_WORD = r"(?<![A-Za-z\d_\p{Latin}])"
+_SPAN = regex.compile(
+    _either(
+        "(?P<BREAK>"
+        + _either(
+            rf"(?m:^(?={FENCE}) *+(?P<fence>`++|~++)(?:[^\n]*+\n){{1,{MAX_FENCED_LINES + 1}}}? {{0,3}}(?P=fence).*+)",
+            rf"(?m:^{FENCE}[^\n]*+)",
+            r"(?m:^[ \t]{0,40}+(?:(?:[-*+•–—>]|#{1,6}|\d{1,3}[.)]|\[[ xX]\])[ \t]++){1,5})",  # lists, headings
+            rf"<(?P<raw>{_words('script style pre')}){_ATTRIBUTES}(?s:.{{0,50000}}?)</(?i:(?P=raw))>",
+            rf"</?{_BLOCK_TAGS}{_ATTRIBUTES}",
+            r"<!(?i:doctype)[^<>]{0,500}+>",
+            r"\t++|(?<!\S)\|(?!\S)|(?:\\[nrt])++(?![^\s\\]{0,60}+\\[^nrt])",
+        )
+        + ")",
+        "(?P<TAG>" + _either(r"<!--(?s:.{0,5000}?)-->", r"\{%[^\n]{0,500}?%\}", r"\[\^?\d{1,3}\](?!\()") + ")",
+        "(?P<PLACE>"
+        + _either(
+            r"<(?:https?://|mailto:)[^\s<>]++>",
+            rf"{_NOT_IN_WORD}(?:[A-Za-z][A-Za-z\d+]{{1,15}}+://|(?i:www\.|mailto:|tel:|doi:|urn:)(?=\S)){_URL_TAIL}",
+            rf"{_NOT_IN_WORD}(?:[A-Za-z]:\\|\\\\)(?=\w){_URL_TAIL}",
+            rf"""(?<![^\s("'«“>])(?:~|\.{{1,2}})?/(?=[\w.]){_URL_TAIL}""",
+            rf"{_NOT_IN_WORD}\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?::\d{{1,5}})?(?!\.?\d)",
+        )
+        + ")",
+        "(?P<NAME>"
+        + _either(
+            r"(?<!`)(?P<ticks>`{1,3}+)[^\n]{1,2000}?(?<!`)(?P=ticks)(?!`)",
+            rf"<(?P<code>{_words('code kbd samp var tt')}){_ATTRIBUTES}(?s:.{{0,5000}}?)</(?i:(?P=code))>",
+            r"<%[^\n]{0,500}?%>|<\?[^\n]{0,500}?\?>|\[\[[^\[\]\n]{1,200}+\]\]|\[[A-Z][A-Z\d_]{1,40}+\](?!\()",
+            rf"<{_MAIL}>|{_NOT_IN_WORD}{_MAIL}",
+            rf"[$#%]?{_BRACES}",
+            r"\$t?\([\w.:-]{1,100}+\)|\$[A-Za-z_]\w*+\$?|\$\d(?![.,]?\d)",
+            r"%[A-Z][A-Z\d_]{1,60}+%|%[a-z]{2}[a-z\d_]{0,60}+%",
+            rf"(?!(?<=\d)%\p{{L}}{{2}}){_PRINTF}[diuoxXfFeEgGcsSprvq@]|%L?\d{{1,2}}|%%",
+            r"(?<!\S)(?::[a-z_]{2,40}+:?|--[a-z][\w-]*+)(?!\w)",
+            rf"{_NOT_IN_WORD}[@#]\w*+(?<=\w)(?:[.-]\w++)*+",
+            rf"{_NOT_IN_WORD}(?:[\p{{Latin}}\d_-]{{1,63}}+\.){{1,6}}{_ENDINGS}"
+            rf"(?!\w|['’]\w|-\w)(?:[/?:](?=\w){_URL_TAIL})?",
+            rf"{_NOT_IN_WORD}(?:[A-Za-z\d]++(?:_++[A-Za-z\d]++)++|__[A-Z\d_]{{1,60}}__)",
+            rf"{_NOT_IN_WORD}(?:0x\p{{AHex}}++|\p{{AHex}}{{8}}(?:-\p{{AHex}}{{4}}){{3}}-\p{{AHex}}{{12}})",
+            rf"{_NOT_IN_WORD}(?:v\d++(?:\.\d++)++|\+\d(?:[ .-]?(?:\d|\(\d{{1,4}}\))){{6,14}})",  # versions, phones
+        )
+        + ")",
+        "(?P<CLOSE>"
+        + _either(
+            rf"</(?P<label>{_TAG_NAME})\s{{0,9}}>|\[/(?P<label>[a-z]{{1,9}})\]",
+            r"""(?P<label>\])\((?:[^()\s]|\([^()\s]{0,200}+\)){0,2000}+(?: "[^"\n]{0,200}+")?\)""",
+        )
+        + ")",
+        "(?P<OPEN>"
+        + _either(
+            rf"<(?P<label>{_TAG_NAME}){_ATTRIBUTES}",
+            r"\[(?P<label>[biu]|url|color|quote)(?:=[^\[\]]{1,500}+)?\](?!\()",
+            r"!?\[(?=[^\[\]\n]{0,500}+(?P<label>\])\()",
+            r"""(?<![^\s(\[«"'’“>])(?P<label>\*{1,3}+|_{1,2}+|~~)(?![\s.,;:!?)]|$)""",
+        )
+        + ")",
+        r"(?P<CLOSE>(?<=\S)(?P<label>\*{1,3}+|_{1,2}+|~~)(?!\w))",
+        "(?P<SYMBOL>"
+        + _either(
+            r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]|[\d#*]\ufe0f?\u20e3)\X",
+            r"&(?:\w{2,30}+|#\d{1,7}+|#[xX]\p{AHex}{1,6}+);",
+            r"(?<!\S)(?:[:;]-?[()DP]|<3)(?!\S)",
+        )
+        + ")",
+    )
+)
+# Most sentences have none of these, and skip the long search.
+_HINT = regex.compile(
+    r"[^\p{L}\p{M}\p{Zs}\d.,!?'’\"«»-]|[.]\w|--|0x|-\p{AHex}{4}-|^\s*[-\d]|\p{Extended_Pictographic}|\u20e3"
+)
+_COUNTS = regex.compile(r"%.*[diufFeEgG]$|(?i:count|num|total|amount|size|percent|\bn\b|\bnb)|:[\d.,]*[df]\}")
+_KINDS = [kind for kind in Kind if kind.name in _SPAN.groupindex]
+_DEEPEST_PAIR = 50
+ENTITY = regex.compile(r"&#?\w{2,30};")
+
+
+def spelt_out(entity: str) -> str:
+    """An HTML entity that is part of a word, such as &eacute;, as its character; any other as it is."""
+    character = html.unescape(entity)
+    return character if character.isalpha() or character in "'’" else entity
+
+
+def find_spans(text: str) -> list[Span]:
+    """In order, and never overlapping."""
+    spans = []
+    for match in _SPAN.finditer(text) if _HINT.search(text) else ():
+        kind, found = next(kind for kind in _KINDS if match[kind.name] is not None), match[0]
+        label = (match["label"] or "").lower()
+        if kind is Kind.SYMBOL and spelt_out(found) != found:
+            continue
+        if kind is Kind.OPEN and found.endswith("/>"):
+            kind = Kind.TAG
+        elif kind is Kind.NAME and found[0] in "%{$#:" and _COUNTS.search(found):
+            kind = Kind.NUMBER
+        spans.append(Span(match.start(), match.end(), kind, label))
+    closed = {span.label for span in spans if span.kind is Kind.CLOSE}
+    return [  # a lone <user> is a placeholder
+        span._replace(kind=Kind.NAME)
+        if span.kind is Kind.OPEN
+        and text[span.start : span.end].lower() == f"<{span.label}>"
+        and span.label not in closed
+        and not _INLINE_TAGS.fullmatch(span.label)
+        else span
+        for span in spans
+    ]
+
+
+def partners(spans: Sequence[Span]) -> dict[int, int]:
+    """For each OPEN that is closed, its index and that of its CLOSE. The pairs never cross."""
+    pairs: dict[int, int] = {}
+    waiting: list[int] = []
+    for index, span in enumerate(spans):
+        if span.kind is Kind.OPEN:
+            waiting.append(index)
+        elif span.kind is Kind.CLOSE:
+            depths = range(len(waiting) - 1, max(-1, len(waiting) - _DEEPEST_PAIR), -1)
+            depth = next((depth for depth in depths if spans[waiting[depth]].label == span.label), None)
+            if depth is not None:
+                pairs[waiting[depth]] = index
+                del waiting[depth:]
+    return pairs
+
+
+def masked(text: str, spans: Iterable[Span], fill: Callable[[Span], str]) -> str:
+    """`text` with each span replaced by `fill(span)`, whose last character is repeated to keep the length."""
+    parts, position = [], 0
+    for span in spans:
+        filler, length = fill(span), span.end - span.start
+        parts += [text[position : span.start], filler[:length].ljust(length, filler[-1])]
+        position = span.end
+    return "".join(parts) + text[position:]

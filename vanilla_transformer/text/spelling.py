@@ -1,0 +1,126 @@
+"""Spells text the way a model has seen it. The vocabulary is the only evidence, so this works for any model."""
+
+import functools
+import unicodedata
+from collections.abc import Iterator
+
+import regex
+from transformers import PreTrainedTokenizerBase
+
+from .languages import LETTER
+from .shields import ENTITY, Kind, Span, spelt_out
+from .traced import Traced
+
+BYTE_TOKEN = regex.compile(r"<0x([0-9A-F]{2})>")
+_GRAPHEME, _LETTERS, _WORD = regex.compile(r"\X"), regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(LETTER + "+")
+_IF_UNKNOWN = {"…": "...", "«": '"', "»": '"', "œ": "oe", "Œ": "Oe", **dict.fromkeys("‐‑‒–—−", "-")}
+_EMPHASIS = regex.compile(r"\b\p{Lu}{4,}\b")  # shorter words in capitals are mostly acronyms
+_CACHED_WORDS = 2**16
+
+
+def without_entities(source: Traced) -> Traced:
+    return source.sub(ENTITY, lambda match: spelt_out(match[0])) if "&" in source.text else source
+
+
+class Spelling:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self._tokenizer = tokenizer
+        self._plain: set[str] = set()  # characters that need no respelling
+        self._ids = functools.lru_cache(_CACHED_WORDS)(self._encode)
+        self._respelt = functools.lru_cache(_CACHED_WORDS)(self._respell)
+
+    def _encode(self, text: str) -> list[int]:
+        return self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+
+    def _knows(self, text: str) -> bool:
+        if any(unicodedata.category(character) == "Cs" for character in text):  # a tokenizer cannot take these
+            return False
+        ids = self._ids(text)
+        tokens = self._tokenizer.convert_ids_to_tokens(ids)
+        vanishes = not "".join(tokens).strip(" ▁") and text != " "
+        return not (vanishes or self._tokenizer.unk_token_id in ids or any(map(BYTE_TOKEN.fullmatch, tokens)))
+
+    @functools.cached_property
+    def _usual_quotes(self) -> dict[str, str]:
+        """A common character is part of more tokens than a rare one."""
+        count = "".join(self._tokenizer.get_vocab()).count
+        usual = dict.fromkeys("'’‘ʼ´", "’" if count("’") > count("'") else "'")
+        if count('"') >= count("”") and count('"') >= count("„"):
+            usual |= dict.fromkeys("“”„‟", '"')
+        return usual
+
+    def _respell(self, grapheme: str) -> str | None:
+        """None for what the model cannot read in any spelling."""
+        composed = unicodedata.normalize("NFC", grapheme)
+        if grapheme in "'’‘ʼ´“”„‟":
+            composed = self._usual_quotes.get(grapheme, grapheme)
+        if grapheme.isspace():
+            return composed if self._knows(composed) else " "
+        simpler = unicodedata.normalize("NFKC", composed) if composed.isalpha() else _IF_UNKNOWN.get(composed)
+        forms = (composed, composed.lower(), simpler, _IF_UNKNOWN.get(composed))
+        return next((form for form in forms if form and self._knows(form)), None)
+
+    def _is_plain(self, text: str) -> bool:
+        new = set(text) - self._plain
+        self._plain.update(c for c in new if self._respelt(c) == c and not unicodedata.combining(c) and c != "\ufffc")
+        return new <= self._plain
+
+    def unreadable(self, text: str) -> Iterator[Span]:
+        """Symbols that the model never saw, and whole words with such a letter. `text` has its spans blanked."""
+        text = ENTITY.sub(lambda match: " " * len(match[0]), text) if "&" in text else text
+        if self._is_plain(text):
+            return
+        words = (match.span() for match in _WORD.finditer(text))
+        word, done = (0, 0), 0
+        for match in _GRAPHEME.finditer(text):
+            if match.start() < done or (self._respelt(match[0]) is not None and match[0] != "\ufffc"):
+                continue
+            start, end = match.span()
+            if match[0][0].isalnum():
+                while word[1] <= start:
+                    word = next(words, (len(text), len(text) + 1))
+                if word[0] <= start:
+                    start, end = max(done, word[0]), max(end, word[1])
+                yield Span(start, end, Kind.NAME)
+            else:
+                is_invisible = unicodedata.category(match[0][0]) == "Cf"
+                yield Span(start, end, Kind.TAG if is_invisible else Kind.SYMBOL)
+            done = end
+
+    def readable(self, source: Traced) -> Traced:
+        """With the quotes, spaces and accents that the model knows. Anything else stays."""
+        if self._is_plain(source.text):
+            return source
+        return source.sub(_GRAPHEME, lambda match: self._respelt(match[0]) or match[0])
+
+    def is_common_word(self, word: str) -> bool:
+        """Whether a capital on `word` more likely starts a sentence than a name."""
+        return len(self._ids(word.lower())) <= len(self._ids(word))
+
+    def recased(self, source: Traced) -> list[Traced]:
+        """Guesses at the ordinary case of a text in capitals. They differ on words that have two common forms."""
+        first = _LETTERS.search(source.text)
+
+        def recase(match: regex.Match, by_frequency: bool) -> str:
+            word = match[0]
+            forms = [word.lower(), word.capitalize(), word]
+            if first and match.start() == first.start() and self._knows(word[0]):
+                del forms[0]
+            elif source.text[match.start() - 1 : match.start()] in ("'", "’", "-"):
+                by_frequency = False
+            # Commoner forms take fewer tokens; among single tokens, the commoner has the lower id.
+            costs = [(len(ids), ids[0] if by_frequency and len(ids) == 1 else 0) for ids in map(self._ids, forms)]
+            return forms[costs.index(min(costs))]
+
+        return [source.sub(_LETTERS, functools.partial(recase, by_frequency=way)) for way in (False, True)]
+
+    def without_emphasis(self, source: Traced) -> Traced:
+        """Common words that stand in capitals among others, in lower case. Acronyms are not common words."""
+
+        def calm(match: regex.Match) -> str:
+            word = match[0]
+            if len(self._ids(word.lower())) > 1 or len(self._ids(word)) == 1:
+                return word
+            return word.capitalize() if match.start() == 0 else word.lower()
+
+        return source.sub(_EMPHASIS, calm)
