@@ -12,7 +12,12 @@ from vanilla_training.recipes import Recipe, read_settings
 from vanilla_transformer import bundled_model_path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "model_card.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "model_card.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *ROOT.glob("benchmarks/*/README.md"),
+]
 EXAMPLE = re.compile(r"```(python|bash)\n(.*?)```", re.DOTALL)
 
 
@@ -34,6 +39,7 @@ def example_files(tmp_path_factory, command):
         for language, texts in zip(("en", "de"), zip(*part, strict=True), strict=True):
             (folder / f"{prefix}.{language}").write_text("\n".join(texts), encoding="utf-8")
     shutil.copy(folder / "data/test.en", folder / "text.en")
+    (folder / "terms.csv").write_text("fr,en\nchien,hound\n")
     write_tsv(folder / "news.tsv", pairs[:20])
     units = (f'<tu><tuv lang="en"><seg>{en}</seg></tuv><tuv lang="de"><seg>{de}</seg></tuv></tu>' for en, de in pairs)
     (folder / "memory.tmx").write_text(f"<tmx><body>{''.join(units)}</body></tmx>", encoding="utf-8")

@@ -179,7 +179,9 @@ def test_capitals_quotes_accents_and_a_missing_stop_change_nothing(bundled):
 
 
 def test_an_acronym_in_a_script_without_case_is_not_shouting(bundled):
-    assert not any(reading.in_capitals for reading in readings_of(Segment("NHKを見る。"), bundled._spelling, "ja"))
+    assert not any(
+        reading.in_capitals for reading in readings_of(Segment("NHKを見る。"), bundled._spelling, "ja", "en")
+    )
 
 
 def test_deep_nesting_and_long_runs_of_markup_are_no_trouble(bundled):

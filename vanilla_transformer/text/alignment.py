@@ -65,9 +65,11 @@ def affinity(
     source_is_word = np.array([source[start].isalnum() for start, _ in source_units], dtype=bool)
     target_is_word = np.array([target[start].isalnum() for start, _ in target_units], dtype=bool)
     weights = (weights + 1e-9) * np.where(target_is_word[:, None] == source_is_word, 1, _WORD_TO_PUNCTUATION)
+    weights = (weights / weights.sum(1, keepdims=True)) ** 2
+    # An article looks ahead to its noun. Letting target words compete for source words sends it back to its own.
+    weights /= weights.sum(0, keepdims=True)
     weights /= weights.sum(1, keepdims=True)
-    weights *= weights / weights.sum(0, keepdims=True)  # a word that everything looks at explains little
-    return Affinity(source_units, target_units, weights / weights.sum(1, keepdims=True))
+    return Affinity(source_units, target_units, weights)
 
 
 def word_links(source: str, target: str, links: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -59,6 +59,6 @@ def _with_terms(
             choices[segment] = Choice(reading, [o for o in outputs if not missing_terms(segment.terms, o.text)])
     tasks = [(segment, reading) for segment, own in retries.items() for reading in own]
     texts = [segment.prefix + reading.source.text for segment, reading in tasks]
-    terms = [[*(term.targets for term in s.terms), *((word,) for _, word in r.stand_ins)] for s, r in tasks]
+    terms = [[*(term.targets for term in s.terms), *(one.forms for one in r.stand_ins)] for s, r in tasks]
     found = iter(searcher.search_with_terms(texts, terms, count) if tasks else ())
     return choices | {s: _best(own, [next(found) for _ in own]) or choices[s] for s, own in retries.items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import regex
 
-from .glossary import missing_terms, whole_word
+from .glossary import missing_terms
 from .readings import Reading
 from .searcher import Output
 from .segments import Segment
@@ -37,9 +37,9 @@ def doubts(segment: Segment, reading: Reading, output: Output, end_token: int) -
         yield f"The model cannot write the glossary term {term!r}."
     places = [
         match.start()
-        for span, word in reading.stand_ins
-        if _UNNUMBERED.fullmatch(segment.text, span.start, span.end)
-        for match in whole_word(word).finditer(text)
+        for stand_in in reading.stand_ins
+        if _UNNUMBERED.fullmatch(segment.text, stand_in.span.start, stand_in.span.end)
+        for match in stand_in.found_in(text)
     ]
     if places != sorted(places):
         yield "Placeholders without a name or number have changed their order; number them, as in %1$s or {0}."

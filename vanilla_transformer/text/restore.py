@@ -8,7 +8,6 @@ import numpy as np
 import regex
 
 from .alignment import Affinity
-from .glossary import whole_word
 from .readings import Reading
 from .segments import Segment
 from .shields import WORD_LIKE, Kind, Span, partners
@@ -43,9 +42,9 @@ def needs_affinity(segment: Segment, reading: Reading) -> bool:
 def restore(segment: Segment, reading: Reading, output: str, affinity: Affinity | None) -> Restored:
     """Links are found only if there is an `affinity`."""
     edits = [
-        _Edit(match.start(), match.end(), segment.text[span.start : span.end], span.start)
-        for span, word in reading.stand_ins
-        for match in whole_word(word).finditer(output)
+        _Edit(match.start(), match.end(), segment.text[one.span.start : one.span.end], one.span.start)
+        for one in reading.stand_ins
+        for match in one.found_in(output)
     ]
     origins = {}
     if affinity is not None:
@@ -76,7 +75,7 @@ class _Placer:
     """
 
     def __init__(self, segment: Segment, reading: Reading, output: str, affinity: Affinity) -> None:
-        replaced = {span for span, _ in reading.stand_ins}
+        replaced = {stand_in.span for stand_in in reading.stand_ins}
         self.spans = [span for span in segment.spans if span not in replaced]
         self.pairs = partners(self.spans)
         self.source, self.output = segment.text, output

@@ -36,6 +36,15 @@ def _either(*patterns: str) -> str:
     return "(?:" + "|".join(patterns) + ")"
 
 
+def _enclosed(opening: str, closing: str, most: int, character: str = r"[\s\S]") -> str:
+    """Stopping at the next `opening` keeps a text with many that are never closed from being read again and again."""
+    return rf"{opening}(?:(?!{opening}){character}){{0,{most}}}?{closing}"
+
+
+def _elements(names: str, most: int) -> str:
+    return _either(*(_enclosed(rf"(?i:<{name})(?=[\s>])", rf"(?i:</{name}>)", most) for name in names.split()))
+
+
 def _words(words: str) -> str:
     return "(?i:" + "|".join(words.split()) + ")"
 
@@ -59,7 +68,8 @@ _ENDINGS = _words(
     "png jpe?g gif svg mp[34]"
 )
 _URL_TAIL = r"""(?:[^\s<>"«»“”()\[\]`。、，]|\([^\s<>()]{0,200}+\)|\[[^\s<>\[\]]{0,200}+\])*(?<![.,;:!?'’*…])"""
-_BRACES = r"(?P<braces>\{(?:[^{}\n]{1,500}+|(?&braces)){0,20}+\})"
+_BRACES = r"\{(?:[^{}\n]{1,500}+|%s){0,20}+\}"
+_BRACES = _BRACES % (_BRACES % (_BRACES % (_BRACES % "(?!)")))  # four levels deep
 _PRINTF = r"%(?:\d{1,2}\$|\(\w{1,60}\)|<\w{1,60}>)?[-+#0]{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh?|ll?|[zjtL])?"
 _MAIL = r"[\p{Latin}\d_.+%-]{1,64}+@[\p{Latin}\d-]{1,63}+(?:\.[\p{Latin}\d-]{1,63}+)++"
 _NOT_IN_WORD = r"(?<![A-Za-z\d_\p{Latin}])"
@@ -70,13 +80,15 @@ _SPAN = regex.compile(
             rf"(?m:^(?={FENCE}) *+(?P<fence>`++|~++)(?:[^\n]*+\n){{1,{MAX_FENCED_LINES + 1}}}? {{0,3}}(?P=fence).*+)",
             rf"(?m:^{FENCE}[^\n]*+)",
             r"(?m:^[ \t]{0,40}+(?:(?:[-*+•–—>]|#{1,6}|\d{1,3}[.)]|\[[ xX]\])[ \t]++){1,5})",  # lists, headings
-            rf"<(?P<raw>{_words('script style pre')}){_ATTRIBUTES}(?s:.{{0,50000}}?)</(?i:(?P=raw))>",
+            _elements("script style pre", 50_000),
             rf"</?{_BLOCK_TAGS}{_ATTRIBUTES}",
             r"<!(?i:doctype)[^<>]{0,500}+>",
             r"\t++|(?<!\S)\|(?!\S)|(?:\\[nrt])++(?![^\s\\]{0,60}+\\[^nrt])",
         )
         + ")",
-        "(?P<TAG>" + _either(r"<!--(?s:.{0,5000}?)-->", r"\{%[^\n]{0,500}?%\}", r"\[\^?\d{1,3}\](?!\()") + ")",
+        "(?P<TAG>"
+        + _either(_enclosed("<!--", "-->", 5000), _enclosed(r"\{%", r"%\}", 500, "."), r"\[\^?\d{1,3}\](?!\()")
+        + ")",
         "(?P<PLACE>"
         + _either(
             r"<(?:https?://|mailto:)[^\s<>]++>",
@@ -89,8 +101,10 @@ _SPAN = regex.compile(
         "(?P<NAME>"
         + _either(
             r"(?<!`)(?P<ticks>`{1,3}+)[^\n]{1,2000}?(?<!`)(?P=ticks)(?!`)",
-            rf"<(?P<code>{_words('code kbd samp var tt')}){_ATTRIBUTES}(?s:.{{0,5000}}?)</(?i:(?P=code))>",
-            r"<%[^\n]{0,500}?%>|<\?[^\n]{0,500}?\?>|\[\[[^\[\]\n]{1,200}+\]\]|\[[A-Z][A-Z\d_]{1,40}+\](?!\()",
+            _elements("code kbd samp var tt", 5000),
+            _enclosed("<%", "%>", 500, "."),
+            _enclosed(r"<\?", r"\?>", 500, "."),
+            r"\[\[[^\[\]\n]{1,200}+\]\]|\[[A-Z][A-Z\d_]{1,40}+\](?!\()",
             rf"<{_MAIL}>|{_NOT_IN_WORD}{_MAIL}",
             rf"[$#%]?{_BRACES}",
             r"\$t?\([\w.:-]{1,100}+\)|\$[A-Za-z_]\w*+\$?|\$\d(?![.,]?\d)",

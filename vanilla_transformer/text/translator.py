@@ -115,7 +115,8 @@ class Translator:
         texts, searcher = list(texts), self._searcher
         count, plans = self._hypotheses_for(n_best), [self._plan(text) for text in texts]
         segments = dict.fromkeys(segment for plan in plans for segment in plan.segments)
-        readings = {segment: readings_of(segment, self._spelling, self._segmenter.source_lang) for segment in segments}
+        languages = self._segmenter.source_lang, self._segmenter.target_lang
+        readings = {segment: readings_of(segment, self._spelling, *languages) for segment in segments}
         choices = choose(searcher, readings, count)
         renderings = render_choices(searcher, choices, confidences, alignment)
         results, spaced, end_token = [], spaces_words(self.model.config.target_lang), self.tokenizer.eos_token_id
