@@ -9,19 +9,17 @@ import types
 import pytest
 import torch
 from reference import Reference
-from torch.nn import functional as F
 from torch.testing import assert_close
 from toy_runs import events, same_weights, train_arguments
-from toys import gradients, sentences, toy_model
+from toys import sentences, toy_model
 from vanilla_training.batching import Sentences, TokenPairs, updates_from
 from vanilla_training.job import Blueprint, Job
 from vanilla_training.muon import orthogonalised
 from vanilla_training.ranks import Ranks
 from vanilla_training.recipes import PRESETS, Recipe
-from vanilla_training.updates import Regularisation, SummedLoss, Updater
+from vanilla_training.updates import SummedLoss, Updater
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.loss import Teacher, chunked_cross_entropy
 
 SOURCES, TARGETS = sentences([4, 9]), sentences([2, 30], seed=1)
 PAIRS = TokenPairs(Sentences.of(SOURCES), Sentences.of(TARGETS))
@@ -76,28 +74,13 @@ def test_an_update_that_overflows_leaves_weights_and_momenta_alone():
     assert_close((model.state_dict(), updater.muon.momenta), before, atol=0, rtol=0)
 
 
-def test_the_taught_loss_and_its_gradients_are_cross_entropy_with_mixed_labels():
-    torch.manual_seed(0)
-    layer, (hidden, taught) = torch.nn.Linear(6, 11, bias=False).double(), torch.randn(2, 600, 6).double()
-    layer.hidden, weight, labels = (
-        torch.nn.Parameter(hidden),
-        torch.randn(11, 6).double(),
-        torch.randint(-1, 11, (600,)),
-    )
-    labels[labels < 0] = -100
-    mixed = 0.7 * (0.9 * F.one_hot(labels.clamp(min=0), 11).double() + 0.1 / 11) + 0.3 * (taught @ weight.T).softmax(1)
-    expected = F.cross_entropy(layer(layer.hidden), mixed, reduction="none")[labels >= 0].sum()
-    found = chunked_cross_entropy(layer.hidden, layer.weight, labels, 0.1, Teacher(taught, weight, 0.3))
-    assert_close(found, expected)
-    assert_close(gradients(found, layer), gradients(expected, layer))
-
-
-def test_token_dropout_blanks_what_the_student_reads_but_not_what_the_teacher_reads():
+def test_token_dropout_blanks_what_both_stacks_read():
     pairs = TokenPairs(*(Sentences.of(sentences([32] * 20, seed)) for seed in (0, 1)))
-    batch, student, teacher, blanks = pairs.micro_batch(torch.arange(20).numpy(), 0), toy_model(), toy_model(), []
-    for stack in (teacher.encoder, teacher.decoder, student.encoder, student.decoder):
+    model, blanks = toy_model(), []
+    for stack in (model.encoder, model.decoder):
         stack.embed_tokens.register_forward_pre_hook(lambda _, ids: blanks.append(float((ids[0] == 0).float().mean())))
-    SummedLoss(student)(batch, 0.1, torch.float32, Regularisation(0.25, teacher, 0.5))
+    for rate in (0.0, 0.25):
+        SummedLoss(model)(pairs.micro_batch(torch.arange(20).numpy(), 0), 0.1, torch.float32, rate)
     assert blanks == pytest.approx([0, 0, 0.25, 0.25], abs=0.06)
 
 
@@ -108,10 +91,10 @@ def test_the_rate_falls_to_the_nearer_end_of_the_budget():
 
 
 def test_regularisation_ramps_up_with_the_epochs():
-    recipe = Recipe(dropout=0.2, token_dropout=0.1, ramp_epochs=8, moving_average=0.9, self_distillation=0.5)
+    recipe = Recipe(dropout=0.2, token_dropout=0.1, ramp_epochs=8)
     updater = Updater(model := toy_model(dtype=torch.float32, dropout=0.2), recipe, Ranks().accelerator)
-    for epochs, strength, teacher in ((0, 0, None), (2, 0.25, None), (20, 1, updater.result)):
-        assert updater._regularise(epochs) == (0.1 * strength, teacher, 0.5 * strength)
+    for epochs, strength in ((0, 0), (2, 0.25), (20, 1)):
+        assert updater._ramp_dropout(epochs) == 0.1 * strength
         assert (
             model.decoder.layers[0].source_attn_layer_norm.dropout == model.encoder.positions.dropout == 0.2 * strength
         )
@@ -125,13 +108,13 @@ def test_small_presets_are_fast_and_the_papers_stay_the_papers():
 
 
 def test_a_larger_corpus_gets_more_tokens_and_less_noise_but_the_user_decides():
-    plans = [blueprint(), blueprint(), blueprint(dropout=0.4, vocab_size=700, moving_average=0)]
+    plans = [blueprint(), blueprint(), blueprint(dropout=0.4, vocab_size=700)]
     for plan, characters in zip(plans, (10**6, 10**9, 10**6), strict=True):
         plan.fit(characters)
     small, large, chosen = (plan.recipe for plan in plans)
     assert small.vocab_size < large.vocab_size == PRESETS["tiny"].vocab_size
-    assert small.dropout > large.dropout and small.self_distillation > large.self_distillation == 0
-    assert (chosen.dropout, chosen.vocab_size, chosen.self_distillation) == (0.4, 700, 0)
+    assert small.dropout > large.dropout and small.token_dropout > large.token_dropout
+    assert (chosen.dropout, chosen.vocab_size) == (0.4, 700)
 
 
 def test_a_run_from_before_these_settings_resumes_with_the_papers_method(tmp_path, command, refusal):

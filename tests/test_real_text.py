@@ -81,8 +81,7 @@ def test_every_item_comes_back_once_from_any_model(model, request):
 
 
 def test_placeholders_stand_where_their_words_would(bundled):
-    text = bundled.translate("Envoie {count} lettres à %2$s pour {{team}}.")
-    assert re.fullmatch(r"Send \{count\} letters to %2\$s for \{\{team\}\}\.", text)
+    assert bundled.translate("{{team}} a donné {count} livres à %2$s.") == "{{team}} gave {count} books to %2$s."
     assert bundled.translate("Le chien de {name} est noir.") == "{name}'s dog is black."
     address = "https://Example.com/Open-The/Door?a=1&b=Two"
     assert bundled.translate(f"Je vais à {address} demain.").endswith(f" to {address} tomorrow.")
@@ -213,8 +212,9 @@ def test_marking_code_keeps_every_line(lines):
 
 
 def test_swapped_unnumbered_placeholders_are_reported(bundled):
-    (swapped, numbered) = bundled.translate_with_details(["%s manque à %s.", "%1$s manque à %2$s."])
-    assert numbered.translations[0].text == "%2$s misses %1$s." and not numbered.warnings
+    texts = ["Les %d chiens de %s sont noirs.", "Les %1$d chiens de %2$s sont noirs."]
+    swapped, numbered = bundled.translate_with_details(texts)
+    assert numbered.translations[0].text == "%2$s's %1$d dogs are black." and not numbered.warnings
     assert "changed their order" in swapped.warnings[0]
 
 

@@ -30,7 +30,6 @@ def test_a_recipe_saved_by_windows_or_typed_like_flags_is_read(tmp_path):
         ("warmup_step = 7", "did you mean 'warmup_steps'"),
         ("[model]\nd_model = 8", "no sections"),
         ("dropout = 0,1", "not valid TOML"),
-        ("self_distillation = 0.5", "0 without a moving_average"),
         ("dropout = 1.5", "dropout must be below 1"),
         ("max_steps = '5'", "max_steps must be a whole number"),
         ("seed = 99999999999999999999", "seed must be below"),

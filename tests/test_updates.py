@@ -84,7 +84,7 @@ def test_an_update_never_asks_the_device_for_a_value():
             return function(*args, **(kwargs or {}))
 
     called, recipe = set(), Recipe(precision="fp16", clip_norm=1.0, **fast_settings(Recipe()))
-    recipe = dataclasses.replace(recipe, ramp_epochs=0, token_dropout=0.1, self_distillation=0.5)
+    recipe = dataclasses.replace(recipe, ramp_epochs=0, token_dropout=0.1)
     updater = Updater(toy_model(dtype=torch.float32, dropout=0.1), recipe, Ranks().accelerator)
     updater.loss.scope = BatchScope
     update = next(updates_from((0, 0), token_pairs(sentences([4, 9]), sentences([2, 30])), recipe, 0))

@@ -41,7 +41,6 @@ class Recipe:
     activation_dropout: float = 0.0
     label_smoothing: float = 0.1
     weight_decay: float = 0.0
-    self_distillation: float = 0.0
     token_dropout: float = 0.0
     ramp_epochs: float = 0.0
     # The corpus
@@ -101,8 +100,6 @@ class Recipe:
             self._refuse("precision", f"one of {', '.join(PRECISIONS)}")
         if self.decay_fraction > 1:
             self._refuse("decay_fraction", "at most 1")
-        if self.self_distillation and not self.moving_average:
-            self._refuse("self_distillation", "0 without a moving_average, which is its teacher")
         if 0 < self.max_length_ratio < 1:
             self._refuse("max_length_ratio", "at least 1, or 0 for no limit")
         if self.varlen_attention and (self.attention_dropout or self.d_k != self.d_v):
@@ -150,15 +147,7 @@ ADJUSTABLE = (
     *("select_best", "beam_size", "length_penalty", "micro_batch_tokens"),
     *("precision", "gradient_checkpointing", "compile", "varlen_attention"),
 )
-_FRACTIONS = {
-    *DROPOUTS,
-    "label_smoothing",
-    "adam_beta1",
-    "adam_beta2",
-    "moving_average",
-    "self_distillation",
-    "token_dropout",
-}
+_FRACTIONS = {*DROPOUTS, "token_dropout", "label_smoothing", "adam_beta1", "adam_beta2", "moving_average"}
 _MAY_BE_ZERO = {
     *_FRACTIONS,
     *("max_length", "max_length_ratio", "clip_norm", "seed", "patience", "length_penalty"),
@@ -245,7 +234,7 @@ def fast_settings(preset: Recipe) -> dict[str, Any]:
         "average": 1,
         "ramp_epochs": 16,
         "beam_size": 5,
-        "length_penalty": 1.0,
+        "length_penalty": 1.2,
     }
 
 
@@ -257,7 +246,6 @@ def fitted_settings(recipe: Recipe, characters: int) -> dict[str, Any]:
         "vocab_size": min(recipe.vocab_size, max(1000, 500 * round(characters**0.5 / 200))),
         "dropout": round(max(0.1, 0.15 * scarcity), 2),
         "token_dropout": round(0.1 * scarcity, 2) if recipe.dropout else 0.0,
-        "self_distillation": round(0.5 * scarcity, 2) if scarcity > 0.5 and recipe.moving_average else 0.0,
     }
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.layers import AddAndNorm, FeedForward, PositionalEncoding
-from vanilla_transformer.loss import IGNORED_LABEL, Teacher, chunked_cross_entropy
+from vanilla_transformer.loss import IGNORED_LABEL, chunked_cross_entropy
 from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
 from vanilla_transformer.packing import Packing
 from vanilla_transformer.scopes import BatchScope
@@ -24,8 +23,6 @@ from .varlen import VarlenScope
 
 _FIRST_LOSS_SCALE = 2.0**14
 _SCALE_DOUBLES_AFTER = 2000
-# Earlier in the ramp, the teacher is not worth its forward pass.
-_TAUGHT_FROM_STRENGTH = 0.5
 
 
 def compute_dtype(precision: str, accelerator: Accelerator) -> torch.dtype:
@@ -56,14 +53,6 @@ def fastest_scope(recipe: Recipe, device: torch.device) -> type[BatchScope]:
     return GatheredScope if device.type == "cpu" and recipe.d_k == recipe.d_v else BatchScope
 
 
-class Regularisation(NamedTuple):
-    """What is done to one update's batches, besides dropout, against learning them by heart."""
-
-    token_dropout: float = 0.0
-    teacher: VanillaTransformerModel | None = None
-    taught_share: float = 0.0
-
-
 class SummedLoss(nn.Module):
     """The model as DistributedDataParallel sees it: a micro-batch in, its summed loss out."""
 
@@ -71,10 +60,7 @@ class SummedLoss(nn.Module):
         super().__init__()
         self.model, self.scope = model, scope
 
-    def forward(
-        self, batch: MicroBatch, smoothing: float, dtype: torch.dtype, extra: Regularisation | None = None
-    ) -> Tensor:
-        token_dropout, teacher, taught_share = extra or Regularisation()
+    def forward(self, batch: MicroBatch, smoothing: float, dtype: torch.dtype, token_dropout: float = 0.0) -> Tensor:
         device = self.model.device
         input_ids, mask, labels = (
             (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=device.type == "cuda")
@@ -84,13 +70,9 @@ class SummedLoss(nn.Module):
         target = Packing(len(labels), labels.shape[1], labels != IGNORED_LABEL, batch.target_tokens)
         half = dtype != torch.float32
         with torch.autocast(device.type, dtype if half else None, enabled=half):
-            lesson, layout = None, (source, target, self.scope)
-            if teacher is not None:
-                with torch.no_grad():
-                    lesson = Teacher(*teacher._logit_factors(input_ids, labels, *layout), taught_share)
             read = [self._blanked(ids, token_dropout) for ids in (input_ids, labels)]
-            rows, weight = self.model._logit_factors(read[0], read[1], *layout)
-            return chunked_cross_entropy(rows, weight, target.pack(labels, filler=IGNORED_LABEL), smoothing, lesson)
+            rows, weight = self.model._logit_factors(read[0], read[1], source, target, self.scope)
+            return chunked_cross_entropy(rows, weight, target.pack(labels, filler=IGNORED_LABEL), smoothing)
 
     def _blanked(self, ids: Tensor, rate: float) -> Tensor:
         """The padding token never stands for anything else at a real position."""
@@ -137,7 +119,7 @@ class Updater:
     def update(self, update: Update, step: int, time_spent: float = 0.0) -> Tensor:
         """Gives [this process's summed loss, 1 if the update was skipped because a gradient was not finite]."""
         self.loss.train()
-        extra = self._regularise(update.epochs_done)
+        token_dropout = self._ramp_dropout(update.epochs_done)
         scale = self.loss_scale if self.dtype == torch.float16 else torch.ones_like(self.loss_scale)
         # Processes average their gradients; we want the sum, divided by the real tokens of the whole update.
         weight = scale * (self.accelerator.num_processes / update.target_tokens)
@@ -146,7 +128,7 @@ class Updater:
             self._seed_dropout(step, number or 0)
             is_last = index == len(update.micro_batches)
             with contextlib.nullcontext() if is_last else self.accelerator.no_sync(self.loss):
-                loss = self.loss(batch, self.recipe.label_smoothing, self.dtype, extra) * (number is not None)
+                loss = self.loss(batch, self.recipe.label_smoothing, self.dtype, token_dropout) * (number is not None)
                 (loss * weight).backward()
             total += loss.detach()
 
@@ -174,14 +156,13 @@ class Updater:
             for mean, weight in zip(self.result.parameters(), self.model.parameters(), strict=True):
                 mean.lerp_(weight, share)
 
-    def _regularise(self, epochs_done: float) -> Regularisation:
-        """Sets the dropout for this point of the ramp, and gives the rest."""
+    def _ramp_dropout(self, epochs_done: float) -> float:
+        """Sets the model's dropout for this point of the ramp, and gives the token dropout."""
         recipe, strength = self.recipe, self.recipe.regularisation_factor(epochs_done)
         for module in self.model.modules() if recipe.ramp_epochs else ():
             if isinstance(module, AddAndNorm | PositionalEncoding):
                 module.dropout = strength * recipe.dropout
-        teacher = self.result if recipe.self_distillation and strength >= _TAUGHT_FROM_STRENGTH else None
-        return Regularisation(strength * recipe.token_dropout, teacher, strength * recipe.self_distillation)
+        return strength * recipe.token_dropout
 
     def _seed_dropout(self, step: int, number: int) -> None:
         """A micro-batch gets the same masks on any process and after any resume, with no state to save."""

@@ -1,6 +1,6 @@
 """Output projection and label-smoothed cross-entropy (section 5.4) in one pass, a chunk at a time."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,17 +11,7 @@ IGNORED_LABEL = -100
 _GPU_CHUNK_ROWS = 8192
 
 
-class Teacher(NamedTuple):
-    """Another model, whose prediction `softmax(hidden @ weight.T)` takes the place of a `share` of each label."""
-
-    hidden: Tensor
-    weight: Tensor
-    share: float
-
-
-def chunked_cross_entropy(
-    hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float, teacher: Teacher | None = None
-) -> Tensor:
+def chunked_cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
     """`cross_entropy(hidden @ weight.T, labels, label_smoothing=smoothing, reduction="sum")`.
 
     The logits are the largest tensor in training. Here only one chunk of them exists at a time,
@@ -30,23 +20,14 @@ def chunked_cross_entropy(
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
     with torch.autocast(device, enabled=False):
-        return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, teacher, dtype, torch.is_grad_enabled())
+        return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, dtype, torch.is_grad_enabled())
 
 
 class _ChunkedCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        hidden: Tensor,
-        weight: Tensor,
-        labels: Tensor,
-        smoothing: float,
-        teacher: Teacher | None,
-        dtype: torch.dtype,
-        train: bool,
+        ctx: Any, hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype, train: bool
     ) -> Tensor:
-        own_share = 1 - teacher.share if teacher else 1
-        on_label, smoothing = own_share * (1 - smoothing), own_share * smoothing
         exact = torch.promote_types(hidden.dtype, torch.float32)
         counted = (labels != IGNORED_LABEL).to(exact)[:, None]
         labels = labels.clamp(min=0)[:, None]
@@ -65,17 +46,12 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
         for start in range(0, len(hidden), size):
             chunk = slice(start, start + size)
             logits = product_into(spare, rows[chunk], matrix)
-            losses[chunk] += logits.amax(1, keepdim=True) - on_label * logits.gather(1, labels[chunk]).to(exact)
-            if teacher:
-                taught = product(teacher.hidden[chunk].to(dtype), teacher.weight.to(dtype)).softmax(1)
-                losses[chunk] -= teacher.share * torch.linalg.vecdot(taught, logits)[:, None]
+            losses[chunk] += logits.amax(1, keepdim=True) - (1 - smoothing) * logits.gather(1, labels[chunk]).to(exact)
             probabilities = torch.softmax(logits, 1, out=logits) if logits.is_cpu else logits.softmax(1)
             # log(normaliser) = a logit - log(its probability); the largest cannot underflow.
             losses[chunk] -= probabilities.amax(1, keepdim=True).to(exact).log()
             if train:
-                if teacher:
-                    probabilities.sub_(taught, alpha=teacher.share)
-                at_label = probabilities.gather(1, labels[chunk]).to(exact) - on_label
+                at_label = probabilities.gather(1, labels[chunk]).to(exact) - (1 - smoothing)
                 d_logits = probabilities.scatter_(1, labels[chunk], at_label.to(probabilities.dtype)).to(dtype)
                 d_hidden[chunk] = product(d_logits, matrix.t())
                 add_weight_gradient(d_weight, d_logits, rows[chunk])
@@ -87,4 +63,4 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         d_hidden, d_weight = ctx.saved_tensors
-        return d_hidden * gradient, d_weight * gradient, None, None, None, None, None
+        return d_hidden * gradient, d_weight * gradient, None, None, None, None

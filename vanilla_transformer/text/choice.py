@@ -12,7 +12,9 @@ from .searcher import Output, Searcher
 from .segments import Segment
 
 # Added to a reading's log-probability, which alone would favour leaving words out.
-_WORD_REWARD, _STAND_IN_REWARD = 0.3, 0.3
+_WORD_REWARD, _STAND_IN_REWARD = 0.3, 0.2
+# A sentence seldom has some placeholders as its words and others astray, so such a reading must be much better.
+_MIXED_PENALTY = 2.0
 _WORD = regex.compile(rf"{LETTER}+|{UNSPACED}")
 
 
@@ -25,7 +27,7 @@ class Choice(NamedTuple):
     def merit(self) -> float:
         text, hypothesis, _ = self.outputs[0]
         rewards = _WORD_REWARD * len(_WORD.findall(text)) + _STAND_IN_REWARD * len(self.reading.stand_ins)
-        return hypothesis.log_probability + rewards
+        return hypothesis.log_probability + rewards - _MIXED_PENALTY * self.reading.is_mixed
 
 
 def _best(readings: Sequence[Reading], found: Sequence[list[Output]]) -> Choice | None:

@@ -32,6 +32,7 @@ class Reading:
     stand_ins: tuple[StandIn, ...] = ()
     in_capitals: bool = False
     has_added_stop: bool = False
+    is_mixed: bool = False  # some spans that could have a stand-in have one, and others not
 
     def survives_in(self, translation: str) -> bool:
         return all(len(stand_in.found_in(translation)) == 1 for stand_in in self.stand_ins)
@@ -53,12 +54,13 @@ def readings_of(segment: Segment, spelling: Spelling, language: str, target_lang
     source = without_entities(source)
     in_capitals = not _NOT_CAPITAL.search(source.text) and bool(_TWO_CAPITALS.search(source.text))
     cased = spelling.recased(source) if in_capitals else [spelling.without_emphasis(source)]
+    slots = sum(span.kind in WORD_LIKE for span in segment.spans)
     readings, choices = {}, stand_in_choices(segment, language, target_lang)
     for text, stand_ins in itertools.product(map(spelling.readable, cased), choices):
         filled = _filled(text, {span.start: word for span, word, _ in stand_ins})
         for stop in _stops(filled.text, language):
             ended = filled.replace([(len(filled.text), len(filled.text), stop)]) if stop else filled
-            readings[ended.text] = Reading(ended, stand_ins, in_capitals, bool(stop))
+            readings[ended.text] = Reading(ended, stand_ins, in_capitals, bool(stop), 0 < len(stand_ins) < slots)
     return list(readings.values())
 
 

@@ -95,10 +95,21 @@ class _Placer:
 
     def _place(self, first: int, last: int, low: int, high: int) -> Iterator[tuple[int, Span, str]]:
         """Spans `first` to `last` among the units `low` to `high`, in the order of the output."""
-        children, index = [], first
+        children: list[int] = []
+        index, start = first, low
         while index < last:
-            children.append(index)
+            span = self.spans[index]
+            if span.kind is Kind.TAG and span.label:  # its partner is in another sentence, so nothing may cross it
+                cut = self._best_cut(span, list(range(start, high + 1)))
+                yield from self._place_siblings(children, start, cut)
+                yield self._at_cut([span], cut, low, high)
+                children, start = [], cut
+            else:
+                children.append(index)
             index = self.pairs.get(index, index) + 1
+        yield from self._place_siblings(children, start, high)
+
+    def _place_siblings(self, children: list[int], low: int, high: int) -> Iterator[tuple[int, Span, str]]:
         runs = self._runs([child for child in children if child in self.pairs], low, high)
         cuts = [cut for cut in range(low, high + 1) if not any(start < cut < end for start, end in runs.values())]
         for child in children:

@@ -24,7 +24,7 @@ WORD_LIKE = (Kind.NAME, Kind.NUMBER, Kind.PLACE)
 
 
 class Span(NamedTuple):
-    """`label` is the same for an OPEN and the CLOSE that belongs to it."""
+    """`label` is the same for an OPEN and the CLOSE that belongs to it. A TAG has one if it was either."""
 
     start: int
     end: int
@@ -168,7 +168,7 @@ def find_spans(text: str) -> list[Span]:
         if kind is Kind.SYMBOL and spelt_out(found) != found:
             continue
         if kind is Kind.OPEN and found.endswith("/>"):
-            kind = Kind.TAG
+            kind, label = Kind.TAG, ""
         elif kind is Kind.NAME and found[0] in "%{$#:" and _COUNTS.search(found):
             kind = Kind.NUMBER
         spans.append(Span(match.start(), match.end(), kind, label))

@@ -13,7 +13,7 @@ from .shields import WORD_LIKE, Kind, Span
 
 # Words that most models carry over as they are. Small numbers would be spelt out.
 _STAND_INS = {
-    Kind.NAME: ("Tom", "John", "Paul", "Bob", "Alice", "Ken", "Anna", "Sam", "David", "Laura", "Max", "Peter"),
+    Kind.NAME: ("Tom", "John", "Alice", "Jack", "Paul", "Bob", "Anna", "Sam", "David", "Laura", "Max", "Peter"),
     Kind.NUMBER: ("25", "45", "35", "27", "48", "63", "72", "56", "84", "39", "91", "67"),
     Kind.PLACE: ("Boston", "Paris", "Tokyo", "Chicago", "Berlin", "Madrid", "Toronto", "Oslo"),
 }

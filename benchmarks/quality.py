@@ -1,0 +1,52 @@
+"""A model's scores with 95% bootstrap intervals: python -m benchmarks.quality MODEL CORPUS [--moses]
+
+`--moses` adds the measure of published Multi30k results: BLEU on lower-cased, Moses-tokenised text.
+"""
+
+import argparse
+from collections.abc import Sequence
+
+from sacrebleu import BLEU, CHRF
+from vanilla_training.corpus.sources import open_corpus
+
+from vanilla_transformer import Translator
+from vanilla_transformer.tables.pairs import Report, Selection
+
+RESAMPLES = 1000
+
+
+def moses_tokenised(texts: Sequence[str], language: str) -> list[str]:
+    from sacremoses import MosesPunctNormalizer, MosesTokenizer
+
+    normaliser, tokeniser = MosesPunctNormalizer(language), MosesTokenizer(language)
+    return [tokeniser.tokenize(normaliser.normalize(text.lower()), return_str=True) for text in texts]
+
+
+def translated(model: str, corpus: str) -> tuple[list[str], list[str], str]:
+    """Translations, references and their language."""
+    translator = Translator.from_pretrained(model)
+    config = translator.model.config
+    pairs = list(open_corpus(corpus, Selection(config.source_lang, config.target_lang)).pairs(Report()))
+    results = translator.translate_with_details(pair.source for pair in pairs)
+    return [result.translations[0].text for result in results], [pair.target for pair in pairs], config.target_lang
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("corpus")
+    parser.add_argument("--moses", action="store_true")
+    arguments = parser.parse_args()
+    found, wanted, language = translated(arguments.model, arguments.corpus)
+    measures = [("sacreBLEU", BLEU(), found, wanted), ("chrF", CHRF(), found, wanted)]
+    if arguments.moses:
+        sides = moses_tokenised(found, language), moses_tokenised(wanted, language)
+        measures.append(("Lower-cased, tokenised BLEU", BLEU(tokenize="none", force=True), *sides))
+    for name, metric, hypotheses, references in measures:
+        score = metric.corpus_score(hypotheses, [references], n_bootstrap=RESAMPLES)
+        print(f"{name}: {score.score:.2f} ± {score._ci:.2f}  {metric.get_signature()}")
+    print(f"{len(found):,} sentences")
+
+
+if __name__ == "__main__":
+    main()
