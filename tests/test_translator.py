@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import AutoModel
 
 from vanilla_transformer import Translator, bundled_model_path
 from vanilla_transformer.text.batches import side_by_side
@@ -22,12 +23,12 @@ LONG = (
 
 def test_the_bundled_model_translates_its_first_sentence(bundled):
     assert bundled.translate("Je suis étudiant.") in ("I am a student.", "I'm a student.")
-    assert bundled.model.dtype == torch.float32
+    assert bundled.model.dtype == AutoModel.from_pretrained(bundled_model_path()).dtype == torch.float32
 
 
-def test_the_bundled_model_scores_at_least_40(public_data, command):
+def test_the_bundled_model_scores_at_least_52(public_data, command):
     scores = json.loads(command("evaluate", "--test", public_data / "tatoeba-fr-en" / "valid", "--json").out)
-    assert scores["bleu"] >= 40 and scores["sentences"] == 1000
+    assert scores["bleu"] >= 52 and scores["sentences"] == 1000
 
 
 @pytest.mark.parametrize("beam_size", [1, 4])
