@@ -26,12 +26,12 @@ def positions() -> None:
 def bundled_attention() -> None:
     maps = Translator.from_pretrained(bundled_model_path()).attention(FRENCH)
     maps.save(DOCS / "attention.png", layer=3)
-    figure = Figure((10, 3), layout="constrained")
+    figure = Figure((10, 3.3), layout="constrained")
     for head, axes in enumerate(figure.subplots(1, 4, sharey=True)):
-        axes.imshow(maps.encoder.weights[0, head], cmap="Blues", vmin=0, vmax=1)
+        axes.imshow(maps.encoder.weights[2, head], cmap="Blues", vmin=0, vmax=1)
         axes.set_xticks(range(len(maps.encoder.keys)), maps.encoder.keys, rotation=90)
         axes.set_yticks(range(len(maps.encoder.queries)), maps.encoder.queries)
-        axes.set_title(f"layer 1, head {head + 1}", fontsize=10)
+        axes.set_title(f"layer 3, head {head + 1}", fontsize=10)
     figure.savefig(DOCS / "heads.png", dpi=100)
 
 

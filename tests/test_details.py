@@ -84,13 +84,13 @@ def test_the_score_command_filters_a_corpus(tmp_path, command):
 
 
 def test_alignment_counts_the_words_of_the_whole_text_in_a_padded_batch(bundled):
-    texts = ["La voiture rouge est vieille.", WALK * 2, "Oui.  J'ai une <b>voiture</b> rouge 🎂"]
+    texts = ["La voiture rouge est vieille.", WALK * 2, "Il pleut.  J'ai une <b>voiture</b> rouge 🎂"]
     short, _, long = (result.translations[0] for result in bundled.translate_with_details(texts, alignment=True))
     assert short.text == "The red car is old." and {(1, 2), (2, 1), (4, 4)} <= set(short.alignment)
     assert all(0 <= i < 5 and 0 <= j < 5 for i, j in short.alignment)
     assert short.alignment == bundled.translate_with_details(texts[:1], alignment=True)[0].translations[0].alignment
     pairs = {(texts[2].split()[i], long.text.split()[j]) for i, j in long.alignment}
-    assert {("Oui.", "Yes."), ("<b>voiture</b>", "<b>car</b>"), ("rouge", "red"), ("🎂", "🎂")} <= pairs
+    assert {("pleut.", "raining."), ("<b>voiture</b>", "<b>car</b>"), ("rouge", "red"), ("🎂", "🎂")} <= pairs
 
 
 def test_the_forms_of_the_output(command):
