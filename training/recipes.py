@@ -224,7 +224,7 @@ def is_fast(method: object, preset: object, fine_tunes: bool) -> bool:
 
 
 def fast_settings(preset: Recipe) -> dict[str, Any]:
-    """What the fast method changes. docs/quality.md says what each part is worth."""
+    """What the fast method changes. docs/quality.md has the measurements."""
     return {
         "muon_learning_rate": 0.01 * (_TINY.d_model / preset.d_model) ** 0.5,
         "weight_decay": 0.1,

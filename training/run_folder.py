@@ -72,10 +72,11 @@ class RunFolder:
             return
         # A setting that came after the run began had, in effect, its default.
         defaults = {name: value for name, value in dataclasses.asdict(Recipe()).items() if name in identity}
-        earlier = self._identity() or {}
+        stored = self._identity()
+        earlier = defaults | stored if stored else {}
         changes = [
             f"{name} has changed" if name.startswith("the ") else f"{name} was {before!r} and is now {identity[name]!r}"
-            for name, before in (earlier and defaults | earlier).items()
+            for name, before in earlier.items()
             if before != identity[name]
         ]
         if changes:

@@ -35,7 +35,7 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
     with contextlib.ExitStack() as stack:
         ranks.on_main(lambda: stack.enter_context(folder.claimed()))
         characters = ranks.on_main(lambda: preparation.characters() if blueprint.is_fast else 0)
-        if characters and blueprint.is_fast:
+        if characters and blueprint.is_fast:  # machines may disagree about the method, which is refused below
             blueprint.fit(characters)
         recipe, identity = blueprint.recipe, _shared_identity(blueprint, preparation, ranks)
         ranks.on_main(lambda: folder.require_same_run(identity))
