@@ -31,6 +31,8 @@ class Reference:
         d_model = self.config.d_model
         if self.config.position_encoding == "learned":
             positions = self.weights[f"{stack}.positions.learned.weight"][: len(tokens)]
+        elif self.config.position_encoding == "none":
+            positions = 0
         else:
             rows = [
                 [(math.cos if i % 2 else math.sin)(pos / 10000 ** (2 * (i // 2) / d_model)) for i in range(d_model)]

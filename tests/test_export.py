@@ -48,10 +48,11 @@ def test_an_exported_ctranslate2_model_translates_the_same_and_int8_scores_alike
     assert "int8" in small.compute_type and 0 < (found - expected).abs().mean() < 0.15
 
 
-def test_ctranslate2_takes_learned_positions_and_unequal_depths(tmp_path, bundled):
+@pytest.mark.parametrize("positions", ["learned", "none"])
+def test_ctranslate2_takes_other_positions_and_unequal_depths(tmp_path, bundled, positions):
     ctranslate2 = pytest.importorskip("ctranslate2")
     tokenizer = bundled.tokenizer
-    model = toy_model(dtype=torch.float32, vocab_size=len(tokenizer), position_encoding="learned", layer_norm_eps=0.01)
+    model = toy_model(dtype=torch.float32, vocab_size=len(tokenizer), position_encoding=positions, layer_norm_eps=0.01)
     export_ctranslate2(model, tokenizer, tmp_path)
     source, target = sentences([9, 7])
     tokens = [[tokenizer.convert_ids_to_tokens(ids)] for ids in (source, target[:-1])]

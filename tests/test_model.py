@@ -18,6 +18,7 @@ VARIATIONS = [
     {"num_heads": 1},
     {"num_heads": 3, "d_k": 4, "d_v": 7},
     {"position_encoding": "learned"},
+    {"position_encoding": "none"},
     {"scale_attention": False},
     {"encoder_layers": 3, "decoder_layers": 1},
 ]
@@ -162,9 +163,11 @@ def test_the_loss_follows_num_items_in_batch_and_ignores_masked_labels():
     assert_close(model(**batch, decoder_input_ids=inputs).loss, expected)
 
 
-def test_a_call_with_no_decoder_input_says_what_to_pass():
+def test_a_call_with_no_decoder_input_encodes_or_in_training_says_what_to_pass():
+    model, batch = toy_model(), batch_of(SOURCES)
+    assert torch.equal(model(**batch).last_hidden_state, model.get_encoder()(**batch).last_hidden_state)
     with pytest.raises(ValueError, match="labels or decoder_input_ids"):
-        toy_model()(**batch_of(SOURCES))
+        model.train()(**batch)
 
 
 def test_bfloat16_autocast_stays_close_to_float32():

@@ -17,14 +17,17 @@ WORDS = {
 }  # fmt: skip
 
 
-def toy_model(seed=0, dtype=torch.float64, **settings):
+def shaken(model, dtype):
     """Every parameter is random, so that a misplaced bias or gain shows."""
-    torch.manual_seed(seed)
-    model = VanillaTransformerModel(VanillaTransformerConfig(**{**SHAPE, "dropout": 0.0, **settings}))
     with torch.no_grad():
         for parameter in model.parameters():
             parameter.add_(torch.randn_like(parameter) * 0.8 * parameter.shape[-1] ** -0.5)
     return model.to(dtype).eval()
+
+
+def toy_model(seed=0, dtype=torch.float64, **settings):
+    torch.manual_seed(seed)
+    return shaken(VanillaTransformerModel(VanillaTransformerConfig(**{**SHAPE, "dropout": 0.0, **settings})), dtype)
 
 
 @functools.cache

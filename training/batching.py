@@ -34,6 +34,11 @@ class Sentences:
         values = np.fromiter(itertools.chain.from_iterable(rows), dtype=np.int32)
         return cls([(values, np.cumsum([0, *map(len, rows)]))])
 
+    def counts(self, vocab_size: int) -> np.ndarray:
+        """How often each token occurs."""
+        counts = [np.bincount(values[ends[0] : ends[-1]], minlength=vocab_size) for values, ends in self.chunks]
+        return np.sum(counts, axis=0)
+
     def padded(self, rows: np.ndarray, padding: int) -> Tensor:
         batch = np.full((len(rows), self.lengths[rows].max()), padding, dtype=np.int64)
         chunks = np.searchsorted(self.first_rows, rows, side="right") - 1

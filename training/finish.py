@@ -5,6 +5,7 @@ import shlex
 
 from vanilla_transformer.hub.card import Training, model_card, public_name, write_card
 
+from .architectures import ARCHITECTURES
 from .checkpoints import copy_weights
 from .curves import draw_curves
 from .job import Job
@@ -61,9 +62,10 @@ def finish(loop: Loop, folder: RunFolder, job: Job) -> str:
         results = score(scores.translations, references, loop.model.config.target_lang)
         valid, parent = (given and public_name(given) for given in (job.valid, job.start_from))
         corpora = [public_name(given) for given in job.train]
-        training = Training(
-            corpora, valid, parent, len(loop.pairs), last_step, name, dataclasses.asdict(loop.recipe), results
-        )
+        foreign = ARCHITECTURES[loop.recipe.architecture].foreign_settings
+        recipe = {key: value for key, value in dataclasses.asdict(loop.recipe).items() if key not in foreign}
+        vectors = [public_name(str(path)) for path in job.embeddings]
+        training = Training(corpora, valid, parent, len(loop.pairs), last_step, name, recipe, results, vectors)
         if not write_card(folder.path, model_card(loop.model, training)):
             ranks.say(f"{folder.path / 'README.md'} has been edited, so it is kept; its figures may be out of date.")
         loop.logs.event(last_step, {"model": name, "model_loss": scores.loss, "model_bleu": scores.bleu})

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,17 @@ from typing import Any
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from vanilla_transformer.configuration_vanilla import VanillaTransformerConfig
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.loading import load_model, weights_digest
-from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
 from vanilla_transformer.tables.labels import closeness
 from vanilla_transformer.tables.pairs import Selection
 from vanilla_transformer.text.languages import require_languages
+from vanilla_transformer.translation_model import TranslationModel
 
-from .recipes import DROPOUTS, FINE_TUNING, SHAPE, Recipe, fast_settings, fitted_settings, is_fast, preset_named
+from .architectures import ARCHITECTURES, architecture_name
+from .recipes import FINE_TUNING, Recipe, fast_settings, fitted_settings, is_fast, preset_named
+
+_TRANSFORMER_SIZES = ("d_model", "d_ff", "encoder_layers", "decoder_layers")
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,11 @@ class Job:
     weights: Sequence[float] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     start_from: str | None = None
+    embeddings: Sequence[Path] = ()
 
 
 class Blueprint:
-    parent: VanillaTransformerModel | None
+    parent: TranslationModel | None
     parent_tokenizer: PreTrainedTokenizerBase | None
 
     def __init__(self, job: Job) -> None:
@@ -49,52 +52,63 @@ class Blueprint:
         self.settings = dict(job.settings)
         preset = self.settings.pop("preset", "tiny")
         self.is_fast = is_fast(self.settings.pop("method", None), preset, self.parent is not None)
-        self.recipe = self._recipe(preset_named(preset), self.settings)
+        self.settings["architecture"] = architecture_name(self.settings.get("architecture"), self.parent)
+        self.architecture = ARCHITECTURES[self.settings["architecture"]]
+        self.ignored = sorted(self.architecture.foreign_settings & self.settings.keys())
+        self.settings = {name: value for name, value in self.settings.items() if name not in self.ignored}
+        # One recipe can serve all architectures: its d_ff still says how large a baseline is to be.
+        sizes = {name: job.settings[name] for name in _TRANSFORMER_SIZES if name in job.settings}
+        transformer = dataclasses.replace(preset_named(preset), **sizes)
+        self.recipe = self.architecture.sized(self._recipe(preset_named(preset), self.settings), transformer)
+        self.length_ceiling = self.architecture.config(self.recipe).length_ceiling
+        if job.embeddings and self.parent is not None:
+            raise UserError("--embeddings is for new models; the --from model has learnt its own.")
+        if self.recipe.freeze_embeddings and not job.embeddings:
+            raise UserError("freeze_embeddings keeps pre-trained vectors as they are; give them with --embeddings.")
         self.parent_languages: tuple[Any, Any] = (None, None)
         if self.parent:
             self.parent_languages = self.parent.config.source_lang, self.parent.config.target_lang
         source_lang, target_lang = self.parent_languages
         languages = require_languages(job.source_lang or source_lang, job.target_lang or target_lang)
         self.selection = Selection(*languages, job.columns)
-        try:
-            VanillaTransformerConfig(**self.recipe.select(SHAPE))
-        except ValueError as error:
-            raise UserError(str(error)) from None
 
     def _recipe(self, preset: Recipe, settings: dict[str, Any]) -> Recipe:
         if self.is_fast and self.parent is not None:
             raise UserError("The fast method is for new models; leave out --method when fine-tuning with --from.")
+        kind = self.architecture
         if self.parent is None:
-            return dataclasses.replace(preset, **{**(fast_settings(preset) if self.is_fast else {}), **settings})
-        inherited = {name: getattr(self.parent.config, name) for name in (*SHAPE, *DROPOUTS)}
-        for name in SHAPE:
+            method = fast_settings(preset) if self.is_fast else {}
+            return dataclasses.replace(preset, **{**method, **kind.defaults, **settings})
+        inherited = {name: getattr(self.parent.config, name) for name in (*kind.shape, *kind.dropouts)}
+        for name in kind.shape:
             if settings.get(name, inherited[name]) != inherited[name]:
                 raise UserError(f"{name} is {inherited[name]!r} in the --from model, and fine-tuning cannot change it.")
-        return dataclasses.replace(preset, **{**FINE_TUNING, **inherited, **settings})
+        return dataclasses.replace(preset, **{**FINE_TUNING, **kind.defaults, **inherited, **settings})
 
     def fit(self, characters: int) -> None:
         """Suits the recipe to a corpus of this size, in all that the user left open."""
         self.recipe = dataclasses.replace(self.recipe, **{**fitted_settings(self.recipe, characters), **self.settings})
 
-    def language_change(self) -> str | None:
-        """A remark, if fine-tuning turns the model to other languages."""
+    def remarks(self) -> Iterator[str]:
+        """What the user may not have meant."""
+        if ignored := [name for name in self.ignored if name not in _TRANSFORMER_SIZES]:
+            yield f"The architecture {self.recipe.architecture} has no {', '.join(ignored)}; ignoring that."
         before, after = self.parent_languages, self.selection.languages
-        if not all(before) or all(map(closeness, before, after)):
-            return None
-        return f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(after)}."
+        if all(before) and not all(map(closeness, before, after)):
+            yield f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(after)}."
 
-    def first_model(self, tokenizer: PreTrainedTokenizerBase, longest_source: int) -> VanillaTransformerModel:
-        recipe = self.recipe
+    def first_model(self, tokenizer: PreTrainedTokenizerBase, longest_source: int) -> TranslationModel:
+        recipe, kind = self.recipe, self.architecture
         settings: dict[str, Any] = dict(zip(("source_lang", "target_lang"), self.selection.languages, strict=True))
-        settings |= recipe.select(DROPOUTS)
+        settings |= recipe.select(kind.dropouts)
         if self.parent is None:
-            settings |= {**recipe.select(SHAPE), "vocab_size": len(tokenizer), "longest_source": longest_source}
+            settings |= {"vocab_size": len(tokenizer), "longest_source": longest_source}
         else:
             earlier = self.parent.config.longest_source
             settings = {**self.parent.config.to_dict(), **settings}
             settings["longest_source"] = earlier and max(earlier, longest_source)
         torch.manual_seed(recipe.seed)
-        model = VanillaTransformerModel(VanillaTransformerConfig(**settings))
+        model = kind.model_class(kind.config(recipe, **settings))
         if self.parent is not None:
             model.load_state_dict(self.parent.state_dict())
             for name in ("bad_words_ids", "renormalize_logits"):  # an imported model must never give its start token

@@ -24,6 +24,7 @@ class Recipe:
     """The defaults are the paper's base model. docs/training.md explains each setting."""
 
     # The model (section 3 and Table 3)
+    architecture: str = "transformer"
     vocab_size: int = 37000
     d_model: int = 512
     d_ff: int = 2048
@@ -35,6 +36,10 @@ class Recipe:
     position_encoding: str = "sinusoidal"
     max_learned_positions: int = 1024
     scale_attention: bool = True
+    # The baselines
+    d_hidden: int | None = None
+    cell: str = "lstm"
+    kernel_size: int = 3
     # Regularisation (section 5.4)
     dropout: float = 0.1
     attention_dropout: float = 0.0
@@ -61,6 +66,7 @@ class Recipe:
     adam_beta2: float = 0.98
     adam_epsilon: float = 1e-9
     clip_norm: float = 0.0
+    freeze_embeddings: bool = False
     seed: int = 1
     # When to stop, validate and save
     max_steps: int = 100_000
@@ -136,18 +142,16 @@ class Recipe:
         return Cleaning(**self.select(field.name for field in dataclasses.fields(Cleaning)))
 
 
-SHAPE = (
-    *("vocab_size", "d_model", "d_ff", "num_heads", "encoder_layers", "decoder_layers", "d_k", "d_v"),
-    *("position_encoding", "max_learned_positions", "scale_attention"),
-)
-DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
 # A run can be resumed with other values for these.
 ADJUSTABLE = (
     *("max_steps", "max_minutes", "patience", "log_every", "validate_every", "save_every", "keep", "average"),
     *("select_best", "beam_size", "length_penalty", "micro_batch_tokens"),
     *("precision", "gradient_checkpointing", "compile", "varlen_attention"),
 )
-_FRACTIONS = {*DROPOUTS, "token_dropout", "label_smoothing", "adam_beta1", "adam_beta2", "moving_average"}
+_FRACTIONS = {
+    *("dropout", "attention_dropout", "activation_dropout", "token_dropout"),
+    *("label_smoothing", "adam_beta1", "adam_beta2", "moving_average"),
+}
 _MAY_BE_ZERO = {
     *_FRACTIONS,
     *("max_length", "max_length_ratio", "clip_norm", "seed", "patience", "length_penalty"),

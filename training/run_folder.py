@@ -71,7 +71,8 @@ class RunFolder:
                 )
             return
         # A setting that came after the run began had, in effect, its default.
-        defaults = {name: value for name, value in dataclasses.asdict(Recipe()).items() if name in identity}
+        later = {**dataclasses.asdict(Recipe()), "the --embeddings": None}
+        defaults = {name: value for name, value in later.items() if name in identity}
         stored = self._identity()
         earlier = defaults | stored if stored else {}
         changes = [

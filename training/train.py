@@ -15,6 +15,7 @@ from .batching import TokenPairs
 from .checkpoints import Progress, copy_weights
 from .corpus.prepare import MAX_SENTENCE_TOKENS, Preparation
 from .corpus.sources import open_corpus
+from .embeddings import file_digests, open_vector_files, starting_vectors
 from .finish import finish
 from .job import Blueprint, Job
 from .logs import Logs, MainLogs
@@ -31,6 +32,7 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
     started = time.monotonic() if started is None else started
     blueprint, folder = ranks.on_all(lambda: Blueprint(job)), RunFolder(job.output)
     checkpoints = folder.checkpoints
+    vector_files = ranks.on_main(lambda: open_vector_files(job.embeddings, blueprint.recipe.d_model))
     preparation = ranks.on_all(lambda: _open_corpora(job, blueprint, ranks))
     with contextlib.ExitStack() as stack:
         ranks.on_main(lambda: stack.enter_context(folder.claimed()))
@@ -38,9 +40,10 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         if characters and blueprint.is_fast:  # machines may disagree about the method, which is refused below
             blueprint.fit(characters)
         recipe, identity = blueprint.recipe, _shared_identity(blueprint, preparation, ranks)
+        identity["the --embeddings"] = ranks.on_main(lambda: file_digests(vector_files)) or None
         ranks.on_main(lambda: folder.require_same_run(identity))
         step = ranks.on_main(lambda: checkpoints.newest_whole(ranks.say))
-        if remark := blueprint.language_change():
+        for remark in blueprint.remarks():
             ranks.say(remark)
 
         def find_tokenizer() -> PreTrainedTokenizerBase:
@@ -52,12 +55,17 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         pairs, corpus_report = ranks.on_all(lambda: preparation.tokens(tokenizer, blueprint.weights))
         validator = Validator(preparation.validation, tokenizer, _length_limit(blueprint, pairs), ranks)
         ranks.say("\n".join([*corpus_report, *_validation_report(preparation)]))
+        languages, freeze = blueprint.selection.languages, recipe.freeze_embeddings
+        vectors = ranks.on_main(lambda: starting_vectors(vector_files, tokenizer, pairs, languages, freeze))
+        for line in vectors.report:
+            ranks.say(line)
 
         model = blueprint.first_model(tokenizer, int(pairs.source.lengths.max()))
+        vectors.write_into(model.get_input_embeddings().weight)
         progress = ranks.on_main(lambda: checkpoints.progress(step)) if step else Progress()
         if step:
             copy_weights(ranks.on_main(lambda: checkpoints.mean_weights([step])), model)
-        updater = Updater(model, recipe, ranks.accelerator)
+        updater = Updater(model, recipe, ranks.accelerator, vectors.frozen)
         if step:
             updater.restore(ranks.on_main(lambda: checkpoints.optimizer_state(step)))
             ranks.say(f"Resuming from {checkpoints.path(step)}.")
@@ -108,16 +116,13 @@ def _shared_identity(blueprint: Blueprint, preparation: Preparation, ranks: Rank
 
 
 def _length_limit(blueprint: Blueprint, pairs: TokenPairs) -> int:
-    recipe = blueprint.recipe
-    if recipe.position_encoding != "learned":
-        return MAX_SENTENCE_TOKENS
-    longest = max(pairs.source.lengths.max(), pairs.target.lengths.max())
-    if longest > recipe.max_learned_positions:
+    ceiling, longest = blueprint.length_ceiling, max(pairs.source.lengths.max(), pairs.target.lengths.max())
+    if ceiling and longest > ceiling:
         raise UserError(
-            f"The corpus has a sentence of {longest:,} tokens, but max_learned_positions is "
-            f"{recipe.max_learned_positions:,}; raise it, or drop such pairs with --max-length."
+            f"The corpus has a sentence of {longest:,} tokens, but max_learned_positions is {ceiling:,}; "
+            "raise it, or drop such pairs with --max-length."
         )
-    return recipe.max_learned_positions
+    return ceiling or MAX_SENTENCE_TOKENS
 
 
 def _validation_report(preparation: Preparation) -> list[str]:

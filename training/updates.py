@@ -2,18 +2,20 @@
 
 import contextlib
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
+from vanilla_transformer.baseline_model import Dropout
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.layers import AddAndNorm, FeedForward, PositionalEncoding
 from vanilla_transformer.loss import IGNORED_LABEL, chunked_cross_entropy
-from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
 from vanilla_transformer.packing import Packing
 from vanilla_transformer.scopes import BatchScope
+from vanilla_transformer.translation_model import TranslationModel
 
 from .batching import MicroBatch, Update
 from .gathered import GatheredScope
@@ -56,7 +58,7 @@ def fastest_scope(recipe: Recipe, device: torch.device) -> type[BatchScope]:
 class SummedLoss(nn.Module):
     """The model as DistributedDataParallel sees it: a micro-batch in, its summed loss out."""
 
-    def __init__(self, model: VanillaTransformerModel, scope: type[BatchScope] = BatchScope) -> None:
+    def __init__(self, model: TranslationModel, scope: type[BatchScope] = BatchScope) -> None:
         super().__init__()
         self.model, self.scope = model, scope
 
@@ -82,9 +84,14 @@ class SummedLoss(nn.Module):
 
 
 class Updater:
-    """`result` is the model to validate and save: the moving average of `model`, if the recipe has one."""
+    """`result` is the model to validate and save: the moving average of `model`, if the recipe has one.
 
-    def __init__(self, model: VanillaTransformerModel, recipe: Recipe, accelerator: Accelerator) -> None:
+    The embeddings of the `frozen` tokens stay as they are.
+    """
+
+    def __init__(
+        self, model: TranslationModel, recipe: Recipe, accelerator: Accelerator, frozen: Sequence[int] = ()
+    ) -> None:
         self.model, self.recipe, self.accelerator = model, recipe, accelerator
         self.dtype = compute_dtype(recipe.precision, accelerator)
         if recipe.varlen_attention and (accelerator.device.type != "cuda" or self.dtype == torch.float32):
@@ -99,11 +106,14 @@ class Updater:
         if recipe.compile:
             compile_position_wise(model)
         self.loss = accelerator.prepare(SummedLoss(model, fastest_scope(recipe, accelerator.device)))
+        tables = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
         matrices = {
-            f"{name}.weight": module.weight
-            for name, module in model.named_modules()
-            if recipe.muon_learning_rate and isinstance(module, nn.Linear) and module is not model.lm_head
+            name: weight
+            for name, weight in model.named_parameters()
+            if recipe.muon_learning_rate and weight.dim() == 2 and id(weight) not in tables
         }
+        ramped = AddAndNorm | PositionalEncoding | Dropout
+        self.ramped = [module for module in model.modules() if recipe.ramp_epochs and isinstance(module, ramped)]
         self.muon = Muon(matrices, recipe.weight_decay, self.dtype if self.dtype == torch.bfloat16 else torch.float32)
         self.adam_weights = {name: weight for name, weight in model.named_parameters() if name not in matrices}
         groups = [  # biases and the gains of the normalisations do not decay
@@ -113,6 +123,9 @@ class Updater:
         self.optimizer = torch.optim.AdamW(
             groups, betas=(recipe.adam_beta1, recipe.adam_beta2), eps=recipe.adam_epsilon, fused=True
         )
+        self.embeddings = model.get_input_embeddings().weight.detach()
+        self.frozen = torch.tensor(frozen, dtype=torch.long, device=accelerator.device)
+        self.frozen_vectors = self.embeddings[self.frozen]
         self.loss_scale = torch.tensor(_FIRST_LOSS_SCALE, device=accelerator.device)
         self.good_updates = torch.tensor(0, dtype=torch.int32, device=accelerator.device)
 
@@ -140,6 +153,7 @@ class Updater:
         for group in self.optimizer.param_groups:
             group["lr"] = self.recipe.learning_rate(step, time_spent)
         self.optimizer.step()
+        self.embeddings.index_copy_(0, self.frozen, self.frozen_vectors)  # a zero gradient would not stop their decay
         muon_rate = self.recipe.muon_learning_rate * self.recipe.rate_factor(step, time_spent)
         self.muon.step(muon_rate, scale * clipping, skipped)
         self.model.zero_grad()
@@ -159,9 +173,8 @@ class Updater:
     def _ramp_dropout(self, epochs_done: float) -> float:
         """Sets the model's dropout for this point of the ramp, and gives the token dropout."""
         recipe, strength = self.recipe, self.recipe.regularisation_factor(epochs_done)
-        for module in self.model.modules() if recipe.ramp_epochs else ():
-            if isinstance(module, AddAndNorm | PositionalEncoding):
-                module.dropout = strength * recipe.dropout
+        for module in self.ramped:
+            module.dropout = strength * recipe.dropout
         return strength * recipe.token_dropout
 
     def _seed_dropout(self, step: int, number: int) -> None:

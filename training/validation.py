@@ -9,9 +9,9 @@ from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.generation import Request
-from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
 from vanilla_transformer.tables.pairs import Pair
 from vanilla_transformer.text.batches import search_all
+from vanilla_transformer.translation_model import TranslationModel
 
 from .batching import Sentences, TokenPairs
 from .metrics import bleu_for
@@ -51,7 +51,7 @@ class Validator:
             )
         self.share = np.argsort(lengths, kind="stable")[ranks.rank :: ranks.count]
 
-    def validate(self, model: VanillaTransformerModel) -> Scores:
+    def validate(self, model: TranslationModel) -> Scores:
         shares = self.ranks.gather(self.ranks.on_all(lambda: self._score_share(model.eval())))
         by_row = {row: text for _, texts in shares for row, text in texts.items()}
         translations = [by_row[row] for row in range(len(self.pairs))]
@@ -59,7 +59,7 @@ class Validator:
         return Scores(sum(loss for loss, _ in shares) / int(self.tokens.target.lengths.sum()), bleu.score, translations)
 
     @torch.no_grad()
-    def _score_share(self, model: VanillaTransformerModel) -> tuple[float, dict[int, str]]:
+    def _score_share(self, model: TranslationModel) -> tuple[float, dict[int, str]]:
         summed_loss = SummedLoss(model)
         loss = sum(
             float(summed_loss(self.tokens.micro_batch(rows, model.config.pad_token_id), 0.0, torch.float32))

@@ -32,14 +32,16 @@ class PositionalEncoding(nn.Module):
         super().__init__()
         self.d_model, self.dropout = config.d_model, config.dropout
         self.scale = config.d_model**0.5 if config.scale_embedding else 1.0
-        learned = config.position_encoding == "learned"
+        self.is_sinusoidal, learned = (config.position_encoding == kind for kind in ("sinusoidal", "learned"))
         self.learned = nn.Embedding(config.max_learned_positions, config.d_model) if learned else None
 
     def forward(self, embeddings: Tensor, positions: Tensor, length: int) -> Tensor:
         """`positions` has one entry for each row, or one for all; all are below `length`."""
-        if self.learned is None:
+        if self.is_sinusoidal:
             table = _sinusoid_table(-(-length // 256) * 256, self.d_model, embeddings.device, embeddings.dtype)
             encodings = table.index_select(0, positions)
+        elif self.learned is None:
+            encodings = embeddings.new_zeros(1)
         elif length <= self.learned.num_embeddings:
             encodings = self.learned(positions)
         else:

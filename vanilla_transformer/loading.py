@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ from transformers import AutoTokenizer, GenerationConfig, PreTrainedConfig, PreT
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from transformers.utils import is_sentencepiece_available
 
-from . import registration  # noqa: F401
 from .errors import UserError
-from .modeling_vanilla import VanillaTransformerModel
+from .registration import MODELS
+from .translation_model import TranslationModel
 
 
 def is_hub_id(name: str) -> bool:
@@ -56,18 +57,16 @@ def weights_digest(model: torch.nn.Module) -> str:
     return digest.hexdigest()
 
 
-def load_model(
-    name: str | Path, model_class: Any = VanillaTransformerModel
-) -> tuple[VanillaTransformerModel, PreTrainedTokenizerBase]:
-    """In float32, on the CPU, ready for inference."""
-    name, wanted = str(name), model_class.config_class.model_type
+def load_model(name: str | Path, classes: Sequence[Any] = MODELS) -> tuple[TranslationModel, PreTrainedTokenizerBase]:
+    """In float32, on the CPU, ready for inference. It must be of one of the `classes`."""
+    name, wanted = str(name), [model_class.config_class.model_type for model_class in classes]
     require_model(name)
     try:
         kind = PreTrainedConfig.get_config_dict(name)[0].get("model_type")
-        if kind != wanted:
+        if kind not in wanted:
             advice = " Convert it with import-marian." * (kind == "marian")
-            raise ValueError(f"its model_type is {kind!r}, not {wanted!r}.{advice}")
-        model, report = model_class.from_pretrained(
+            raise ValueError(f"its model_type is {kind!r}, not {wanted[0]!r}.{advice}")
+        model, report = classes[wanted.index(kind)].from_pretrained(
             name, dtype=torch.float32, use_safetensors=True, output_loading_info=True
         )
         if report["missing_keys"]:

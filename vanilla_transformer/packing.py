@@ -68,3 +68,11 @@ class Packing:
             rows = GatherRows.apply(rows, self.row_of_place, self.place_of_row, self.filler)
             rows = rows.index_fill_(0, self.padding, 0)
         return rows.unflatten(0, (self.batch, self.length))
+
+
+def pack_source(inputs: Tensor, attention_mask: Tensor | None, count: int | None = None) -> Packing:
+    """`inputs` is any tensor that starts with (batch, length)."""
+    if attention_mask is not None and attention_mask.shape != inputs.shape[:2]:
+        shapes = f"{tuple(attention_mask.shape)}, but the source has {tuple(inputs.shape[:2])}"
+        raise ValueError(f"attention_mask has the shape {shapes}.")
+    return Packing(inputs.shape[0], inputs.shape[1], None if attention_mask is None else attention_mask.bool(), count)

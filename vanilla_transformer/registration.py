@@ -1,12 +1,15 @@
-"""Importing this makes the model known to the Auto classes and restores the translation pipeline."""
+"""Importing this makes the models known to the Auto classes and restores the translation pipeline."""
 
 import re
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, pipelines
 
-from .configuration_vanilla import VanillaTransformerConfig
+from .baseline_conv import ConvolutionalModel
+from .baseline_rnn import RecurrentModel
 from .modeling_vanilla import VanillaTransformerModel
 from .text.pipeline import WholeTextPipeline
+
+MODELS = (VanillaTransformerModel, RecurrentModel, ConvolutionalModel)
 
 
 class _TaskAliases(dict):
@@ -21,12 +24,14 @@ class _TaskAliases(dict):
         return "translation"
 
 
-AutoConfig.register(VanillaTransformerConfig.model_type, VanillaTransformerConfig, exist_ok=True)
-AutoModel.register(VanillaTransformerConfig, VanillaTransformerModel, exist_ok=True)
-AutoModelForSeq2SeqLM.register(VanillaTransformerConfig, VanillaTransformerModel, exist_ok=True)
-# Saving then copies the model's code, for users who lack this package.
-VanillaTransformerConfig.register_for_auto_class()
-VanillaTransformerModel.register_for_auto_class("AutoModelForSeq2SeqLM")
+for model_class in MODELS:
+    config_class = model_class.config_class
+    AutoConfig.register(config_class.model_type, config_class, exist_ok=True)
+    AutoModel.register(config_class, model_class, exist_ok=True)
+    AutoModelForSeq2SeqLM.register(config_class, model_class, exist_ok=True)
+    # Saving then copies the model's code, for users who lack this package.
+    config_class.register_for_auto_class()
+    model_class.register_for_auto_class("AutoModelForSeq2SeqLM")
 
 if "translation" not in pipelines.PIPELINE_REGISTRY.get_supported_tasks():
     getattr(pipelines, "REMOVED_TASKS", {}).pop("translation", None)

@@ -9,16 +9,8 @@ from transformers.modeling_outputs import BaseModelOutput
 from .attention import Scope
 from .configuration_vanilla import VanillaTransformerConfig
 from .layers import DecoderLayer, EncoderLayer, PositionalEncoding
-from .packing import Packing
+from .packing import Packing, pack_source
 from .scopes import BatchScope
-
-
-def pack_source(inputs: Tensor, attention_mask: Tensor | None, count: int | None = None) -> Packing:
-    """`inputs` is any tensor that starts with (batch, length)."""
-    if attention_mask is not None and attention_mask.shape != inputs.shape[:2]:
-        shapes = f"{tuple(attention_mask.shape)}, but the source has {tuple(inputs.shape[:2])}"
-        raise ValueError(f"attention_mask has the shape {shapes}.")
-    return Packing(inputs.shape[0], inputs.shape[1], None if attention_mask is None else attention_mask.bool(), count)
 
 
 class Stack(nn.Module):

@@ -14,7 +14,7 @@ def attention(
     output: Annotated[Path, typer.Option(metavar="FILE.html|.png|.svg", help="A page, or a picture.")],
     model: Model = None,
     translation: Annotated[str | None, typer.Option(help="Left out: the model's own.")] = None,
-    kind: Annotated[str | None, typer.Option(metavar="encoder|decoder|cross", help="Left out: all three.")] = None,
+    kind: Annotated[str | None, typer.Option(metavar="encoder|decoder|cross", help="Left out: all.")] = None,
     layer: Annotated[int | None, typer.Option(help="Counted from 1. Left out: the last.")] = None,
     head: Annotated[int | None, typer.Option(help="Counted from 1. Left out: the mean of the heads.")] = None,
     beam_size: BeamSize = None,

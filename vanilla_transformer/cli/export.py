@@ -23,9 +23,13 @@ def export(
     from ..convert.ct2 import export_ctranslate2
     from ..convert.marian import export_marian
     from ..loading import load_model
+    from ..modeling_vanilla import VanillaTransformerModel
 
+    network, tokenizer = load_model(model)
+    if not isinstance(network, VanillaTransformerModel):
+        raise UserError(f"{model} is a recurrent or convolutional baseline; {to} takes only a Transformer.")
     if to == "marian":
-        export_marian(*load_model(model), output)
+        export_marian(network, tokenizer, output)
     else:
-        export_ctranslate2(*load_model(model), output, quantization)
+        export_ctranslate2(network, tokenizer, output, quantization)
     print(f"Saved in {output}.")

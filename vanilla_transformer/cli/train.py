@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from ..errors import UserError
 from .options import CORPUS_HELP, Columns, NoClean, Private, SourceLang, TargetLang, column_names
 
 
@@ -19,11 +18,20 @@ def train(
     method: Annotated[
         str | None, typer.Option(metavar="fast|paper", help="How to train. Left out: fast for tiny and small.")
     ] = None,
-    architecture: Annotated[str, typer.Option(metavar="transformer", help="The kind of model.")] = "transformer",
+    architecture: Annotated[
+        str | None, typer.Option(metavar="transformer|rnn|rnn-attention|conv", help="Left out: transformer.")
+    ] = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE.toml", help="Settings that replace the preset's.")
     ] = None,
     start_from: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")] = None,
+    embeddings: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Start from word2vec, fastText or GloVe vectors in text form. Repeatable."),
+    ] = None,
+    freeze_embeddings: Annotated[
+        bool, typer.Option("--freeze-embeddings", help="Keep the vectors of --embeddings as they are.")
+    ] = False,
     max_steps: Annotated[int | None, typer.Option(help="Stop after this many updates.")] = None,
     max_minutes: Annotated[float | None, typer.Option(help="Finish within this time, counted over resumes.")] = None,
     batch_tokens: Annotated[int | None, typer.Option(help="Tokens of each side in an update, on all devices.")] = None,
@@ -42,8 +50,6 @@ def train(
 ) -> None:
     """Train a model on a parallel corpus. The same command again resumes it."""
     started = time.monotonic()
-    if architecture.lower() != "transformer":
-        raise UserError(f"There is no architecture {architecture!r}; this release has only 'transformer'.")
     from vanilla_training.corpus.clean import NO_CLEANING
     from vanilla_training.job import Job
     from vanilla_training.loop import Interrupted
@@ -56,6 +62,8 @@ def train(
     flags: dict[str, Any] = {
         "preset": preset,
         "method": method,
+        "architecture": architecture,
+        "freeze_embeddings": freeze_embeddings or None,
         "max_steps": max_steps,
         "max_minutes": max_minutes,
         "batch_tokens": batch_tokens,
@@ -67,7 +75,8 @@ def train(
     }
     settings = (read_settings(config) if config else {}) | (vars(NO_CLEANING) if no_clean else {})
     settings |= {name: value for name, value in flags.items() if value is not None}
-    job = Job(train, output, valid, source_lang, target_lang, column_names(columns), weight or (), settings, start_from)
+    corpora = source_lang, target_lang, column_names(columns), weight or ()
+    job = Job(train, output, valid, *corpora, settings, start_from, embeddings or ())
     with joined_ranks() as ranks:
         if push_to_hub:
             ranks.on_main(lambda: require_access(push_to_hub, private))

@@ -72,6 +72,7 @@ def translate(
     from ..runtime.allocator import keep_freed_memory
     from ..runtime.inference import prepare_for_inference
     from ..text.fences import with_code_marked
+    from ..text.teacher_forcing import require_attention
     from ..text.translator import Translator
 
     keep_freed_memory()
@@ -83,6 +84,8 @@ def translate(
             ranks = stack.enter_context(joined_ranks())
         is_main = ranks is None or ranks.is_main
         network, tokenizer = load_model(model or bundled_model_path())
+        if alignment:  # before the output file is opened
+            require_attention(network, "an alignment")
         terms = _read_terms(glossary, network.config, columns, is_main) if glossary else None
         network = prepare_for_inference(network, precision, ranks.accelerator.device if ranks else None, False)
         translator = Translator(network, tokenizer, beam_size=beam_size, batch_size=batch_size, glossary=terms)

@@ -31,7 +31,7 @@ def _fill_stack(spec: Any, stack: Stack) -> None:
     spec.scale_embeddings = stack.config.scale_embedding
     learned = stack.positions.learned
     table = sinusoids(_MAX_POSITIONS, stack.config.d_model) if learned is None else learned.weight
-    spec.position_encodings.encodings = _array(table)
+    spec.position_encodings.encodings = _array(table * (stack.config.position_encoding != "none"))
     for layer_spec, layer in zip(spec.layer, stack.layers, strict=True):
         own, feed_forward = layer_spec.self_attention, layer_spec.ffn
         _fill_sublayer(

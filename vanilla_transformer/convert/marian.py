@@ -122,7 +122,7 @@ def export_marian(model: VanillaTransformerModel, tokenizer: PreTrainedTokenizer
 
 
 def import_marian(name: str, folder: Path, source_lang: str | None = None, target_lang: str | None = None) -> None:
-    marian, tokenizer = load_model(name, MarianMTModel)
+    marian, tokenizer = load_model(name, [MarianMTModel])
     source_lang = source_lang or getattr(tokenizer, "source_lang", None)
     model = from_marian(marian, source_lang, target_lang or getattr(tokenizer, "target_lang", None))
     model.save_pretrained(folder)

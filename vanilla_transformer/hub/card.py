@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,8 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from ..loading import is_hub_id, weights_digest
-from ..modeling_vanilla import VanillaTransformerModel
 from ..text.languages import without_region
+from ..translation_model import TranslationModel
 
 CARD_FILE = "README.md"
 # The last line says which weights the card describes, and shows whether anyone has edited it.
@@ -29,6 +30,7 @@ class Training:
     weights: str
     recipe: dict[str, Any]
     scores: dict[str, Any]
+    embeddings: Sequence[str] = ()
 
 
 def public_name(name: str) -> str:
@@ -75,6 +77,8 @@ def _training_section(training: Training) -> str:
     source = as_code(training.validation_corpus) if training.validation_corpus else "the same data"
     recipe = "\n".join(f"{name} = {json.dumps(value)}" for name, value in training.recipe.items() if value is not None)
     parent = f"Fine-tuned from {as_code(training.parent)}, whose licence applies.\n" if training.parent else ""
+    if training.embeddings:
+        parent = f"The embeddings began as {', '.join(map(as_code, training.embeddings))}, whose licence applies.\n"
     return f"""## Training
 
 {parent}The last run made {training.updates:,} updates on {training.pairs:,} pairs from {corpora}.
@@ -94,7 +98,7 @@ Training may have used these pairs to choose the weights, so a test set can scor
 - chrF {scores["chrf"]:.2f}, `{scores["chrf_signature"]}`"""
 
 
-def model_card(model: VanillaTransformerModel, training: Training | None = None, origin: str | None = None) -> str:
+def model_card(model: TranslationModel, training: Training | None = None, origin: str | None = None) -> str:
     """`origin` is Markdown that says where weights came from that we did not train."""
     config = model.config
     languages = [config.source_lang, config.target_lang] if config.source_lang and config.target_lang else []
@@ -106,8 +110,8 @@ def model_card(model: VanillaTransformerModel, training: Training | None = None,
 
 # Translation model{": " + " to ".join(map(as_code, languages)) if languages else ""}
 
-The encoder-decoder Transformer of Vaswani et al. (2017), with {config.encoder_layers}+{config.decoder_layers} layers of
-width {config.d_model} and {model.num_parameters():,} parameters.
+{config.description}, with {config.encoder_layers}+{config.decoder_layers} layers of
+width {getattr(config, "d_hidden", config.d_model)} and {model.num_parameters():,} parameters.
 
 ## Use
 

@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
 from ..loading import load_model, load_tokenizer, weights_digest
-from ..modeling_vanilla import VanillaTransformerModel
+from ..translation_model import TranslationModel
 from .card import CARD_FILE, described_weights, for_repository, model_card, read_card
 
 Token = str | bool | None
@@ -61,7 +61,7 @@ def _remote_card(api: HfApi, repo_id: str, revision: str | None) -> str | None:
     return None
 
 
-def _card_to_upload(model: VanillaTransformerModel, repo_id: str, remote: str | None) -> str | None:
+def _card_to_upload(model: TranslationModel, repo_id: str, remote: str | None) -> str | None:
     local = read_card(Path(model.name_or_path, CARD_FILE)) if model.name_or_path else None
     if remote and not described_weights(remote):
         if remote != local:
@@ -75,7 +75,7 @@ def _card_to_upload(model: VanillaTransformerModel, repo_id: str, remote: str | 
     return for_repository(next(valid, None) or model_card(model), repo_id)
 
 
-def _own_tokenizer(model: VanillaTransformerModel) -> PreTrainedTokenizerBase | None:
+def _own_tokenizer(model: TranslationModel) -> PreTrainedTokenizerBase | None:
     with contextlib.suppress(OSError, ValueError):
         if model.name_or_path and len(tokenizer := load_tokenizer(model.name_or_path)) == model.config.vocab_size:
             return tokenizer
@@ -84,7 +84,7 @@ def _own_tokenizer(model: VanillaTransformerModel) -> PreTrainedTokenizerBase | 
 
 
 def push_model(
-    model: VanillaTransformerModel,
+    model: TranslationModel,
     repo_id: str,
     *,
     tokenizer: PreTrainedTokenizerBase | None = None,

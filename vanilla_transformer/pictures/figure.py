@@ -47,7 +47,8 @@ def _draw_grid(axes: Axes, kind: str, attention: "AttentionMap", layer: int | No
     axes.tick_params("x", labelrotation=90)
     axes.invert_yaxis()
     axes.set(aspect="equal", anchor="N", ylabel=_AXES[kind][0], xlabel=_AXES[kind][1])
-    axes.set_title(f"{KINDS[kind]}\nlayer {layer}, {f'head {head}' if head else 'mean of the heads'}", fontsize=10)
+    shown = f", head {head}" if head else ", mean of the heads" * (len(heads) > 1)
+    axes.set_title(f"{KINDS[kind]}\nlayer {layer}{shown}", fontsize=10)
 
 
 def draw(maps: "AttentionMaps", path: Path, kinds: list[str], layer: int | None, head: int | None) -> None:

@@ -15,7 +15,7 @@ from ..text.alignment import token_ranges
 from ..text.languages import LETTER
 from ..text.searcher import Searcher
 from ..text.spelling import Spelling
-from ..text.teacher_forcing import forced_pass
+from ..text.teacher_forcing import forced_pass, require_attention
 from ..text.traced import Traced
 
 KINDS = {
@@ -27,6 +27,8 @@ FORMATS = (".html", ".png", ".svg")
 MAX_TOKENS = 150
 START, END = "<s>", "</s>"
 _CONTINUES = regex.compile(rf"{LETTER}['’]?{LETTER}|{LETTER}['’]$")
+# Labels, and a (words, tokens) matrix that is 1 where a token is part of a word.
+_Words = tuple[list[str], np.ndarray]
 
 
 class AttentionMap(NamedTuple):
@@ -42,20 +44,25 @@ class AttentionMaps:
     """All three kinds of attention for one sentence. A notebook shows it as an interactive page.
 
     In `decoder`, a query is the word that the decoder reads; in `cross`, the word that it is about to write.
+    The baselines have only `cross`.
     """
 
     source: str
     translation: str
-    encoder: AttentionMap
-    decoder: AttentionMap
+    encoder: AttentionMap | None
+    decoder: AttentionMap | None
     cross: AttentionMap
+
+    @property
+    def _kinds(self) -> list[str]:
+        return [kind for kind in KINDS if getattr(self, kind) is not None]
 
     def save(
         self, path: str | Path, *, kind: str | None = None, layer: int | None = None, head: int | None = None
     ) -> None:
         """Write an .html, .png or .svg file. `kind` is encoder, decoder or cross; `layer` and `head` count from 1.
 
-        Left out, a picture has all three kinds, the last layer and the mean of the heads. A page has everything,
+        Left out, a picture has every kind, the last layer and the mean of the heads. A page has everything,
         and opens on the given view.
         """
         path, kind = Path(path), kind and kind.lower()
@@ -68,12 +75,12 @@ class AttentionMaps:
         else:
             from .figure import draw
 
-            draw(self, path, [kind] if kind else list(KINDS), layer, head)
+            draw(self, path, [kind] if kind else self._kinds, layer, head)
 
     def _check_view(self, kind: str | None, layer: int | None, head: int | None) -> None:
-        if kind is not None and kind not in KINDS:
-            raise UserError(f"The kind of attention must be one of {', '.join(KINDS)}, but is {kind!r}.")
-        for name in [kind] if kind else KINDS:
+        if kind is not None and kind not in self._kinds:
+            raise UserError(f"The kind of attention must be one of {', '.join(self._kinds)}, but is {kind!r}.")
+        for name in [kind] if kind else self._kinds:
             layers, heads = getattr(self, name).weights.shape[:2]
             for label, number, count in (("layer", layer, layers), ("head", head, heads)):
                 if number is not None and not 1 <= number <= count:
@@ -97,8 +104,7 @@ def require_format(path: Path) -> None:
         raise UserError(f"{path}: the name must end in {', '.join(FORMATS[:-1])} or {FORMATS[-1]}.")
 
 
-def _words(searcher: Searcher, ids: list[int], text: str) -> tuple[list[str], np.ndarray]:
-    """Labels, and a (words, tokens) matrix that is 1 where a token is part of a word."""
+def _words(searcher: Searcher, ids: list[int], text: str) -> _Words:
     words: list[list[int]] = []
     word_of = []
     for token, (start, end) in zip(ids, token_ranges(searcher.tokenizer, ids, text), strict=True):
@@ -119,12 +125,15 @@ def _joined(text: str, start: int, end: int) -> bool:
     return start < end and bool(_CONTINUES.match(text, start - 1, end))
 
 
-def _by_word(layers: tuple[Tensor, ...], queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
+def _by_word(layers: tuple[Tensor, ...], queries: _Words, keys: _Words) -> AttentionMap:
     """A word gets the sum of what its tokens get, and gives the mean of what they give."""
-    return queries / queries.sum(1, keepdims=True) @ torch.cat(layers).float().cpu().numpy() @ keys.T
+    (query_words, in_query), (key_words, in_key) = queries, keys
+    weights = in_query / in_query.sum(1, keepdims=True) @ torch.cat(layers).float().cpu().numpy() @ in_key.T
+    return AttentionMap(query_words, key_words, weights)
 
 
 def attention_maps(searcher: Searcher, spelling: Spelling, text: str, translation: str | None) -> AttentionMaps:
+    require_attention(searcher.model, "a picture")
     source = " ".join(spelling.readable(Traced.of(text)).text.split())
     if not source or (translation is not None and not translation.strip()):
         raise UserError("There is no text to show the attention of.")
@@ -139,18 +148,18 @@ def attention_maps(searcher: Searcher, spelling: Spelling, text: str, translatio
         _require_short(target_ids, searcher)
     output = forced_pass(searcher.model, [source_ids], [target_ids], attend=True)
 
-    source_words, in_source = _words(searcher, source_ids, source)
-    written_words, in_written = _words(searcher, target_ids, translation)
+    words, written = _words(searcher, source_ids, source), _words(searcher, target_ids, translation)
     # The decoder reads the start token, and then what it has written so far.
     read_words, in_read = _words(searcher, target_ids[:-1], translation)
-    read_words, in_read = [START, *read_words], np.pad(in_read, (1, 0))
+    in_read = np.pad(in_read, (1, 0))
     in_read[0, 0] = 1
+    read = [START, *read_words], in_read
     return AttentionMaps(
         source,
         translation,
-        AttentionMap(source_words, source_words, _by_word(output.encoder_attentions, in_source, in_source)),
-        AttentionMap(read_words, read_words, _by_word(output.decoder_attentions, in_read, in_read)),
-        AttentionMap(written_words, source_words, _by_word(output.cross_attentions, in_written, in_source)),
+        _by_word(output.encoder_attentions, words, words) if output.encoder_attentions else None,
+        _by_word(output.decoder_attentions, read, read) if output.decoder_attentions else None,
+        _by_word(output.cross_attentions, written, words),
     )
 
 

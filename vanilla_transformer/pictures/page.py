@@ -21,11 +21,11 @@ def page_height(maps: "AttentionMaps") -> int:
 
 def page(maps: "AttentionMaps", kind: str | None = None, layer: int | None = None, head: int | None = None) -> str:
     kinds = {}
-    for name, title in KINDS.items():
+    for name in maps._kinds:
         queries, keys, weights = getattr(maps, name)
         as_bytes = base64.b64encode(np.rint(weights * 255).astype(np.uint8).tobytes()).decode()
         layers, heads = weights.shape[:2]
-        kinds[name] = {"title": title, "queries": queries, "keys": keys, "layers": layers, "heads": heads}
+        kinds[name] = {"title": KINDS[name], "queries": queries, "keys": keys, "layers": layers, "heads": heads}
         kinds[name]["weights"] = as_bytes
     view = {"kind": kind or "cross", "layer": layer, "head": head or 0}
     data = json.dumps({"source": maps.source, "translation": maps.translation, "kinds": kinds, "view": view})

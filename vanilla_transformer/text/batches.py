@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..generation import Request
-from ..modeling_vanilla import VanillaTransformerModel
 from ..search import Hypothesis
+from ..translation_model import TranslationModel
 
 # A batch of long sentences gets fewer of them, so that memory stays level.
 _TOKENS_PER_SENTENCE = 96
@@ -29,16 +29,14 @@ def length_sorted_batches(lengths: Sequence[int], batch_size: int) -> Iterator[l
         start += size
 
 
-def padded(rows: Sequence[Sequence[int]], model: VanillaTransformerModel) -> tuple[Tensor, Tensor]:
+def padded(rows: Sequence[Sequence[int]], model: TranslationModel) -> tuple[Tensor, Tensor]:
     """Token ids and their mask, on the model's device."""
     ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=model.config.pad_token_id)
     mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
     return ids.to(model.device), mask.to(model.device)
 
 
-def side_by_side(
-    work: Callable[[Batch], Result], batches: Sequence[Batch], model: VanillaTransformerModel
-) -> list[Result]:
+def side_by_side(work: Callable[[Batch], Result], batches: Sequence[Batch], model: TranslationModel) -> list[Result]:
     """On a CPU, two batches at a time with half the threads each: a narrow model's steps are too small to share."""
     threads = torch.get_num_threads()
     if model.device.type != "cpu" or model.config.d_model > _NARROW_MODEL or threads < 2 or len(batches) < 2:
@@ -56,7 +54,7 @@ def _use_threads(count: int) -> None:
 
 
 def search_all(
-    model: VanillaTransformerModel,
+    model: TranslationModel,
     sources: Sequence[Sequence[int]],
     request: Request,
     batch_size: int,

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import Dataset, IterableDataset
 
-from ..modeling_vanilla import VanillaTransformerModel
 from ..pipeline_translation import TranslationPipeline
+from ..translation_model import TranslationModel
 
 if TYPE_CHECKING:
     from .translator import Translator
@@ -29,7 +29,7 @@ class WholeTextPipeline(TranslationPipeline):
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         is_table = isinstance(inputs, dict) or hasattr(inputs, "column_names")
-        if not isinstance(self.model, VanillaTransformerModel) or is_table or args:
+        if not isinstance(self.model, TranslationModel) or is_table or args:
             return super().__call__(inputs, *args, **kwargs)
         kwargs.pop("num_workers", None)
         batch_size = kwargs.pop("batch_size", None) or self._batch_size

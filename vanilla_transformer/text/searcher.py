@@ -11,8 +11,8 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from ..generation import Request
-from ..modeling_vanilla import VanillaTransformerModel
 from ..search import Hypothesis, SearchSettings, length_penalty
+from ..translation_model import TranslationModel
 from .batches import length_sorted_batches, padded, search_all
 from .constraints import Phrase, Tokens, beam_width, constrained_search
 from .glossary import capitalised
@@ -39,14 +39,13 @@ class Searcher:
 
     def __init__(
         self,
-        model: VanillaTransformerModel,
+        model: TranslationModel,
         tokenizer: PreTrainedTokenizerBase,
         settings: dict[str, Any],
         batch_size: int,
     ) -> None:
         self.model, self.tokenizer, self.settings, self.batch_size = model, tokenizer, settings, batch_size
-        learned = model.config.position_encoding == "learned"
-        self.ceiling: int = model.config.max_learned_positions if learned else min(tokenizer.model_max_length, _LONGEST)
+        self.ceiling: int = model.config.length_ceiling or min(tokenizer.model_max_length, _LONGEST)
 
     def request(self, count: int = 1) -> Request:
         """For `count` hypotheses. A beam that the caller left open widens to give them."""

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..modeling_vanilla import VanillaTransformerModel
+from ..errors import UserError
 from ..search import SearchSettings
+from ..translation_model import TranslationModel
 from .batches import length_sorted_batches, padded
 
 # All logits of a batch exist at once.
@@ -23,7 +24,7 @@ class Examined(NamedTuple):
 
 @torch.inference_mode()
 def forced_pass(
-    model: VanillaTransformerModel, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], attend: bool
+    model: TranslationModel, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], attend: bool
 ) -> Any:
     input_ids, attention_mask = padded(sources, model)
     labels, real = padded(targets, model)
@@ -37,9 +38,20 @@ def forced_pass(
     )
 
 
+def require_attention(model: TranslationModel, purpose: str) -> None:
+    if not model.config.attends_to_source:
+        raise UserError(f"This model has no attention, which {purpose} needs: it reads one context vector.")
+
+
+def _diagonal(target_length: int, source_length: int) -> Tensor:
+    """To place tags without attention, we assume that words keep their order."""
+    places = torch.linspace(0, source_length - 1, target_length)[:, None]
+    return (places - torch.arange(source_length)).abs().neg().softmax(1)
+
+
 @torch.inference_mode()
 def examine(
-    model: VanillaTransformerModel,
+    model: TranslationModel,
     sources: Sequence[Sequence[int]],
     targets: Sequence[Sequence[int]],
     settings: SearchSettings | None = None,
@@ -50,7 +62,7 @@ def examine(
     lengths = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
     for batch in length_sorted_batches(lengths, _BATCH_SENTENCES):
         output = forced_pass(model, [sources[i] for i in batch], [targets[i] for i in batch], attend)
-        attention = torch.cat(output.cross_attentions, 1).float().mean(1) if attend else None
+        attention = torch.cat(output.cross_attentions, 1).float().mean(1) if output.cross_attentions else None
         for row, index in enumerate(batch):
             target = torch.tensor(targets[index], device=model.device)
             logits = output.logits[row, : len(target)].float()
@@ -58,8 +70,9 @@ def examine(
             if settings and settings.renormalize:
                 logits[:, list(settings.banned_tokens)] = -torch.inf
                 logits[: min(settings.min_tokens, len(target) - 1), settings.end_token] = -torch.inf
-            results[index] = Examined(
-                (scores - logits.logsumexp(1)).tolist(),
-                None if attention is None else attention[row, : len(target), : len(sources[index])].cpu(),
-            )
+            weights = None
+            if attend:
+                shape = len(target), len(sources[index])
+                weights = _diagonal(*shape) if attention is None else attention[row, : shape[0], : shape[1]].cpu()
+            results[index] = Examined((scores - logits.logsumexp(1)).tolist(), weights)
     return [results[index] for index in range(len(sources))]

@@ -13,9 +13,9 @@ from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
 from ..loading import load_model
-from ..modeling_vanilla import VanillaTransformerModel
 from ..runtime.inference import prepare_for_inference
 from ..tables.pairs import Report
+from ..translation_model import TranslationModel
 from .choice import choose
 from .doubts import doubts
 from .glossary import Glossary, read_glossary
@@ -27,6 +27,7 @@ from .scoring import score_pairs
 from .searcher import Searcher
 from .segments import Plan, Segmenter
 from .spelling import Spelling
+from .teacher_forcing import require_attention
 
 if TYPE_CHECKING:
     from ..pictures.maps import AttentionMaps
@@ -52,7 +53,7 @@ class Translator:
 
     def __init__(
         self,
-        model: VanillaTransformerModel,
+        model: TranslationModel,
         tokenizer: PreTrainedTokenizerBase,
         *,
         beam_size: int | None = None,
@@ -112,6 +113,8 @@ class Translator:
         """
         if isinstance(texts, str):
             raise TypeError("translate_with_details takes a list of texts.")
+        if alignment:
+            require_attention(self.model, "an alignment")
         texts, searcher = list(texts), self._searcher
         count, plans = self._hypotheses_for(n_best), [self._plan(text) for text in texts]
         segments = dict.fromkeys(segment for plan in plans for segment in plan.segments)
@@ -145,6 +148,8 @@ class Translator:
         """How likely the model finds your own translations, token by token. Two strings give one, two lists a list."""
         if isinstance(source, str) != isinstance(translation, str):
             raise TypeError("score takes two strings, or two lists of strings.")
+        if alignment:
+            require_attention(self.model, "an alignment")
         sides = [[side] if isinstance(side, str) else list(side) for side in (source, translation)]
         if len(sides[0]) != len(sides[1]):
             raise UserError(f"There are {len(sides[0])} sources but {len(sides[1])} translations; they must match.")
