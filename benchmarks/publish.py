@@ -20,10 +20,14 @@ contributors of [Tatoeba](https://tatoeba.org), licensed under CC BY 2.0,
 in the ManyThings export of April 2019."""
 
 
-def draw_bleu_by_minute(run: Path, path: Path) -> None:
+def bleu_by_minute(run: Path) -> dict[float, float]:
     events = read_events(run)
     minutes = {event["step"]: event["seconds"] / 60 for event in events if "seconds" in event}
-    points = {minutes[e["step"]]: e["valid_bleu"] for e in events if "valid_bleu" in e and e["step"] in minutes}
+    return {minutes[e["step"]]: e["valid_bleu"] for e in events if "valid_bleu" in e and e["step"] in minutes}
+
+
+def draw_bleu_by_minute(run: Path, path: Path) -> None:
+    points = bleu_by_minute(run)
     axes = Figure((6, 3.4), layout="constrained").subplots()
     axes.plot(list(points), list(points.values()), marker="o", markersize=4)
     axes.set(xlabel="minutes of training", ylabel="validation sacreBLEU (greedy)", xlim=(0, None))

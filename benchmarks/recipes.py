@@ -23,6 +23,7 @@ VARIANTS = {
     "no-ramp": {"ramp_epochs": 0},
     "no-weight-decay": {"weight_decay": 0.0},
     "no-token-dropout": {"token_dropout": 0.0},
+    "no-moving-average": {"moving_average": 0.0},
 }
 
 

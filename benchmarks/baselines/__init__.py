@@ -1,0 +1,1 @@
+"""The Transformer against the models that it replaced, under equal conditions."""
