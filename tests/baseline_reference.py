@@ -64,7 +64,8 @@ class PlainRecurrent(PlainBaseline):
 
 class PlainConvolutional(PlainBaseline):
     def embed(self, stack, tokens):
-        return self.embedding[tokens] + self.weights[f"{stack}.positions.weight"][: len(tokens)]
+        positions = self.weights[f"{stack}.positions.weight"][: len(tokens)]
+        return (self.embedding[tokens] + positions) * math.sqrt(self.config.d_model)
 
     def gated(self, name, x, left, right):
         kernel = self.weights[f"{name}.weight"].unflatten(1, (self.config.kernel_size, -1)).mT
@@ -86,6 +87,6 @@ class PlainConvolutional(PlainBaseline):
             name = f"decoder.layers.{layer}"
             hidden = self.gated(f"{name}.convolution", x, self.config.kernel_size - 1, 0)
             queries = (self.linear(f"{name}.query_proj", hidden) + embedded) / math.sqrt(2)
-            context = self.attend(queries, *memory) * math.sqrt(len(memory[0]))
+            context = self.attend(queries / math.sqrt(self.config.d_model), *memory)
             x = (x + (hidden + self.linear(f"{name}.out_proj", context)) / math.sqrt(2)) / math.sqrt(2)
         return self.linear("decoder.narrow", x) @ self.embedding.T

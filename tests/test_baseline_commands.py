@@ -98,11 +98,21 @@ def test_the_card_names_the_architecture_and_its_recipe_repeats_the_run(runs, na
 @pytest.mark.parametrize("preset", PRESETS)
 def test_all_architectures_of_a_preset_are_about_as_large(preset):
     counts = []
-    for settings in (*({"architecture": name} for name in ARCHITECTURES), {"architecture": "rnn", "cell": "gru"}):
+    for settings in (*({"architecture": name} for name in ARCHITECTURES), {"architecture": "rnn", "cell": "lstm"}):
         plan = blueprint(preset=preset, **settings)
         with torch.device("meta"):
             counts.append(plan.architecture.model_class(plan.architecture.config(plan.recipe)).num_parameters())
     assert max(counts) < 1.03 * min(counts)
+
+
+def test_a_recurrent_model_takes_larger_steps_with_the_fast_method_alone():
+    def rates(**settings):
+        recipe = blueprint(**settings).recipe
+        return recipe.muon_learning_rate, recipe.peak_learning_rate
+
+    assert rates() == (0.01, 0.003) and rates(architecture="rnn") == (0.02, 0.006)
+    assert rates(architecture="rnn", method="paper") == (0, 0.003)
+    assert rates(architecture="rnn", peak_learning_rate=0.001) == (0.02, 0.001)
 
 
 def test_a_saved_baseline_loads_without_the_package(runs):

@@ -17,9 +17,9 @@ from vanilla_transformer.packing import pack_source
 
 SHAPE = {"vocab_size": 20, "d_model": 8, "d_hidden": 12, "encoder_layers": 2, "decoder_layers": 3, "dropout": 0.0}
 KINDS = {
-    "lstm": (RecurrentModel, {}),
+    "lstm": (RecurrentModel, {"cell": "lstm"}),
     "gru": (RecurrentModel, {"cell": "gru", "decoder_layers": 1}),
-    "lstm-attention": (RecurrentModel, {"attention": True, "decoder_layers": 2}),
+    "lstm-attention": (RecurrentModel, {"attention": True, "cell": "lstm", "decoder_layers": 2}),
     "gru-attention": (RecurrentModel, {"attention": True, "cell": "gru"}),
     "conv": (ConvolutionalModel, {}),
     "conv-5": (ConvolutionalModel, {"kernel_size": 5}),

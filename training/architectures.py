@@ -25,6 +25,7 @@ class Architecture:
     """`own_shape`, `own_dropouts` and `other_settings` name the fields of `Recipe` that not every architecture has.
 
     `fixed` are settings of the config that tell it from another architecture; `defaults` replace the preset's.
+    `rate_factor` multiplies the fast method's learning rates.
     """
 
     model_class: type[TranslationModel]
@@ -33,6 +34,7 @@ class Architecture:
     other_settings: tuple[str, ...] = ()
     fixed: dict[str, Any] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)
+    rate_factor: float = 1.0
 
     @property
     def shape(self) -> tuple[str, ...]:
@@ -74,7 +76,12 @@ class Architecture:
 
 
 # Neither baseline normalises its layers, so one large gradient can wreck it. docs/baselines.md has the trials.
-_RECURRENT = {"encoder_layers": 1, "decoder_layers": 1, "clip_norm": 1.0}
+_RECURRENT = Architecture(
+    RecurrentModel,
+    ("d_hidden", "cell"),
+    defaults={"encoder_layers": 1, "decoder_layers": 1, "clip_norm": 1.0},
+    rate_factor=2.0,
+)
 ARCHITECTURES = {
     "transformer": Architecture(
         VanillaTransformerModel,
@@ -82,12 +89,12 @@ ARCHITECTURES = {
         own_dropouts=("attention_dropout", "activation_dropout"),
         other_settings=("gradient_checkpointing", "compile", "varlen_attention"),
     ),
-    "rnn": Architecture(RecurrentModel, ("d_hidden", "cell"), fixed={"attention": False}, defaults=_RECURRENT),
-    "rnn-attention": Architecture(RecurrentModel, ("d_hidden", "cell"), fixed={"attention": True}, defaults=_RECURRENT),
+    "rnn": dataclasses.replace(_RECURRENT, fixed={"attention": False}),
+    "rnn-attention": dataclasses.replace(_RECURRENT, fixed={"attention": True}),
     "conv": Architecture(
         ConvolutionalModel,
         ("d_hidden", "kernel_size", "max_learned_positions"),
-        defaults={"max_learned_positions": 512, "clip_norm": 1.0},
+        defaults={"encoder_layers": 3, "decoder_layers": 3, "max_learned_positions": 512, "clip_norm": 1.0},
     ),
 }
 

@@ -77,7 +77,7 @@ class Blueprint:
             raise UserError("The fast method is for new models; leave out --method when fine-tuning with --from.")
         kind = self.architecture
         if self.parent is None:
-            method = fast_settings(preset) if self.is_fast else {}
+            method = fast_settings(preset, kind.rate_factor) if self.is_fast else {}
             return dataclasses.replace(preset, **{**method, **kind.defaults, **settings})
         inherited = {name: getattr(self.parent.config, name) for name in (*kind.shape, *kind.dropouts)}
         for name in kind.shape:

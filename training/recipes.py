@@ -38,7 +38,7 @@ class Recipe:
     scale_attention: bool = True
     # The baselines
     d_hidden: int | None = None
-    cell: str = "lstm"
+    cell: str = "gru"
     kernel_size: int = 3
     # Regularisation (section 5.4)
     dropout: float = 0.1
@@ -227,10 +227,11 @@ def is_fast(method: object, preset: object, fine_tunes: bool) -> bool:
     return str(method).lower() == "fast"
 
 
-def fast_settings(preset: Recipe) -> dict[str, Any]:
+def fast_settings(preset: Recipe, rate_factor: float = 1.0) -> dict[str, Any]:
     """What the fast method changes. docs/quality.md has the measurements."""
     return {
-        "muon_learning_rate": 0.01 * (_TINY.d_model / preset.d_model) ** 0.5,
+        "peak_learning_rate": preset.peak_learning_rate and rate_factor * preset.peak_learning_rate,
+        "muon_learning_rate": rate_factor * 0.01 * (_TINY.d_model / preset.d_model) ** 0.5,
         "weight_decay": 0.1,
         "warmup_steps": preset.warmup_steps // 4,
         "decay_fraction": 0.7,

@@ -56,13 +56,15 @@ def _convolve(convolution: nn.Module, x: Tensor, kernel_size: int) -> Tensor:
     return F.glu(convolution(windows.flatten(0, 1))).view(len(x), length, -1)
 
 
-def _positions(table: nn.Embedding, start: int, length: int) -> Tensor:
-    if start + length > table.num_embeddings:
+def _embed(stack: "ConvolutionalEncoder | ConvolutionalDecoder", tokens: Tensor, start: int = 0) -> Tensor:
+    """Section 3.1, but scaled to unit variance as in the Transformer, which learns faster (docs/baselines.md)."""
+    end, table = start + tokens.shape[1], stack.positions
+    if end > table.num_embeddings:
         raise ValueError(
-            f"A sequence has {start + length} tokens, but this model has learned positions for only "
+            f"A sequence has {end} tokens, but this model has learned positions for only "
             f"{table.num_embeddings} (max_learned_positions)."
         )
-    return table.weight[start : start + length]
+    return stack.dropout((stack.embed_tokens(tokens) + table.weight[start:end]) * table.embedding_dim**0.5)
 
 
 class ConvolutionalEncoder(BaselineEncoder):
@@ -74,7 +76,7 @@ class ConvolutionalEncoder(BaselineEncoder):
         self.convolutions = nn.ModuleList(GatedConvolution(config) for _ in range(config.encoder_layers))
 
     def encode(self, input_ids: Tensor, real: Tensor) -> list[Tensor]:
-        embedded = self.dropout(self.embed_tokens(input_ids) + _positions(self.positions, 0, input_ids.shape[1]))
+        embedded = _embed(self, input_ids)
         x, margin = self.widen(embedded), self.kernel_size // 2
         for convolution in self.convolutions:
             # Zeroed padding looks like the margin past the end of a sentence that stands alone.
@@ -104,14 +106,13 @@ class ConvolutionalDecoder(BaselineDecoder):
 
     def start(self, encoded: EncoderOutput, real: Tensor) -> tuple[Memory, State]:
         keys, values = encoded.to_tuple()
-        # A mean of m values has 1/m of their variance (section 3.4).
-        values = values * real.sum(1).to(keys.dtype).sqrt()[:, None, None]
+        keys = keys * keys.shape[2] ** -0.5  # at unit variance, the scores need the Transformer's scaling too
         margin = keys.new_zeros(len(keys), self.kernel_size - 1, self.d_hidden)
         return Memory(keys, values, real), [keys.new_zeros(len(keys), 0), *[margin] * len(self.layers)]
 
     def forward(self, tokens: Tensor, memory: Memory, state: State) -> tuple[Tensor, State, list[Tensor]]:
         start, steps = state[0].shape[1], tokens.shape[1]
-        embedded = self.dropout(self.embed_tokens(tokens) + _positions(self.positions, start, steps))
+        embedded = _embed(self, tokens, start)
         x, new_state, attentions = self.widen(embedded), [F.pad(state[0], (0, steps))], []
         for layer, earlier in zip(self.layers, state[1:], strict=True):
             inputs = torch.cat([earlier, self.dropout(x)], dim=1)  # a window ends at its own position
@@ -133,7 +134,7 @@ class ConvolutionalModel(BaselineModel):
     def _init_weights(self, module: nn.Module) -> None:
         """Section 3.5. A gate passes on about a quarter of the variance that it gets."""
         if isinstance(module, nn.Embedding) or module is self.lm_head:
-            init.normal_(module.weight, std=0.1)
+            init.normal_(module.weight, std=self.config.d_model**-0.5)
         elif isinstance(module, nn.Linear):
             gain = 4 if isinstance(module, GatedConvolution) else 1
             init.normal_(module.weight, std=(gain / module.in_features) ** 0.5)

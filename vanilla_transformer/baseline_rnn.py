@@ -24,7 +24,7 @@ class RecurrentConfig(TranslationConfig):
     _model_reference = "baseline_rnn.RecurrentModel"
     attribute_map = {"hidden_size": "d_hidden", "num_hidden_layers": "decoder_layers"}
 
-    def __init__(self, d_hidden: int = 512, cell: str = "lstm", attention: bool = False, **kwargs: Any) -> None:
+    def __init__(self, d_hidden: int = 512, cell: str = "gru", attention: bool = False, **kwargs: Any) -> None:
         self.d_hidden, self.cell, self.attention = d_hidden, cell, attention
         super().__init__(**kwargs)
 
