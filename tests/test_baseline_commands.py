@@ -105,12 +105,12 @@ def test_all_architectures_of_a_preset_are_about_as_large(preset):
     assert max(counts) < 1.03 * min(counts)
 
 
-def test_a_recurrent_model_takes_larger_steps_with_the_fast_method_alone():
+def test_a_baseline_takes_larger_steps_with_the_fast_method_alone():
     def rates(**settings):
         recipe = blueprint(**settings).recipe
         return recipe.muon_learning_rate, recipe.peak_learning_rate
 
-    assert rates() == (0.01, 0.003) and rates(architecture="rnn") == (0.02, 0.006)
+    assert rates() == (0.01, 0.003) and rates(architecture="rnn") == rates(architecture="conv") == (0.02, 0.006)
     assert rates(architecture="rnn", method="paper") == (0, 0.003)
     assert rates(architecture="rnn", peak_learning_rate=0.001) == (0.02, 0.001)
 

@@ -95,6 +95,7 @@ ARCHITECTURES = {
         ConvolutionalModel,
         ("d_hidden", "kernel_size", "max_learned_positions"),
         defaults={"encoder_layers": 3, "decoder_layers": 3, "max_learned_positions": 512, "clip_norm": 1.0},
+        rate_factor=2.0,
     ),
 }
 

@@ -68,7 +68,7 @@ def write_report(results: dict[str, Any], output: Path) -> str:
             axes.set_xticks([], minor=True)
             axes.yaxis.set(major_formatter="{x:,.0f}", minor_formatter=NullFormatter())
             tables.append(_points_table(timing[key], f"µs a token, {title.lower()}", 0))
-        figure.axes[0].set(ylabel="microseconds for each token", yticks=[100, 200, 500, 1000, 2000])
+        figure.axes[0].set(ylabel="microseconds for each token", yticks=[100, 200, 500, 1000, 2000, 5000])
         _save(figure, output / "baselines-time.png")
     if ABLATIONS.keys() & results.keys():
         tables.append(_score_table(results, {name: label for name, (label, _) in ABLATIONS.items()}))
