@@ -12,7 +12,11 @@ from vanilla_training.recipes import Recipe, read_settings
 from vanilla_transformer import bundled_model_path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "model_card.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "model_card.md",
+    *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*/*.md")]),
+]
 EXAMPLE = re.compile(r"```(python|bash)\n(.*?)```", re.DOTALL)
 
 
