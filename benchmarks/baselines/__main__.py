@@ -23,7 +23,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--minutes", type=float, default=20, help="For each architecture; an ablation gets a quarter.")
+    parser.add_argument("--minutes", type=float, default=20, help="For each architecture.")
+    parser.add_argument("--updates", type=int, default=600, help="For each ablation.")
     parser.add_argument("--test", default="test2016", help="Use valid while you try settings.")
     parser.add_argument("--only", nargs="+", choices=STAGES, default=STAGES)
     arguments = parser.parse_args()
@@ -31,7 +32,7 @@ def main() -> None:
     output.mkdir(parents=True, exist_ok=True)
     path = output / "results.json"
     results = json.loads(path.read_bytes()) if path.exists() else {}
-    settings = {"minutes": arguments.minutes, "test": arguments.test}
+    settings = {"minutes": arguments.minutes, "updates": arguments.updates, "test": arguments.test}
     if results.setdefault("settings", settings) != settings:
         parser.error(f"{path} was made with {results['settings']}; choose another --output.")
     for stage in arguments.only:
@@ -40,7 +41,7 @@ def main() -> None:
         if stage in ARCHITECTURES:
             result = comparison(stage, corpus, arguments.test, output, arguments.minutes)
         elif stage in ABLATIONS:
-            result = ablation(stage, corpus, arguments.test, output, arguments.minutes / 4)
+            result = ablation(stage, corpus, arguments.test, output, arguments.updates)
         else:
             result = time_by_length()
         results[stage] = {**result, "machine": describe_machine(), "threads": torch.get_num_threads()}

@@ -103,7 +103,8 @@ def comparison(architecture: str, corpus: Path, test: str, output: Path, minutes
     return {**_scores(folder, corpus / test), "by_minute": curve, "by_length": bleu_by_length(folder, corpus / test)}
 
 
-def ablation(name: str, corpus: Path, test: str, output: Path, minutes: float) -> dict[str, Any]:
-    settings = {**ABLATIONS[name][1], "max_minutes": minutes, "validate_every": 10**6}
+def ablation(name: str, corpus: Path, test: str, output: Path, updates: int) -> dict[str, Any]:
+    """An update costs the same in all of them, so counting updates keeps the clock's noise out."""
+    settings = {**ABLATIONS[name][1], "max_steps": updates, "validate_every": 10**6}
     train(output / name, {corpus / "train": 1}, corpus / "valid", settings)
     return _scores(output / name, corpus / test)
