@@ -92,7 +92,7 @@ class Updater:
     def __init__(
         self, model: TranslationModel, recipe: Recipe, accelerator: Accelerator, frozen: Sequence[int] = ()
     ) -> None:
-        self.model, self.recipe, self.accelerator = model, recipe, accelerator
+        self.model, self.recipe, self.accelerator = model.to(accelerator.device), recipe, accelerator
         self.dtype = compute_dtype(recipe.precision, accelerator)
         if recipe.varlen_attention and (accelerator.device.type != "cuda" or self.dtype == torch.float32):
             raise UserError("varlen_attention needs a CUDA GPU and bf16 or fp16 precision.")
