@@ -158,6 +158,24 @@ def test_a_file_that_cannot_be_read_gets_its_cause(tmp_path, name):
         read(written(tmp_path / name, REFUSED[name][0]()))
 
 
+@pytest.mark.parametrize("labels", [("de-DE", "fr-FR"), ("de_de", "fra_FR"), ("German (Germany)", "fr-Latn-FR")])
+@pytest.mark.parametrize("languages", [("fr", "de"), ("fr-FR", "de-DE"), ("fra", "deu")])
+def test_a_language_matches_the_region_of_the_same_letters(tmp_path, labels, languages):
+    row = dict(zip(labels, ("Ja", "Oui"), strict=True))
+    for label, text in row.items():
+        written(tmp_path / f"c.{label}", text)
+    files = {"c.csv": table([row, row.values()]), "c.tmx": tmx(row), "c.jsonl": json.dumps(row)}
+    for path in (tmp_path / "c", *(written(tmp_path / name, text) for name, text in files.items())):
+        assert read(path, languages) == [("Oui", "Ja")]
+
+
+def test_a_requested_region_matches_only_itself_or_no_region(tmp_path):
+    assert read(written(tmp_path / "c.csv", "pt-BR,pt,es\na,b,c\n"), ("pt-PT", "es-ES")) == [("b", "c")]
+    for header in ("pt-BR,es", "es-MX,pt-BR"):
+        with pytest.raises(UserError, match="no column for 'pt-PT'"):
+            read(written(tmp_path / "c.csv", f"{header}\na,b\n"), ("pt-PT", "es-ES"))
+
+
 def test_columns_can_be_chosen_by_name_or_number(tmp_path):
     path = written(tmp_path / "c.csv", "id,left,right\n1,a,b\n")
     assert read(path, columns=("right", "Left")) == [("b", "a")]

@@ -210,7 +210,7 @@ def test_streamers_and_logits_processors_work(bundled, capsys):
 
 
 def test_a_task_that_names_the_languages_is_checked_against_the_model(translate):
-    assert pipeline("translation_fr_to_en", model=bundled_model_path())(FRENCH) == translate(FRENCH)
+    assert pipeline("translation_fra_to_en-GB", model=bundled_model_path())(FRENCH) == translate(FRENCH)
     with pytest.raises(ValueError, match="target_lang is 'en'"):
         pipeline("translation_fr_to_de", model=bundled_model_path())
 

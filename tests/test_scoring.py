@@ -51,6 +51,12 @@ def test_japanese_is_not_scored_by_spaces():
     assert scores["bleu"] > 10 and "tok:13a" not in scores["signature"]
 
 
+@pytest.mark.parametrize("codes", [("zh", "zho", "cmn_Hans"), ("ja", "jpn", "ja-JP")])
+def test_two_and_three_letter_codes_score_alike(codes):
+    first, *others = (score(["我是一个好学生。"], ["我是一个好老师。"], code) for code in codes)
+    assert first["bleu"] > 10 and others == [first] * 2
+
+
 @pytest.mark.parametrize(("name", "signature"), [("bleu", "signature"), ("chrf", "chrf_signature")])
 def test_the_evaluate_module_gives_the_same_scores_offline(name, signature):
     expected, module = score(HYPOTHESES, REFERENCES, "en"), evaluate.load(metric_path(), name)

@@ -12,9 +12,8 @@ from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.loading import load_model, weights_digest
-from vanilla_transformer.tables.labels import closeness
 from vanilla_transformer.tables.pairs import Selection
-from vanilla_transformer.text.languages import require_languages
+from vanilla_transformer.text.languages import closeness, require_languages
 from vanilla_transformer.translation_model import TranslationModel
 
 from .architectures import ARCHITECTURES, architecture_name

@@ -7,14 +7,14 @@ from typing import Any
 from sacrebleu.metrics import BLEU, CHRF
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.text.languages import without_region
+from vanilla_transformer.text.languages import base_language
 
 _WORD_SPLITTERS = {"ja": "ipadic", "ko": "mecab_ko_dic"}
 
 
 def bleu_for(target_lang: str | None) -> BLEU:
     """Japanese and Korean are scored by character unless sacreBLEU's extra for them is installed."""
-    language = without_region(target_lang)
+    language = base_language(target_lang)
     if language in _WORD_SPLITTERS and importlib.util.find_spec(_WORD_SPLITTERS[language]) is None:
         return BLEU(tokenize="char", force=True)
     return BLEU(trg_lang=language, force=True)

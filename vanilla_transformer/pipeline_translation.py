@@ -42,12 +42,15 @@ class TranslationPipeline(Pipeline):
             src_lang, tgt_lang = src_lang or named[1], tgt_lang or named[2]
         for asked, name in ((src_lang, "source_lang"), (tgt_lang, "target_lang")):
             known = getattr(self.model.config, name, None)
-            if asked and known and asked.lower() != known.lower():
+            if asked and known and not self._is_same_language(asked, known):
                 raise ValueError(f"This model's {name} is {known!r}, not {asked!r}.")
         generate_kwargs.update(generate_kwargs.pop("generate_kwargs", {}))
         reading = {} if truncation is None else {"truncation": truncation}
         writing = {} if clean_up_tokenization_spaces is None else {"clean_up": clean_up_tokenization_spaces}
         return reading, generate_kwargs, writing
+
+    def _is_same_language(self, asked: str, known: str) -> bool:
+        return asked.lower() == known.lower()
 
     @property
     def _task_settings(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from .sources import Corpus
 from .token_files import Rows, read_tokens, write_tokens
 
 # Raise this when reading, cleaning or tokenising gives other results.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _HELD_OUT_SHARE = 0.05
 _BATCH_PAIRS = 10_000
 MAX_SENTENCE_TOKENS = 8192

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.tables.delimited import read_table
-from vanilla_transformer.tables.labels import best_matches
 from vanilla_transformer.tables.pairs import Pair, Report, Selection
+from vanilla_transformer.text.languages import best_matches
 
 from .aligned import read_aligned
 from .records import read_json, read_parquet

@@ -7,8 +7,8 @@ from typing import IO
 from lxml import etree
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.tables.labels import best_matches
 from vanilla_transformer.tables.pairs import Pair, Report, Selection
+from vanilla_transformer.text.languages import best_matches
 from vanilla_transformer.text.lines import open_bytes
 
 MAX_UNIT_BYTES = 2**23

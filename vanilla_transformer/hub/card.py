@@ -11,7 +11,7 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from ..loading import is_hub_id, weights_digest
-from ..text.languages import without_region
+from ..text.languages import base_language
 from ..translation_model import TranslationModel
 
 CARD_FILE = "README.md"
@@ -47,7 +47,7 @@ def as_code(text: object) -> str:
 
 def _metadata(languages: list[str], training: Training | None) -> ModelCardData:
     # The Hub refuses a card whose languages are not ISO 639 codes.
-    codes = [without_region(language) for language in languages]
+    codes = [base_language(language) for language in languages]
     results = [
         EvalResult(
             task_type="translation",

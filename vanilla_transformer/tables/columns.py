@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import UserError
-from .labels import best_matches, closeness, is_language, words_of
+from ..text.languages import base_language, best_matches, closeness, is_language, words_of
 from .pairs import Pair, Report, Selection
 
 _SIDES = ({"source", "src"}, {"target", "tgt", "trg"})
@@ -84,11 +84,11 @@ def choose_columns(names: Sequence[str], selection: Selection, place: str, repor
         raise UserError(f"{place}: found 1 column, expected 2: one for each language. If this is a title, remove it.")
 
     source_at, target_at = (best_matches(names, language) for language in selection.languages)
-    if source_at or target_at:
-        at = (source_at or target_at)[0]
-        if len(names) == 2 and not is_language(names[1 - at]):
-            report.note(f"{place}: took {listed} for the names of the columns")
-            return Columns(at, 1 - at) if source_at else Columns(1 - at, at), True
+    if (matched := source_at or target_at) and len(names) == 2 and not is_language(names[1 - matched[0]]):
+        report.note(f"{place}: took {listed} for the names of the columns")
+        at = matched[0]
+        return Columns(at, 1 - at) if source_at else Columns(1 - at, at), True
+    if matched or set(map(base_language, selection.languages)) <= set(map(base_language, names)):  # other regions
         missing = selection.target_lang if source_at else selection.source_lang
         raise UserError(f"{place}: no column for {missing!r} among {listed}; choose two with --columns.")
     report.note(

@@ -1,21 +1,80 @@
-"""Language codes as users give them, and how languages are written."""
+"""Recognises a language however it is spelt (de, DE-at, deu, German, Deutsch, text_de), and knows how it is written."""
 
+import functools
 import re
+from collections.abc import Sequence
+
+from babel import Locale
+from babel.core import get_global, parse_locale
+from babel.localedata import exists
 
 from ..errors import UserError
 
 # For the `regex` module: a character of a script that has no spaces between words, and a part of any other word.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]"
 LETTER = rf"(?:(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{Nd}}])"
+_FILLER_WORDS = {"text", "sentence", "sentences", "string", "segment", "translation", "source", "target", "src", "tgt"}
 
 
-def without_region(language: str | None) -> str:
-    """Both pt-BR and PT_br give pt."""
-    return re.split("[-_]", (language or "").lower())[0]
+def words_of(label: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", label).casefold())
+
+
+@functools.cache
+def _codes_by_english_name(kind: str) -> dict[str, str]:
+    return {" ".join(words_of(name)): code for code, name in getattr(Locale("en"), kind).items()}
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse(label: str) -> tuple[str, frozenset[str]]:
+    """The language's shortest code, and what narrows it: a script, a region, or words that are neither."""
+    words = [word for word in words_of(label) if word not in _FILLER_WORDS] or words_of(label) or [""]
+    languages = _codes_by_english_name("languages")
+    if code := languages.get(" ".join(words)):
+        words = words_of(code)
+    elif "(" in label:  # "German (Austria)"
+        region = _codes_by_english_name("territories").get(" ".join(words[1:]))
+        words = [languages.get(words[0], words[0]), *([region] if region else words[1:])]
+    elif any(len(word) > 4 for word in words[1:]):  # a phrase that happens to start with a code
+        return " ".join(words), frozenset()
+    try:
+        language, *narrower = parse_locale("_".join(words))
+    except ValueError:
+        language, *narrower = words  # type: ignore[assignment]
+    shortest = get_global("language_aliases").get(language, language).partition("_")[0]
+    return shortest, frozenset(filter(None, narrower)) - {"XX"}  # mBART writes en_XX
+
+
+def base_language(label: str | None) -> str:
+    """All of pt-BR, PT_br and por give pt."""
+    return _parse(label or "")[0]
+
+
+def is_language(label: str) -> bool:
+    return base_language(label) in Locale("en").languages
+
+
+@functools.lru_cache(maxsize=4096)
+def closeness(label: str, language: str, written_in: tuple[str, ...] = ()) -> int:
+    """3 for the same spelling, 2 for the same language, 1 if only one names a region, else 0."""
+    if label.strip().casefold() == language.casefold():
+        return 3
+    (found, found_parts), (wanted, wanted_parts) = _parse(label), _parse(language)
+    if found == wanted:
+        return 2 if found_parts == wanted_parts else int(found_parts < wanted_parts or wanted_parts < found_parts)
+    locales = [Locale(code) for code in map(base_language, written_in) if exists(code)]
+    return int(any(locale.languages.get(wanted, "\0").casefold() == label.strip().casefold() for locale in locales))
+
+
+def best_matches(labels: Sequence[str], language: str, written_in: tuple[str, ...] = ()) -> list[int]:
+    """Indices of the labels that name `language` best. More than one means that it is ambiguous."""
+    scores = [closeness(label, language, written_in) if len(label) < 60 else 0 for label in labels]
+    best = max(scores, default=0)
+    return [index for index, score in enumerate(scores) if score == best > 0]
 
 
 def spaces_words(language: str | None) -> bool:
-    return without_region(language) not in ("ja", "zh")
+    return base_language(language) not in ("ja", "zh")
 
 
 def require_languages(source_lang: str | None, target_lang: str | None) -> tuple[str, str]:

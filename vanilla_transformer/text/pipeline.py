@@ -11,6 +11,7 @@ from torch.utils.data import Dataset, IterableDataset
 
 from ..pipeline_translation import TranslationPipeline
 from ..translation_model import TranslationModel
+from .languages import closeness
 
 if TYPE_CHECKING:
     from .translator import Translator
@@ -26,6 +27,9 @@ class WholeTextPipeline(TranslationPipeline):
         from .translator import Translator  # it imports the module that registers this class
 
         return Translator(self.model, self.tokenizer)
+
+    def _is_same_language(self, asked: str, known: str) -> bool:
+        return closeness(asked, known) > 0
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         is_table = isinstance(inputs, dict) or hasattr(inputs, "column_names")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import regex
 
-from .languages import spaces_words, without_region
+from .languages import base_language, spaces_words
 from .segments import Segment
 from .shields import WORD_LIKE, Kind, Span
 from .spelling import Spelling, without_entities
@@ -89,4 +89,4 @@ def _stops(text: str, language: str) -> tuple[str, ...]:
         return ("",)
     if not spaces_words(language):
         return "", "。"
-    return "", ".", " ?" if without_region(language) == "fr" else "?"
+    return "", ".", " ?" if base_language(language) == "fr" else "?"

@@ -16,7 +16,7 @@ from ..translation_model import TranslationModel
 from .batches import length_sorted_batches, padded, search_all
 from .constraints import Phrase, Tokens, beam_width, constrained_search
 from .glossary import capitalised
-from .languages import LETTER, spaces_words, without_region
+from .languages import LETTER, base_language, spaces_words
 from .sentences import LINE_BREAKS
 from .spelling import BYTE_TOKEN
 from .teacher_forcing import examine
@@ -127,7 +127,7 @@ class Searcher:
 
     def _phrase(self, spellings: tuple[str, ...]) -> Phrase:
         language = self.model.config.target_lang
-        articles = _ELISIONS.get(without_region(language), ())
+        articles = _ELISIONS.get(base_language(language), ())
         forms = [*spellings, *(article + term for term in spellings if _VOWEL.match(term) for article in articles)]
         tokens = self._forms(forms)
         if not spaces_words(language):  # no space before the term; a digit is a token of its own

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import regex
 
 from .glossary import Glossary, Term
-from .languages import LETTER, without_region
+from .languages import LETTER, base_language
 from .sentences import split_long, split_sentences
 from .shields import WORD_LIKE, Kind, Span, find_spans, masked, partners
 from .spelling import Spelling
@@ -184,7 +184,7 @@ class _Cutting:
         """The splitter leaves a quotation whole, and a model often loses its marks."""
         first, last = start + 1, end - 1
         mark = None
-        if self.text[start] == "«" and without_region(self.segmenter.target_lang) not in _WRITES_GUILLEMETS:
+        if self.text[start] == "«" and base_language(self.segmenter.target_lang) not in _WRITES_GUILLEMETS:
             inside = self.text[first:last]
             mark, first, last = '"', last - len(inside.lstrip()), first + len(inside.rstrip())
         self._keep(start)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import sentencex
 
-from .languages import without_region
+from .languages import base_language
 
 LINE_BREAKS = re.compile(r"([\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+)")
 _INITIAL = re.compile(r"(?:^|\s)(\w)\.\s*$")
@@ -18,7 +18,7 @@ def split_sentences(text: str, language: str) -> list[str]:
     pieces = []
     for line in filter(None, LINE_BREAKS.split(text)):
         start = searched = 0
-        for sentence in sentencex.segment(without_region(language), line)[:-1]:
+        for sentence in sentencex.segment(base_language(language), line)[:-1]:
             found = line.find(sentence, searched)
             if found < 0 or not sentence.strip():
                 continue

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import regex
 
 from .glossary import capitalised, whole_word
-from .languages import without_region
+from .languages import base_language
 from .segments import Segment
 from .shields import WORD_LIKE, Kind, Span
 
@@ -60,7 +60,7 @@ def stand_in_choices(segment: Segment, source_lang: str, target_lang: str | None
     yield likeliest
     yield assigned([Kind.NUMBER if span.kind is Kind.NAME else Kind.NAME for span in slots])
 
-    words, forms = (_SOMEONE.get(without_region(language)) for language in (source_lang, target_lang))
+    words, forms = (_SOMEONE.get(base_language(language)) for language in (source_lang, target_lang))
     first = next((one for one in likeliest if one.span.kind is Kind.NAME), None)
     if first and words and forms and not any(word in taken for word in words):
         someone = StandIn(first.span, words[0] if first.span.start else capitalised(words[0]), forms)
