@@ -20,7 +20,7 @@ def run_command(*arguments, stdin=b""):
     out, err, status = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline=""), io.StringIO(), 0
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         patch.setattr(sys, "argv", ["vanilla-transformer", *map(str, arguments)])
-        patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin))
         try:
             main()
         except SystemExit as stop:

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+from commands import run_command
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModel
@@ -100,6 +101,33 @@ def test_files_are_never_overwritten_unasked(tmp_path, command, refusal):
     source.write_bytes(b"Oui.\n\xe9t\xe9\n")
     assert "in.txt:2: the text is not UTF-8" in refusal(*arguments, output, "--overwrite")
     assert "Thank" in output.read_text()
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
+def test_an_output_file_is_replaced_only_when_the_new_one_is_complete(tmp_path, monkeypatch, fault):
+    output, translate, calls = tmp_path / "out.txt", Translator.translate_with_details, itertools.count()
+    output.write_text("old")
+
+    def fail_at_the_second_line(*arguments, **options):
+        assert output.read_text() == "old"  # what a kill would leave
+        if next(calls):
+            raise fault
+        return translate(*arguments, **options)
+
+    monkeypatch.setattr(Translator, "translate_with_details", fail_at_the_second_line)
+    assert run_command("translate", "--output", output, "--overwrite", "--batch-size", 1, stdin=b"Oui.\nNon.\n").status
+    assert next(calls) == 2 and [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_file_on_standard_input_can_be_replaced_and_keeps_its_link_and_mode(tmp_path, command, refusal, bundled):
+    path, link = tmp_path / "text", tmp_path / "link"
+    path.write_text("Il pleut.\n")
+    path.chmod(0o600)
+    link.symlink_to(path)
+    with path.open("rb") as stdin:
+        command("translate", "--output", link, "--overwrite", stdin=stdin)
+    assert path.read_text() == bundled.translate("Il pleut.\n") and path.stat().st_mode & 0o777 == 0o600
+    assert "none/out: No such file" in refusal("translate", "--output", tmp_path / "none" / "out")
 
 
 def test_a_folder_without_a_whole_model_gets_one_message(tmp_path, refusal):

@@ -15,9 +15,9 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.io.storage import PARTIAL, new_folder, remove_folder
 
 from .recipes import Recipe
-from .storage import PARTIAL, new_folder, remove_folder
 
 FORMAT_VERSION = 1
 _STATE, _OPTIMIZER, _WEIGHTS = "state.json", "optimizer.safetensors", "model.safetensors"

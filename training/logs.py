@@ -10,7 +10,7 @@ from typing import Any
 from accelerate.tracking import TensorBoardTracker
 from tqdm import tqdm
 
-from .storage import replace_text
+from vanilla_transformer.io.storage import replace_text
 
 METRICS_FILE = "metrics.jsonl"
 

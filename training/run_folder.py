@@ -11,10 +11,10 @@ from filelock import FileLock, Timeout
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.io.storage import PARTIAL, replace_text, scratch_folder, sync
 
 from .checkpoints import FORMAT_VERSION, Checkpoints, require_known_format
 from .recipes import Recipe
-from .storage import PARTIAL, replace_text, scratch_folder, sync
 
 _MARKER, _LOCK = "run.json", ".lock"
 
@@ -50,7 +50,8 @@ class RunFolder:
                     self.path.rmdir()
 
     def _contents(self) -> set[str]:
-        return {path.name for path in self.path.iterdir()} - {_LOCK, _MARKER + PARTIAL, ".DS_Store"}
+        names = {path.name for path in self.path.iterdir() if not path.match(f"*{_MARKER}*{PARTIAL}")}
+        return names - {_LOCK, ".DS_Store"}
 
     def _identity(self) -> dict[str, Any] | None:
         try:

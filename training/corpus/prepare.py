@@ -14,11 +14,11 @@ from tqdm import tqdm
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.io.storage import new_folder
 from vanilla_transformer.tables.pairs import Pair, Report, Selection
 
 from ..batching import TokenPairs
 from ..recipes import Recipe
-from ..storage import new_folder
 from ..tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
 from .clean import OVER_LONG, Cleaner, Cleaning
 from .sampling import sample

@@ -12,6 +12,7 @@ import typer
 
 from ..bundled import bundled_model_path
 from ..errors import UserError
+from ..io.storage import new_file
 from ..text.lines import read_lines, stream_lines
 from .options import (
     AsJson,
@@ -84,7 +85,7 @@ def translate(
             ranks = stack.enter_context(joined_ranks())
         is_main = ranks is None or ranks.is_main
         network, tokenizer = load_model(model or bundled_model_path())
-        if alignment:  # before the output file is opened
+        if alignment:  # also if there is no input
             require_attention(network, "an alignment")
         terms = _read_terms(glossary, network.config, columns, is_main) if glossary else None
         network = prepare_for_inference(network, precision, ranks.accelerator.device if ranks else None, False)
@@ -97,7 +98,9 @@ def translate(
         size = 1 if is_typed or batch_size == 1 else batch_size * _WINDOW_BATCHES * (ranks.count if ranks else 1)
         lines = read_lines(input) if input else stream_lines(sys.stdin.buffer, "standard input")
         marked = _prompted(lines) if is_typed else with_code_marked(lines)
-        sink = stack.enter_context(output.open("w", encoding="utf-8", newline="")) if output and is_main else sys.stdout
+        sink = sys.stdout
+        if output and is_main:
+            sink = stack.enter_context(stack.enter_context(new_file(output)).open("w", encoding="utf-8", newline=""))
         bar = stack.enter_context(
             tqdm(total=total, unit=" lines", delay=2, disable=None if total and is_main else True)
         )

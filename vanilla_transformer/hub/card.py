@@ -10,6 +10,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from ..io.storage import replace_text
 from ..loading import is_hub_id, weights_digest
 from ..text.languages import base_language
 from ..translation_model import TranslationModel
@@ -168,7 +169,5 @@ def write_card(folder: Path, card: str) -> bool:
     existing = read_card(folder / CARD_FILE)
     if existing and not described_weights(existing):
         return False
-    draft = folder / f"{CARD_FILE}.partial"
-    draft.write_text(card, encoding="utf-8")
-    draft.replace(folder / CARD_FILE)
+    replace_text(folder / CARD_FILE, card)
     return True

@@ -9,6 +9,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..io.storage import new_file
 from .maps import KINDS
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ def draw(maps: "AttentionMaps", path: Path, kinds: list[str], layer: int | None,
         for axes, kind, attention in zip(row, kinds, chosen, strict=True):
             _draw_grid(axes, kind, attention, layer, head)
         figure.colorbar(row[-1].collections[0], ax=row[-1], label="weight", aspect=25)
-        figure.savefig(path, dpi=min(130, 8000 // max(size)), bbox_inches="tight", metadata={"Date": None})
+        with new_file(path) as draft:
+            dpi = min(130, 8000 // max(size))
+            figure.savefig(draft, format=path.suffix[1:], dpi=dpi, bbox_inches="tight", metadata={"Date": None})
     if path.suffix.lower() == ".png" and any("missing from" in str(warning.message) for warning in caught):
         warnings.warn("No installed font has all of these characters; write .svg or .html instead.", stacklevel=3)

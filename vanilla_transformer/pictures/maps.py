@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import UserError
+from ..io.storage import replace_text
 from ..text.alignment import token_ranges
 from ..text.languages import LETTER
 from ..text.searcher import Searcher
@@ -71,7 +72,7 @@ class AttentionMaps:
         if path.suffix.lower() == ".html":
             from .page import page
 
-            path.write_text(page(self, kind, layer, head), encoding="utf-8")
+            replace_text(path, page(self, kind, layer, head))
         else:
             from .figure import draw
 

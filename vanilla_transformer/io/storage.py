@@ -1,5 +1,6 @@
-"""Folders that appear whole or not at all."""
+"""Files and folders that appear whole or not at all."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -49,8 +50,31 @@ def remove_folder(path: Path) -> None:
     shutil.rmtree(path.rename(path.with_name(path.name + PARTIAL)))
 
 
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which then replaces `path` in one step. A pipe or a device is written directly."""
+    if path.exists() and not path.is_file():
+        yield path
+        return
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    target = path.resolve()  # a link stays a link
+    draft = target.with_name(f".{target.name[:100]}.{os.getpid()}{PARTIAL}")
+    try:
+        draft.touch()
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        sync(draft)
+        draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = str(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def replace_text(path: Path, text: str) -> None:
-    draft = path.with_name(path.name + PARTIAL)
-    draft.write_text(text, encoding="utf-8")
-    sync(draft)
-    draft.replace(path)
+    with new_file(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Lines, tables and language names as people save them, and files that appear whole. Needs no torch."""
