@@ -10,12 +10,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import pipeline
+from vanilla_training.tokenizer import train_tokenizer
 
 from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel, bundled_model_path
 from vanilla_transformer.text.fences import with_code_marked
 from vanilla_transformer.text.readings import readings_of
 from vanilla_transformer.text.segments import Segment
 from vanilla_transformer.text.shields import find_spans
+from vanilla_transformer.text.spelling import Spelling
+from vanilla_transformer.text.traced import Traced
 
 ITEMS = [
     "{count}", "{0}", "{}", "{user.name!r:>8}", "{{team}}", "{{ a | b }}", "${item}", "$HOME", "$1", "#{id}", "%{who}",
@@ -175,6 +178,25 @@ def test_capitals_quotes_accents_and_a_missing_stop_change_nothing(bundled):
     assert bundled.translate("J'aime l'été") == clean.removesuffix(".")
     quoted = bundled.translate(["« J'aime l'été. Il pleut. »", "“J'aime l'été.”", "(J'aime l'été.)"])
     assert quoted == [f'"{clean} {bundled.translate("Il pleut.")}"', f"“{clean}”", f"({clean})"]
+
+
+SPACES = ["\xa0", "\u202f", "\u2009", "\u2003", "\u3000", "&nbsp;", "&#160;", "&#x202F;", "&thinsp;"]
+
+
+@given(st.sampled_from(["Le chien est noir.", "J’ai 3 enfants, et toi ?", "M. Dupont a payé 1 500 euros !"]), st.data())
+def test_any_space_between_words_acts_as_a_space(bundled, text, data):
+    spaced = re.sub(" ", lambda _: data.draw(st.sampled_from([" ", *SPACES])), text)
+    assert translated(bundled, spaced) == translated(bundled, text)
+
+
+def test_spaces_around_sentences_are_kept_as_they_are(bundled):
+    rain, thanks = bundled.translate(["Il pleut.", "Merci."])
+    assert bundled.translate("\xa0Il pleut.\xa0Merci.<td>&nbsp;</td>") == f"\xa0{rain}\xa0{thanks}<td>&nbsp;</td>"
+
+
+def test_a_model_that_knows_a_mark_only_after_a_no_break_space_gets_it_so():
+    spelling = Spelling(train_tokenizer([("Quoi\xa0? Oui !", "What? Yes!")] * 2, 300))
+    assert spelling.readable(Traced.of("Quoi\xa0? Oui\xa0Oui\xa0!")).text == "Quoi\xa0? Oui Oui !"
 
 
 def test_an_acronym_in_a_script_without_case_is_not_shouting(bundled):

@@ -21,6 +21,7 @@ _IN_WORD = regex.compile(LETTER)
 _NEW_SENTENCE = regex.compile(r" {1,300}+(\p{Lu}\p{Ll}*+)[ '’,-]{1,300}+\p{Ll}")
 _GOES_ON, _AT_START = regex.compile(r" {0,300}+[\p{Ll}.,;:!?]"), regex.compile(r"(?<=(?:^|[\n.!?]) {0,300})")
 _LINE_BREAK_TAG = regex.compile(r"(?i)<br ?/?>")
+_ANY_SPACE = regex.compile(r"(?! )\p{Zs}")
 _FILLER = regex.compile(r"(?<=X)x++|(?<= ) ++")
 
 
@@ -91,6 +92,7 @@ class _Cutting:
 
     def __init__(self, segmenter: Segmenter, text: str, prefix: str) -> None:
         self.segmenter, self.text, self.prefix, self.plan = segmenter, text, prefix, Plan()
+        text = _ANY_SPACE.sub(" ", text)
         spans = find_spans(text)
         self.terms = segmenter.glossary.find(masked(text, spans, lambda _: "\0"))
         # A term is translated by the glossary, even if the model cannot read it.

@@ -151,12 +151,15 @@ _COUNTS = regex.compile(r"%.*[diufFeEgG]$|(?i:count|num|total|amount|size|percen
 _KINDS = [kind for kind in Kind if kind.name in _SPAN.groupindex]
 _DEEPEST_PAIR = 50
 ENTITY = regex.compile(r"&#?\w{2,30};")
+_WORD_BEFORE, _WORD_AFTER = regex.compile(r"(?<=[\w,«]|\w;|\b\p{Lu}\p{Ll}?\.)"), regex.compile(r"[\w?!:;»]")
 
 
-def spelt_out(entity: str) -> str:
-    """An HTML entity that is part of a word, such as &eacute;, as its character; any other as it is."""
-    character = html.unescape(entity)
-    return character if character.isalpha() or character in "'’" else entity
+def spelt_out(entity: regex.Match) -> str:
+    """An HTML entity that is part of a word (&eacute;) or parts two (&nbsp;) as its character; any other as it is."""
+    character, text = html.unescape(entity[0]), entity.string
+    if character.isspace() and _WORD_BEFORE.match(text, entity.start()) and _WORD_AFTER.match(text, entity.end()):
+        return " "
+    return character if character.isalpha() or character in "'’" else entity[0]
 
 
 def find_spans(text: str) -> list[Span]:
@@ -165,7 +168,7 @@ def find_spans(text: str) -> list[Span]:
     for match in _SPAN.finditer(text) if _HINT.search(text) else ():
         kind, found = next(kind for kind in _KINDS if match[kind.name] is not None), match[0]
         label = (match["label"] or "").lower()
-        if kind is Kind.SYMBOL and spelt_out(found) != found:
+        if kind is Kind.SYMBOL and spelt_out(match) != found:
             continue
         if kind is Kind.OPEN and found.endswith("/>"):
             kind, label = Kind.TAG, ""

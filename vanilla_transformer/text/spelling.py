@@ -19,7 +19,7 @@ _CACHED_WORDS = 2**16
 
 
 def without_entities(source: Traced) -> Traced:
-    return source.sub(ENTITY, lambda match: spelt_out(match[0])) if "&" in source.text else source
+    return source.sub(ENTITY, spelt_out) if "&" in source.text else source
 
 
 class Spelling:
@@ -55,7 +55,7 @@ class Spelling:
         if grapheme in "'’‘ʼ´“”„‟":
             composed = self._usual_quotes.get(grapheme, grapheme)
         if grapheme.isspace():
-            return composed if self._knows(composed) else " "
+            return " "
         simpler = unicodedata.normalize("NFKC", composed) if composed.isalpha() else _IF_UNKNOWN.get(composed)
         forms = (composed, composed.lower(), simpler, _IF_UNKNOWN.get(composed))
         return next((form for form in forms if form and self._knows(form)), None)
@@ -91,7 +91,14 @@ class Spelling:
         """With the quotes, spaces and accents that the model knows. Anything else stays."""
         if self._is_plain(source.text):
             return source
-        return source.sub(_GRAPHEME, lambda match: self._respelt(match[0]) or match[0])
+        return source.sub(_GRAPHEME, self._readable_form)
+
+    def _readable_form(self, match: regex.Match) -> str:
+        grapheme, following = match[0], match.string[match.end() : match.end() + 1]
+        # A model of well-set French may know its marks after no other space than a no-break one.
+        if grapheme.isspace() and following in tuple("?!:;»") and self._knows(grapheme):
+            return min(grapheme, " ", key=lambda space: len(self._ids(f"a{space}{following}")))
+        return self._respelt(grapheme) or grapheme
 
     def is_common_word(self, word: str) -> bool:
         """Whether a capital on `word` more likely starts a sentence than a name."""
