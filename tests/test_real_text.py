@@ -233,6 +233,14 @@ def test_marking_code_keeps_every_line(lines):
     assert [line for line, _ in with_code_marked(lines)] == lines
 
 
+def test_raw_text_goes_to_the_model_as_it_is(command, refusal, bundled):
+    lines = ["```", "IL PLEUT. <b>Łukasz</b> reste\xa0ici", "```"]
+    output = bundled.model.generate(**bundled.tokenizer(lines, padding=True, return_tensors="pt"))
+    expected = [text.strip() for text in bundled.tokenizer.batch_decode(output, skip_special_tokens=True)]
+    assert command("translate", "--raw", stdin="\n".join([*lines, "\n"]).encode()).out.splitlines() == [*expected, ""]
+    assert "limit for raw text" in refusal("translate", "--raw", stdin=b"chat " * 2000)
+
+
 def test_swapped_unnumbered_placeholders_are_reported(bundled):
     texts = ["Les %d chiens de %s sont noirs.", "Les %1$d chiens de %2$s sont noirs."]
     swapped, numbered = bundled.translate_with_details(texts)

@@ -9,6 +9,7 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, pipeli
 from vanilla_training.validation import Scores, Validator
 
 from vanilla_transformer import VanillaTransformerModel, bundled_model_path
+from vanilla_transformer.bundled import SAMPLE_CORPUS
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +72,37 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_tokenizer_and_languages
     (tmp_path / "wider.toml").write_text("d_model = 64")
     assert "d_model is 48" in refusal(*arguments, "--output", tmp_path / "wider", "--config", tmp_path / "wider.toml")
     assert "Cannot resume" in refusal(*arguments, "--output", run)
+
+
+def test_letters_that_fine_tuning_taught_reach_the_model_and_validation_agrees_with_evaluate(tmp_path, command):
+    verbs, nouns = (
+        {"ɗauki": "took", "ɓoye": "hid", "ƙera": "made"},
+        {"ƙofa": "door", "ʼɗaki": "room", "ɗo\u0300": "box"},
+    )
+    pairs = [(f"Ya {verb} {noun}.", f"He {verbs[verb]} the {nouns[noun]}.") for verb in verbs for noun in nouns]
+    corpus, run = tmp_path / "c.tsv", tmp_path / "run"
+    corpus.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
+    (tmp_path / "r.toml").write_text("peak_learning_rate = 0.002\nmax_steps = 60\ndropout = 0\n")
+    options = ["--train", corpus, "--valid", corpus, "--no-clean", "--config", tmp_path / "r.toml", "--output", run]
+    command("train", "--from", bundled_model_path(), "--source-lang", "ha", *options)
+    for flags in ([], ["--raw"]):
+        scores = json.loads(command("evaluate", run, "--test", corpus, "--beam-size", 1, "--json", *flags).out)
+        assert scores["bleu"] == events(run, "model_bleu")[60] > 90
+    assert "Łukasz" in command("translate", run, stdin="Ya ɗauki Łukasz.".encode()).out
+    command(
+        "train",
+        "--from",
+        run,
+        "--train",
+        SAMPLE_CORPUS,
+        "--columns",
+        "1,2",
+        "--max-steps",
+        1,
+        "--output",
+        tmp_path / "again",
+    )
+    assert set("ɗɓƙ") <= set(AutoModel.from_pretrained(tmp_path / "again").config.byte_characters)
 
 
 def test_a_time_limit_still_ends_with_a_finished_model(tmp_path, command):

@@ -39,6 +39,15 @@ class Sentences:
         counts = [np.bincount(values[ends[0] : ends[-1]], minlength=vocab_size) for values, ends in self.chunks]
         return np.sum(counts, axis=0)
 
+    def spelt_in_bytes(self, byte_ids: Sequence[int]) -> set[str]:
+        """The characters that stand here as bytes. `byte_ids` are the tokens of the bytes 0 to 255."""
+        characters: set[str] = set()
+        byte_of = dict(zip(byte_ids, range(256), strict=False))
+        for values, ends in self.chunks:
+            ids = values[ends[0] : ends[-1]]
+            characters.update(bytes(map(byte_of.__getitem__, ids[np.isin(ids, byte_ids)].tolist())).decode())
+        return characters
+
     def padded(self, rows: np.ndarray, padding: int) -> Tensor:
         batch = np.full((len(rows), self.lengths[rows].max()), padding, dtype=np.int64)
         chunks = np.searchsorted(self.first_rows, rows, side="right") - 1

@@ -17,7 +17,9 @@ from vanilla_transformer.text.languages import closeness, require_languages
 from vanilla_transformer.translation_model import TranslationModel
 
 from .architectures import ARCHITECTURES, architecture_name
+from .batching import Sentences
 from .recipes import FINE_TUNING, Recipe, fast_settings, fitted_settings, is_fast, preset_named
+from .tokenizer import BYTE_TOKENS
 
 _TRANSFORMER_SIZES = ("d_model", "d_ff", "encoder_layers", "decoder_layers")
 
@@ -96,8 +98,10 @@ class Blueprint:
         if all(before) and not all(map(closeness, before, after)):
             yield f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(after)}."
 
-    def first_model(self, tokenizer: PreTrainedTokenizerBase, longest_source: int) -> TranslationModel:
-        recipe, kind = self.recipe, self.architecture
+    def first_model(self, tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> TranslationModel:
+        recipe, kind, longest_source = self.recipe, self.architecture, int(sources.lengths.max())
+        vocab = tokenizer.get_vocab()
+        characters = sources.spelt_in_bytes([vocab[token] for token in BYTE_TOKENS if token in vocab])
         settings: dict[str, Any] = dict(zip(("source_lang", "target_lang"), self.selection.languages, strict=True))
         settings |= recipe.select(kind.dropouts)
         if self.parent is None:
@@ -106,6 +110,7 @@ class Blueprint:
             earlier = self.parent.config.longest_source
             settings = {**self.parent.config.to_dict(), **settings}
             settings["longest_source"] = earlier and max(earlier, longest_source)
+        settings["byte_characters"] = "".join(sorted(characters.union(settings.get("byte_characters", ""))))
         torch.manual_seed(recipe.seed)
         model = kind.model_class(kind.config(recipe, **settings))
         if self.parent is not None:

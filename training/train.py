@@ -60,7 +60,7 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         for line in vectors.report:
             ranks.say(line)
 
-        model = blueprint.first_model(tokenizer, int(pairs.source.lengths.max()))
+        model = blueprint.first_model(tokenizer, pairs.source)
         vectors.write_into(model.get_input_embeddings().weight)
         progress = ranks.on_main(lambda: checkpoints.progress(step)) if step else Progress()
         if step:

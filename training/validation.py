@@ -1,4 +1,4 @@
-"""Loss and greedy BLEU on the validation set. Each process takes its share of the sentences."""
+"""Loss, and BLEU as `translate --beam-size 1` gives it. Each process takes its share of the validation set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +8,8 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.generation import Request
 from vanilla_transformer.tables.pairs import Pair
-from vanilla_transformer.text.batches import search_all
+from vanilla_transformer.text.translator import Translator
 from vanilla_transformer.translation_model import TranslationModel
 
 from .batching import Sentences, TokenPairs
@@ -41,8 +40,8 @@ class Scores:
 class Validator:
     def __init__(self, pairs: Sequence[Pair], tokenizer: PreTrainedTokenizerBase, limit: int, ranks: Ranks) -> None:
         self.pairs, self.tokenizer, self.ranks = pairs, tokenizer, ranks
-        self.sources, targets = PairEncoder(tokenizer).encode(pairs)
-        self.tokens = TokenPairs(Sentences.of(self.sources), Sentences.of(targets))
+        sources, targets = PairEncoder(tokenizer).encode(pairs)
+        self.tokens = TokenPairs(Sentences.of(sources), Sentences.of(targets))
         lengths = np.maximum(self.tokens.source.lengths, self.tokens.target.lengths)
         if lengths.max() > limit:
             raise UserError(
@@ -66,7 +65,6 @@ class Validator:
             for rows in self.tokens.cut(self.share, _BATCH_TOKENS)
         )
         rows = self.share.tolist()
-        greedy = Request.resolve(model.generation_config, None, {"num_beams": 1})
-        results = search_all(model, [self.sources[row] for row in rows], greedy, _BATCH_SENTENCES)
-        texts = [self.tokenizer.decode(best.tokens, skip_special_tokens=True) for best, *_ in results]
-        return loss, dict(zip(rows, texts, strict=True))
+        translator = Translator(model, self.tokenizer, beam_size=1, batch_size=_BATCH_SENTENCES)
+        results = translator.translate_with_details(self.pairs[row].source for row in rows)
+        return loss, {row: result.translations[0].text for row, result in zip(rows, results, strict=True)}

@@ -13,6 +13,7 @@ class TranslationConfig(PreTrainedConfig):
     Args:
         source_lang, target_lang: The languages that the model was trained on.
         longest_source: The most tokens of any source in training. `Translator` cuts longer sentences.
+        byte_characters: What those sources had beyond the vocabulary, so that the model has learnt to read its bytes.
     """
 
     keys_to_ignore_at_inference = ["past_key_values", "cache"]
@@ -30,6 +31,7 @@ class TranslationConfig(PreTrainedConfig):
         source_lang: str | None = None,
         target_lang: str | None = None,
         longest_source: int | None = None,
+        byte_characters: str = "",
         pad_token_id: int = 0,
         bos_token_id: int = 1,
         eos_token_id: int = 2,
@@ -45,6 +47,7 @@ class TranslationConfig(PreTrainedConfig):
         self.source_lang = source_lang
         self.target_lang = target_lang
         self.longest_source = longest_source
+        self.byte_characters = byte_characters
         self.pad_token_id = pad_token_id
         self.bos_token_id = bos_token_id
         self.eos_token_id = eos_token_id
@@ -106,6 +109,7 @@ class TranslationConfig(PreTrainedConfig):
         self._require_fractions("dropout")
         for name in ("pad_token_id", "eos_token_id", "decoder_start_token_id"):
             self._require(name, getattr(self, name) in range(self.vocab_size), f"below vocab_size ({self.vocab_size})")
+        self._require("byte_characters", isinstance(self.byte_characters, str), "text")
         self._require("tie_word_embeddings", self.tie_word_embeddings is True, "true (section 3.4)")
 
     def _require_sizes(self, *names: str) -> None:

@@ -17,6 +17,7 @@ from .options import (
     Columns,
     Model,
     Precision,
+    Raw,
     SourceLang,
     TargetLang,
     column_names,
@@ -37,6 +38,7 @@ def evaluate(
     metric: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A further module for evaluate.load. Can be repeated.")
     ] = None,
+    raw: Raw = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on a test corpus, or a file of translations, with sacreBLEU's BLEU and chrF."""
@@ -56,7 +58,7 @@ def evaluate(
         from ..text.translator import Translator
 
         translator = Translator.from_pretrained(
-            model or bundled_model_path(), precision=precision, beam_size=beam_size, batch_size=batch_size
+            model or bundled_model_path(), precision=precision, beam_size=beam_size, batch_size=batch_size, raw=raw
         )
         config, report = translator.model.config, Report()
         source_lang, target_lang = require_languages(

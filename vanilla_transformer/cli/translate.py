@@ -22,6 +22,7 @@ from .options import (
     Model,
     Overwrite,
     Precision,
+    Raw,
     column_names,
     require_free,
 )
@@ -54,6 +55,7 @@ def translate(
         bool, typer.Option("--confidences", help="Add each token's probability. Implies --json.")
     ] = False,
     precision: Precision = "fp32",
+    raw: Raw = False,
     as_json: AsJson = False,
 ) -> None:
     """Translate text: one line out for each line in."""
@@ -89,7 +91,7 @@ def translate(
             require_attention(network, "an alignment")
         terms = _read_terms(glossary, network.config, columns, is_main) if glossary else None
         network = prepare_for_inference(network, precision, ranks.accelerator.device if ranks else None, False)
-        translator = Translator(network, tokenizer, beam_size=beam_size, batch_size=batch_size, glossary=terms)
+        translator = Translator(network, tokenizer, beam_size=beam_size, batch_size=batch_size, glossary=terms, raw=raw)
         details = functools.partial(
             translator.translate_with_details, n_best=n_best, confidences=confidences, alignment=alignment
         )
@@ -97,7 +99,7 @@ def translate(
         is_typed = input is None and sys.stdin.isatty() and ranks is None
         size = 1 if is_typed or batch_size == 1 else batch_size * _WINDOW_BATCHES * (ranks.count if ranks else 1)
         lines = read_lines(input) if input else stream_lines(sys.stdin.buffer, "standard input")
-        marked = _prompted(lines) if is_typed else with_code_marked(lines)
+        marked = _prompted(lines) if is_typed else ((line, False) for line in lines) if raw else with_code_marked(lines)
         sink = sys.stdout
         if output and is_main:
             sink = stack.enter_context(stack.enter_context(new_file(output)).open("w", encoding="utf-8", newline=""))

@@ -15,9 +15,7 @@ from ..io.storage import replace_text
 from ..text.alignment import token_ranges
 from ..text.languages import LETTER
 from ..text.searcher import Searcher
-from ..text.spelling import Spelling
 from ..text.teacher_forcing import forced_pass, require_attention
-from ..text.traced import Traced
 
 KINDS = {
     "encoder": "Encoder self-attention",
@@ -133,20 +131,20 @@ def _by_word(layers: tuple[Tensor, ...], queries: _Words, keys: _Words) -> Atten
     return AttentionMap(query_words, key_words, weights)
 
 
-def attention_maps(searcher: Searcher, spelling: Spelling, text: str, translation: str | None) -> AttentionMaps:
+def attention_maps(searcher: Searcher, text: str, translation: str | None) -> AttentionMaps:
     require_attention(searcher.model, "a picture")
-    source = " ".join(spelling.readable(Traced.of(text)).text.split())
+    source = " ".join(text.split())
     if not source or (translation is not None and not translation.strip()):
         raise UserError("There is no text to show the attention of.")
     (source_ids,) = searcher.encode([source])
-    _require_short(source_ids, searcher)
+    searcher.require_short(source, source_ids, "a picture", MAX_TOKENS)
     if translation is None:
         translation, hypothesis, _ = searcher.search([source], 1)[0][0]
         target_ids = hypothesis.tokens
     else:
         translation = " ".join(translation.split())
         (target_ids,) = searcher.encode([translation], "text_target")
-        _require_short(target_ids, searcher)
+        searcher.require_short(translation, target_ids, "a picture", MAX_TOKENS)
     output = forced_pass(searcher.model, [source_ids], [target_ids], attend=True)
 
     words, written = _words(searcher, source_ids, source), _words(searcher, target_ids, translation)
@@ -162,8 +160,3 @@ def attention_maps(searcher: Searcher, spelling: Spelling, text: str, translatio
         _by_word(output.decoder_attentions, read, read) if output.decoder_attentions else None,
         _by_word(output.cross_attentions, written, words),
     )
-
-
-def _require_short(ids: list[int], searcher: Searcher) -> None:
-    if len(ids) > (limit := min(MAX_TOKENS, searcher.ceiling)):
-        raise UserError(f"The text has {len(ids):,} tokens, and the limit for a picture is {limit}; give one sentence.")

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from ..errors import UserError
 from ..generation import Request
 from ..search import Hypothesis, SearchSettings, length_penalty
 from ..translation_model import TranslationModel
@@ -69,6 +70,13 @@ class Searcher:
         if not texts:
             return []
         return self.tokenizer(**{side: list(texts)}, return_attention_mask=False, verbose=False)["input_ids"]
+
+    def require_short(self, text: str, ids: list[int], purpose: str, limit: int = _LONGEST) -> None:
+        if len(ids) > (limit := min(limit, self.ceiling)):
+            raise UserError(
+                f"The text that starts {text[:40]!r} has {len(ids):,} tokens, and the limit for {purpose} is "
+                f"{limit:,}; split it into sentences."
+            )
 
     def _outputs(self, hypotheses: Sequence[Hypothesis], source_ids: list[int]) -> list[Output]:
         outputs = []

@@ -1,4 +1,4 @@
-"""Spells text the way a model has seen it. The vocabulary is the only evidence, so this works for any model."""
+"""Spells text the way a model has seen it. The vocabulary is the main evidence, so this works for any model."""
 
 import functools
 import unicodedata
@@ -23,8 +23,10 @@ def without_entities(source: Traced) -> Traced:
 
 
 class Spelling:
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
-        self._tokenizer = tokenizer
+    """`byte_characters` are not in the vocabulary, but the model was trained on them."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, byte_characters: str = "") -> None:
+        self._tokenizer, self._byte_characters = tokenizer, set(byte_characters)
         self._plain: set[str] = set()  # characters that need no respelling
         self._ids = functools.lru_cache(_CACHED_WORDS)(self._encode)
         self._respelt = functools.lru_cache(_CACHED_WORDS)(self._respell)
@@ -35,6 +37,8 @@ class Spelling:
     def _knows(self, text: str) -> bool:
         if any(unicodedata.category(character) == "Cs" for character in text):  # a tokenizer cannot take these
             return False
+        if not (text := "".join(character for character in text if character not in self._byte_characters)):
+            return True
         ids = self._ids(text)
         tokens = self._tokenizer.convert_ids_to_tokens(ids)
         vanishes = not "".join(tokens).strip(" ▁") and text != " "
@@ -56,8 +60,17 @@ class Spelling:
             composed = self._usual_quotes.get(grapheme, grapheme)
         if grapheme.isspace():
             return " "
+        if self._byte_characters.intersection(grapheme) and self._knows(grapheme):
+            return grapheme
         simpler = unicodedata.normalize("NFKC", composed) if composed.isalpha() else _IF_UNKNOWN.get(composed)
-        forms = (composed, composed.lower(), simpler, _IF_UNKNOWN.get(composed))
+        forms = (
+            composed,
+            grapheme,
+            unicodedata.normalize("NFD", grapheme),
+            composed.lower(),
+            simpler,
+            _IF_UNKNOWN.get(composed),
+        )
         return next((form for form in forms if form and self._knows(form)), None)
 
     def _is_plain(self, text: str) -> bool:

@@ -20,14 +20,15 @@ from .choice import choose
 from .doubts import doubts
 from .glossary import Glossary, read_glossary
 from .languages import spaces_words
-from .readings import readings_of
+from .readings import Reading, readings_of
 from .rendering import render_choices
 from .results import Result, Translation, best_combinations, join
 from .scoring import score_pairs
 from .searcher import Searcher
-from .segments import Plan, Segmenter
+from .segments import Plan, Segment, Segmenter
 from .spelling import Spelling
 from .teacher_forcing import require_attention
+from .traced import Traced
 
 if TYPE_CHECKING:
     from ..pictures.maps import AttentionMaps
@@ -49,6 +50,7 @@ class Translator:
         beam_size: Left out, the model's own. 1 is greedy search.
         batch_size: How many sentences are translated at once.
         glossary: Terms and the translations that they must get: a CSV or TSV file, a dict, or pairs.
+        raw: Turns all text handling off: each text goes to the model as it is, as one segment.
     """
 
     def __init__(
@@ -59,13 +61,16 @@ class Translator:
         beam_size: int | None = None,
         batch_size: int = 32,
         glossary: GlossarySource | None = None,
+        raw: bool = False,
     ) -> None:
+        if raw and glossary is not None:
+            raise UserError("A glossary needs the text handling that raw turns off.")
         if batch_size < 1 or (beam_size is not None and beam_size < 1):
             raise UserError("beam_size and batch_size must be at least 1.")
-        self.model, self.tokenizer = model.eval(), tokenizer
+        self.model, self.tokenizer, self._raw = model.eval(), tokenizer, raw
         self._searcher = Searcher(model, tokenizer, {} if beam_size is None else {"num_beams": beam_size}, batch_size)
         config = model.config
-        self._spelling = Spelling(tokenizer)
+        self._spelling = Spelling(tokenizer, config.byte_characters)
         self._segmenter = Segmenter(
             self._spelling,
             Glossary(self._term_pairs(glossary)),
@@ -119,7 +124,12 @@ class Translator:
         count, plans = self._hypotheses_for(n_best), [self._plan(text) for text in texts]
         segments = dict.fromkeys(segment for plan in plans for segment in plan.segments)
         languages = self._segmenter.source_lang, self._segmenter.target_lang
-        readings = {segment: readings_of(segment, self._spelling, *languages) for segment in segments}
+        readings = {
+            segment: [Reading(Traced.of(segment.text))]
+            if self._raw
+            else readings_of(segment, self._spelling, *languages)
+            for segment in segments
+        }
         choices = choose(searcher, readings, count)
         renderings = render_choices(searcher, choices, confidences, alignment)
         results, spaced, end_token = [], spaces_words(self.model.config.target_lang), self.tokenizer.eos_token_id
@@ -153,14 +163,17 @@ class Translator:
         sides = [[side] if isinstance(side, str) else list(side) for side in (source, translation)]
         if len(sides[0]) != len(sides[1]):
             raise UserError(f"There are {len(sides[0])} sources but {len(sides[1])} translations; they must match.")
-        scored = score_pairs(self._searcher, self._spelling, sides[0], sides[1], alignment)
+        scored = score_pairs(self._searcher, self._readable, sides[0], sides[1], alignment)
         return scored[0] if isinstance(source, str) else scored
 
     def attention(self, text: str, translation: str | None = None) -> "AttentionMaps":
         """What each head attends to as the model reads `text`, as one segment, and writes its translation or yours."""
         from ..pictures.maps import attention_maps
 
-        return attention_maps(self._searcher, self._spelling, text, translation)
+        return attention_maps(self._searcher, self._readable(text).text, translation)
+
+    def _readable(self, text: str) -> Traced:
+        return Traced.of(text) if self._raw else self._spelling.readable(Traced.of(text))
 
     def _searching_with(self, settings: dict[str, Any], batch_size: int) -> "Translator":
         """A copy that shares what is known about the tokenizer, for other keywords of `generate()`."""
@@ -192,6 +205,9 @@ class Translator:
     def _plan(self, text: str) -> Plan:
         if not isinstance(text, str):
             raise TypeError(f"Translator takes text, not {type(text).__name__}.")
+        if self._raw:
+            self._searcher.require_short(text, self._searcher.encode([text])[0], "raw text")
+            return Plan([(0, Segment(text) if text.strip() else text)])
         tag = _LANGUAGE_TAG.match(text)
         if not tag or tag[1] not in getattr(self.tokenizer, "supported_language_codes", ()):
             return self._segmenter.plan(text)
