@@ -21,8 +21,8 @@ def _settings(length: int | None, penalty: float = 0.0) -> dict[str, Any]:
 
 
 def _generating(model: Any, penalty: float = 0.0, two_at_once: bool = False) -> Run:
-    from vanilla_transformer.runtime.allocator import keep_freed_memory
-    from vanilla_transformer.text.batches import side_by_side
+    from vanilla_transformer.decoding.batches import side_by_side
+    from vanilla_transformer.speed.allocator import keep_freed_memory
 
     keep_freed_memory()
     model.generation_config.max_length = None
@@ -47,8 +47,8 @@ def ours(
     two_at_once: bool = False,
 ) -> Run:
     """`two_at_once` is how `Translator` and the translate command work through many batches of a narrow model."""
-    from vanilla_transformer.loading import load_model
-    from vanilla_transformer.runtime.inference import prepare_for_inference
+    from vanilla_transformer.decoding.inference import prepare_for_inference
+    from vanilla_transformer.hub.loading import load_model
 
     model = prepare_for_inference(load_model(workload["model"])[0], precision, workload["device"], cuda_graphs)
     return _generating(model, penalty, two_at_once)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 from safetensors.torch import load_file, save_file
-from vanilla_training.logs import read_events
+from vanilla_training.run.logs import read_events
 
 from vanilla_transformer.hub.card import model_card, write_card
-from vanilla_transformer.loading import load_model
+from vanilla_transformer.hub.loading import load_model
 
 CREDIT = """The model that ships with vanilla-transformer. It was trained on everyday French-English sentences by the
 contributors of [Tatoeba](https://tatoeba.org), licensed under CC BY 2.0,

@@ -10,7 +10,7 @@ from sacrebleu import BLEU, CHRF
 from vanilla_training.corpus.sources import open_corpus
 
 from vanilla_transformer import Translator
-from vanilla_transformer.tables.pairs import Report, Selection
+from vanilla_transformer.io.pairs import Report, Selection
 
 RESAMPLES = 1000
 

@@ -15,7 +15,7 @@ from sacrebleu import BLEU
 from vanilla_training.corpus.sources import open_corpus
 
 from vanilla_transformer import Translator, bundled_model_path
-from vanilla_transformer.tables.pairs import Report, Selection
+from vanilla_transformer.io.pairs import Report, Selection
 
 ITEMS = ["{name}", "%s", "%2$s", "{{user}}", "${item}", "%(count)d", "`git status`", "🎂", "<br/>", "ana@example.org"]
 ITEMS += ["https://example.com/Open-The/Door?id=7&Lang=fr", "www.example.org/help"]

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from vanilla_training.logs import read_events
+from vanilla_training.run.logs import read_events
 
 SMALL_CORPUS_PAIRS = 5000
 # Each takes one ingredient away from the fast method.

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from vanilla_transformer.text.lines import read_lines
+from vanilla_transformer.io.lines import read_lines
 
 from .machine import describe_machine
 

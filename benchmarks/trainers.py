@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from vanilla_training.batching import Sentences, TokenPairs, Update
-from vanilla_training.ranks import Ranks
+from vanilla_training.corpus.batching import Sentences, TokenPairs, Update
+from vanilla_training.optim.updates import Updater
 from vanilla_training.recipes import Recipe
-from vanilla_training.updates import Updater
+from vanilla_training.run.ranks import Ranks
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.convert.marian import to_marian
-from vanilla_transformer.layers import sinusoids
-from vanilla_transformer.runtime.allocator import keep_freed_memory
+from vanilla_transformer.model.layers import sinusoids
+from vanilla_transformer.speed.allocator import keep_freed_memory
 
 from .worker import padded
 
@@ -120,7 +120,7 @@ def torch_transformer(workload: dict[str, Any]) -> Run:
 
 def matrix_products(workload: dict[str, Any]) -> Callable[[list[int]], None]:
     """The limit: square products of the given sizes."""
-    from vanilla_transformer.kernels import product
+    from vanilla_transformer.model.kernels import product
 
     keep_freed_memory()
     dtype = torch.bfloat16 if workload["precision"] == "bf16" else torch.float32

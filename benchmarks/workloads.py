@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
-from vanilla_training.batching import Sentences, TokenPairs
 from vanilla_training.corpus.aligned import read_aligned
+from vanilla_training.corpus.batching import Sentences, TokenPairs
+from vanilla_training.corpus.tokenizer import train_tokenizer
 from vanilla_training.recipes import PRESETS
-from vanilla_training.tokenizer import train_tokenizer
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
-from vanilla_transformer.loading import load_model
-from vanilla_transformer.tables.pairs import Pair, Report
+from vanilla_transformer.hub.loading import load_model
+from vanilla_transformer.io.pairs import Pair, Report
 
 _SHAPE = ("vocab_size", "d_model", "d_ff", "num_heads", "encoder_layers", "decoder_layers", "dropout")
 _TEXTS = {"tiny": ("multi30k/train", "multi30k/valid"), "base": ("wmt14/newstest2013", "wmt14/newstest2013")}

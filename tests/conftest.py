@@ -55,4 +55,4 @@ def bundled():
 @pytest.fixture(params=["AVX2", "AVX512"])
 def either_cpu(request, monkeypatch):
     """Takes both choices of kernels, whichever processor runs the tests."""
-    monkeypatch.setattr("vanilla_transformer.kernels._CAPABILITY", request.param)
+    monkeypatch.setattr("vanilla_transformer.model.kernels._CAPABILITY", request.param)

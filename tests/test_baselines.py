@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 from toys import END, batch_of, gradients, padded, sentences, shaken
 from transformers import AutoModel, AutoModelForSeq2SeqLM
-from vanilla_training.batching import Sentences, TokenPairs
-from vanilla_training.updates import SummedLoss
+from vanilla_training.corpus.batching import Sentences, TokenPairs
+from vanilla_training.optim.updates import SummedLoss
 
-from vanilla_transformer.baseline_conv import ConvolutionalModel
-from vanilla_transformer.baseline_rnn import RecurrentModel
-from vanilla_transformer.packing import pack_source
+from vanilla_transformer.model.baseline_conv import ConvolutionalModel
+from vanilla_transformer.model.baseline_rnn import RecurrentModel
+from vanilla_transformer.model.packing import pack_source
 
 SHAPE = {"vocab_size": 20, "d_model": 8, "d_hidden": 12, "encoder_layers": 2, "decoder_layers": 3, "dropout": 0.0}
 KINDS = {

@@ -13,7 +13,7 @@ from vanilla_training.corpus.clean import NO_CLEANING, Cleaner, Cleaning
 from vanilla_training.corpus.sources import open_corpus
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.tables.pairs import Pair, Report, Selection
+from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 PAIRS = [("Hello, world.", "Hallo, Welt."), ('He said "no".', "Er sagte „nein“."), ("007", "NA"), ("1.50", "null")]
 LANGUAGES = ["--source-lang", "en", "--target-lang", "de"]

@@ -14,14 +14,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vanilla_transformer import Translator
+from vanilla_transformer.decoding.searcher import Output
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.search import Hypothesis
-from vanilla_transformer.text.doubts import doubts
-from vanilla_transformer.text.readings import Reading
+from vanilla_transformer.model.search import Hypothesis
+from vanilla_transformer.text.prepare.segments import Segment
+from vanilla_transformer.text.prepare.tracked_text import TrackedText
+from vanilla_transformer.text.prepare.variants import Variant
+from vanilla_transformer.text.restore.quality_warnings import warnings_about
 from vanilla_transformer.text.results import Rendering, best_combinations
-from vanilla_transformer.text.searcher import Output
-from vanilla_transformer.text.segments import Segment
-from vanilla_transformer.text.traced import Traced
 
 WALK = "Nous avons marché jusqu'au vieux port."
 
@@ -118,7 +118,7 @@ def test_the_forms_of_the_output(command):
 )
 def test_suspect_output_is_named(source, text, expected):
     output = Output(text, Hypothesis([5] * len(text.split()) + [2], 0, 0), [5] * len(source.split()) + [2])
-    found = list(doubts(Segment(source), Reading(Traced.of(source)), output, 2))
+    found = list(warnings_about(Segment(source), Variant(TrackedText.of(source)), output, 2))
     assert len(found) == bool(expected) and all(expected in doubt for doubt in found)
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from accelerate import Accelerator
 from toys import word_pairs, write_tsv
-from vanilla_training.updates import Updater
+from vanilla_training.optim.updates import Updater
 
 
 class Updated(Exception):

@@ -13,9 +13,9 @@ from torch.testing import assert_close
 from toy_runs import same_weights, train_arguments, weights
 from toys import WORDS
 from transformers import AutoTokenizer, pipeline
-from vanilla_training.batching import Sentences, TokenPairs
-from vanilla_training.embeddings import starting_vectors
-from vanilla_training.vector_files import VectorFile
+from vanilla_training.corpus.batching import Sentences, TokenPairs
+from vanilla_training.corpus.embeddings import starting_vectors
+from vanilla_training.corpus.vector_files import VectorFile
 
 from vanilla_transformer import bundled_model_path
 from vanilla_transformer.errors import UserError

@@ -12,12 +12,12 @@ from reference import Reference
 from torch.testing import assert_close
 from toy_runs import events, same_weights, train_arguments
 from toys import sentences, toy_model
-from vanilla_training.batching import Sentences, TokenPairs, updates_from
+from vanilla_training.corpus.batching import Sentences, TokenPairs, updates_from
 from vanilla_training.job import Blueprint, Job
-from vanilla_training.muon import orthogonalised
-from vanilla_training.ranks import Ranks
+from vanilla_training.optim.muon import orthogonalised
+from vanilla_training.optim.updates import SummedLoss, Updater
 from vanilla_training.recipes import PRESETS, Recipe
-from vanilla_training.updates import SummedLoss, Updater
+from vanilla_training.run.ranks import Ranks
 
 from vanilla_transformer.errors import UserError
 
@@ -137,7 +137,7 @@ def test_a_time_budget_steers_the_rate(tmp_path, command, monkeypatch):
         return update(*arguments)
 
     monkeypatch.setattr(Updater, "update", taking_a_minute)
-    monkeypatch.setattr("vanilla_training.loop.time", types.SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr("vanilla_training.run.loop.time", types.SimpleNamespace(monotonic=lambda: clock[0]))
     rarely = dict.fromkeys(("max_steps", "validate_every", "save_every"), 10**6)
     command(*train_arguments(tmp_path, max_minutes=150, decay_fraction=0.2, **rarely))
     rates = events(tmp_path / "run", "learning_rate")

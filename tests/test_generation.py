@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from toys import END, batch_of, copying_model, sentences, toy_model
 from transformers import GenerationConfig, GenerationMixin
 
-from vanilla_transformer.runtime.graphs import StaticDecoder
-from vanilla_transformer.search import SearchSettings, beam_search, best_candidates
+from vanilla_transformer.model.search import SearchSettings, beam_search, best_candidates
+from vanilla_transformer.speed.cuda_graphs import StaticDecoder
 
 SOURCES = sentences([3, 17, 9, 1, 12, 6], vocab_size=8)
 

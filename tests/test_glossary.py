@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vanilla_transformer import Translator
+from vanilla_transformer.decoding import constraints
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.search import SearchSettings
-from vanilla_transformer.tables.pairs import Report
-from vanilla_transformer.text import constraints
-from vanilla_transformer.text.glossary import Glossary, read_glossary
+from vanilla_transformer.io.pairs import Report
+from vanilla_transformer.model.search import SearchSettings
+from vanilla_transformer.text.prepare.glossary import Glossary, read_glossary
 
 END, VOCAB = 0, 4
 

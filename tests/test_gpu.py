@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 from toys import batch_of, copying_model, gradients, sentences, toy_model
-from vanilla_training.batching import Sentences, TokenPairs, updates_from
-from vanilla_training.ranks import Ranks
+from vanilla_training.corpus.batching import Sentences, TokenPairs, updates_from
+from vanilla_training.optim.updates import SummedLoss, Updater
+from vanilla_training.optim.varlen import VarlenScope
 from vanilla_training.recipes import Recipe
-from vanilla_training.updates import SummedLoss, Updater
-from vanilla_training.varlen import VarlenScope
+from vanilla_training.run.ranks import Ranks
 
-from vanilla_transformer.runtime.graphs import StaticDecoder
-from vanilla_transformer.scopes import BatchScope
+from vanilla_transformer.model.scopes import BatchScope
+from vanilla_transformer.speed.cuda_graphs import StaticDecoder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 PAIRS = TokenPairs(Sentences.of(sentences(range(1, 40))), Sentences.of(sentences(range(40, 1, -1), seed=1)))

@@ -135,7 +135,7 @@ def test_pickles_are_not_read_and_a_missing_extra_is_named(tmp_path, refusal, mo
     save_marian(tmp_path)
     arguments = ["import-marian", tmp_path / "marian", "--output", tmp_path / "ours"]
     assert "import-marian" in refusal("translate", tmp_path / "marian")
-    monkeypatch.setattr("vanilla_transformer.loading.is_sentencepiece_available", lambda: False)
+    monkeypatch.setattr("vanilla_transformer.hub.loading.is_sentencepiece_available", lambda: False)
     assert "[marian]" in refusal(*arguments)
     (tmp_path / "marian" / "model.safetensors").rename(tmp_path / "marian" / "pytorch_model.bin")
     assert "Pickled weights are never read" in refusal(*arguments)

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from vanilla_transformer.kernels import dropout
-from vanilla_transformer.loss import chunked_cross_entropy
-from vanilla_transformer.packing import Packing
+from vanilla_transformer.model.kernels import dropout
+from vanilla_transformer.model.loss import chunked_cross_entropy
+from vanilla_transformer.model.packing import Packing
 
 
 @given(st.integers(1, 9), st.integers(1, 20), st.integers(0, 99))

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from toys import batch_of, gradients, padded, sentences, toy_model
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
-from vanilla_transformer.layers import sinusoids
+from vanilla_transformer.model.layers import sinusoids
 
 SOURCES, TARGETS = sentences([3, 17, 9, 1, 12]), sentences([11, 2, 20, 5, 1], seed=1)
 VARIATIONS = [

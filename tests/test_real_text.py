@@ -10,15 +10,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import pipeline
-from vanilla_training.tokenizer import train_tokenizer
+from vanilla_training.corpus.tokenizer import train_tokenizer
 
 from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel, bundled_model_path
-from vanilla_transformer.text.fences import with_code_marked
-from vanilla_transformer.text.readings import readings_of
-from vanilla_transformer.text.segments import Segment
-from vanilla_transformer.text.shields import find_spans
-from vanilla_transformer.text.spelling import Spelling
-from vanilla_transformer.text.traced import Traced
+from vanilla_transformer.text.prepare.code_fences import with_code_marked
+from vanilla_transformer.text.prepare.segments import Segment
+from vanilla_transformer.text.prepare.shields import find_spans
+from vanilla_transformer.text.prepare.spelling import Spelling
+from vanilla_transformer.text.prepare.tracked_text import TrackedText
+from vanilla_transformer.text.prepare.variants import variants_of
 
 ITEMS = [
     "{count}", "{0}", "{}", "{user.name!r:>8}", "{{team}}", "{{ a | b }}", "${item}", "$HOME", "$1", "#{id}", "%{who}",
@@ -196,12 +196,12 @@ def test_spaces_around_sentences_are_kept_as_they_are(bundled):
 
 def test_a_model_that_knows_a_mark_only_after_a_no_break_space_gets_it_so():
     spelling = Spelling(train_tokenizer([("Quoi\xa0? Oui !", "What? Yes!")] * 2, 300))
-    assert spelling.readable(Traced.of("Quoi\xa0? Oui\xa0Oui\xa0!")).text == "Quoi\xa0? Oui Oui !"
+    assert spelling.readable(TrackedText.of("Quoi\xa0? Oui\xa0Oui\xa0!")).text == "Quoi\xa0? Oui Oui !"
 
 
 def test_an_acronym_in_a_script_without_case_is_not_shouting(bundled):
     assert not any(
-        reading.in_capitals for reading in readings_of(Segment("NHKを見る。"), bundled._spelling, "ja", "en")
+        variant.in_capitals for variant in variants_of(Segment("NHKを見る。"), bundled._spelling, "ja", "en")
     )
 
 

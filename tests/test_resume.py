@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 from toy_runs import events, in_child, same_weights, saved_steps, train_arguments
 from toys import word_pairs, write_tsv
-from vanilla_training import checkpoints
-from vanilla_training.run_folder import RunFolder
-from vanilla_training.updates import SummedLoss, Updater
+from vanilla_training.optim.updates import SummedLoss, Updater
+from vanilla_training.run import checkpoints
+from vanilla_training.run.folder import RunFolder
 
 from vanilla_transformer.cli.main import main
 

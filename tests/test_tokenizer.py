@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from toys import word_pairs, write_tsv
 from transformers import AutoTokenizer
-from vanilla_training.tokenizer import PairEncoder
+from vanilla_training.corpus.tokenizer import PairEncoder
 
 OPTIONS = ["--source-lang", "en", "--target-lang", "de", "--vocab-size", "400"]
 

@@ -6,7 +6,7 @@ import torch
 from toy_runs import events, same_weights, saved_steps, train_arguments, weights
 from toys import word_pairs, write_tsv
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
-from vanilla_training.validation import Scores, Validator
+from vanilla_training.run.validation import Scores, Validator
 
 from vanilla_transformer import VanillaTransformerModel, bundled_model_path
 from vanilla_transformer.bundled import SAMPLE_CORPUS

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from transformers import AutoModel
 
 from vanilla_transformer import Translator, bundled_model_path
-from vanilla_transformer.text.batches import side_by_side
-from vanilla_transformer.text.sentences import split_long, split_sentences
+from vanilla_transformer.decoding.batches import side_by_side
+from vanilla_transformer.text.prepare.sentences import split_long, split_sentences
 
 LONG = (
     "Quand je suis arrivé à la maison hier soir, ma mère préparait le dîner dans la cuisine, mon père lisait le "

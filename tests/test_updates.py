@@ -12,14 +12,14 @@ from reference import Reference
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from toys import gradients, sentences, toy_model
-from vanilla_training.batching import Sentences, TokenPairs, plan_epoch, updates_from
-from vanilla_training.gathered import GatheredScope
-from vanilla_training.ranks import Ranks
+from vanilla_training.corpus.batching import Sentences, TokenPairs, plan_epoch, updates_from
+from vanilla_training.optim.gathered import GatheredScope
+from vanilla_training.optim.updates import SummedLoss, Updater, compile_position_wise
+from vanilla_training.optim.varlen import VarlenScope
 from vanilla_training.recipes import Recipe, fast_settings
-from vanilla_training.updates import SummedLoss, Updater, compile_position_wise
-from vanilla_training.varlen import VarlenScope
+from vanilla_training.run.ranks import Ranks
 
-from vanilla_transformer.scopes import BatchScope
+from vanilla_transformer.model.scopes import BatchScope
 
 
 def token_pairs(sources, targets, parts=()):

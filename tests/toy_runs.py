@@ -54,7 +54,7 @@ def saved_steps(folder):
 def in_child(function, *arguments):
     """Runs a function in a new process that has the libraries loaded already; gives its exit status."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["vanilla_training.train", "torch.utils.tensorboard", "torch._dynamo"])
+    context.set_forkserver_preload(["vanilla_training.trainer", "torch.utils.tensorboard", "torch._dynamo"])
     child = context.Process(target=function, args=arguments)
     child.start()
     child.join(120)

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from vanilla_transformer.baseline_conv import ConvolutionalModel
-from vanilla_transformer.baseline_rnn import RecurrentModel
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.modeling_vanilla import VanillaTransformerModel
-from vanilla_transformer.translation_config import TranslationConfig
-from vanilla_transformer.translation_model import TranslationModel
+from vanilla_transformer.model.baseline_conv import ConvolutionalModel
+from vanilla_transformer.model.baseline_rnn import RecurrentModel
+from vanilla_transformer.model.modeling_vanilla import VanillaTransformerModel
+from vanilla_transformer.model.translation_config import TranslationConfig
+from vanilla_transformer.model.translation_model import TranslationModel
 
 from .recipes import Recipe
 

@@ -11,15 +11,15 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.loading import load_model, weights_digest
-from vanilla_transformer.tables.pairs import Selection
-from vanilla_transformer.text.languages import closeness, require_languages
-from vanilla_transformer.translation_model import TranslationModel
+from vanilla_transformer.hub.loading import load_model, weights_digest
+from vanilla_transformer.io.languages import closeness, require_languages
+from vanilla_transformer.io.pairs import Selection
+from vanilla_transformer.model.translation_model import TranslationModel
 
 from .architectures import ARCHITECTURES, architecture_name
-from .batching import Sentences
+from .corpus.batching import Sentences
+from .corpus.tokenizer import BYTE_TOKENS
 from .recipes import FINE_TUNING, Recipe, fast_settings, fitted_settings, is_fast, preset_named
-from .tokenizer import BYTE_TOKENS
 
 _TRANSFORMER_SIZES = ("d_model", "d_ff", "encoder_layers", "decoder_layers")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.text.lines import decode, open_bytes
+from vanilla_transformer.io.lines import decode, open_bytes
 
 from .corpus.clean import Cleaning
 

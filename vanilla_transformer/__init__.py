@@ -9,14 +9,14 @@ from .startup import started_as_command
 __all__ = ["Translator", "VanillaTransformerConfig", "VanillaTransformerModel", "bundled_model_path", "metric_path"]
 
 if TYPE_CHECKING:
-    from .configuration_vanilla import VanillaTransformerConfig
-    from .modeling_vanilla import VanillaTransformerModel
+    from .model.configuration_vanilla import VanillaTransformerConfig
+    from .model.modeling_vanilla import VanillaTransformerModel
     from .text.translator import Translator
 
 _MODULE_OF = {
     "Translator": ".text.translator",
-    "VanillaTransformerConfig": ".configuration_vanilla",
-    "VanillaTransformerModel": ".modeling_vanilla",
+    "VanillaTransformerConfig": ".model.configuration_vanilla",
+    "VanillaTransformerModel": ".model.modeling_vanilla",
 }
 
 

@@ -4,10 +4,10 @@ import re
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, pipelines
 
-from .baseline_conv import ConvolutionalModel
-from .baseline_rnn import RecurrentModel
-from .modeling_vanilla import VanillaTransformerModel
-from .text.pipeline import WholeTextPipeline
+from .model.baseline_conv import ConvolutionalModel
+from .model.baseline_rnn import RecurrentModel
+from .model.modeling_vanilla import VanillaTransformerModel
+from .pipeline import WholeTextPipeline
 
 MODELS = (VanillaTransformerModel, RecurrentModel, ConvolutionalModel)
 

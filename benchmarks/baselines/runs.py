@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from sacrebleu import BLEU, CHRF
-from vanilla_training.logs import read_events
+from vanilla_training.run.logs import read_events
 
-from vanilla_transformer.loading import load_model
-from vanilla_transformer.text.lines import read_lines
+from vanilla_transformer.hub.loading import load_model
+from vanilla_transformer.io.lines import read_lines
 
 from ..publish import bleu_by_minute
 from ..quality import RESAMPLES, translated

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from vanilla_training.batching import Sentences, TokenPairs
+from vanilla_training.corpus.batching import Sentences, TokenPairs
 from vanilla_training.job import Blueprint, Job
-from vanilla_training.updates import SummedLoss, fastest_scope
+from vanilla_training.optim.updates import SummedLoss, fastest_scope
 
-from vanilla_transformer.runtime.allocator import keep_freed_memory
+from vanilla_transformer.speed.allocator import keep_freed_memory
 
 from .runs import ARCHITECTURES, COMMON, LANGUAGES
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 
 from vanilla_training.corpus.sources import open_corpus
 
-from vanilla_transformer.tables.pairs import Pair, Report, Selection
+from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 LINKS = [
     (", ", ", "),

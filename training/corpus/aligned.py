@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.tables.pairs import Pair, Report
-from vanilla_transformer.text.lines import read_lines
+from vanilla_transformer.io.lines import read_lines
+from vanilla_transformer.io.pairs import Pair, Report
 
 
 def _count_lines(path: Path) -> tuple[int, int]:

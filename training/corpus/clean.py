@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from vanilla_transformer.tables.pairs import Pair, Report
+from vanilla_transformer.io.pairs import Pair, Report
 
 OVER_LONG = "over-long"
 # Added to both lengths, so that "Hi." may be "Guten Morgen zusammen."

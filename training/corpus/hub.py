@@ -6,8 +6,8 @@ from pathlib import Path
 import datasets
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.tables.pairs import Pair, Report, Selection
-from vanilla_transformer.text.languages import closeness
+from vanilla_transformer.io.languages import closeness
+from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 from .records import pairs_of_batches
 

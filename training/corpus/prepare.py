@@ -14,16 +14,16 @@ from tqdm import tqdm
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.io.pairs import Pair, Report, Selection
 from vanilla_transformer.io.storage import new_folder
-from vanilla_transformer.tables.pairs import Pair, Report, Selection
 
-from ..batching import TokenPairs
 from ..recipes import Recipe
-from ..tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
+from .batching import TokenPairs
 from .clean import OVER_LONG, Cleaner, Cleaning
 from .sampling import sample
 from .sources import Corpus
 from .token_files import Rows, read_tokens, write_tokens
+from .tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
 
 # Raise this when reading, cleaning or tokenising gives other results.
 _CACHE_VERSION = 2

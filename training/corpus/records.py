@@ -9,9 +9,9 @@ import pyarrow
 import pyarrow.parquet
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.tables.columns import Columns, choose_columns, named_columns
-from vanilla_transformer.tables.pairs import Pair, Report, Selection
-from vanilla_transformer.text.lines import MAX_LINE_BYTES, decode, open_bytes, read_lines
+from vanilla_transformer.io.columns import Columns, choose_columns, named_columns
+from vanilla_transformer.io.lines import MAX_LINE_BYTES, decode, open_bytes, read_lines
+from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 MAX_JSON_DOCUMENT_BYTES = 2**28
 _MAX_KEY_LAYOUTS = 1000

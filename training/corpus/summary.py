@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vanilla_transformer.tables.pairs import Pair, Report, Selection
+from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 from .clean import Cleaner
 from .sampling import sample

@@ -7,9 +7,9 @@ from typing import IO
 from lxml import etree
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.tables.pairs import Pair, Report, Selection
-from vanilla_transformer.text.languages import best_matches
-from vanilla_transformer.text.lines import open_bytes
+from vanilla_transformer.io.languages import best_matches
+from vanilla_transformer.io.lines import open_bytes
+from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 MAX_UNIT_BYTES = 2**23
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"

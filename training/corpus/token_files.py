@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow
 from datasets.arrow_writer import ArrowWriter
 
-from ..batching import Sentences
+from .batching import Sentences
 
 _SIDES = ("source", "target")
 Rows = Sequence[Sequence[int]]

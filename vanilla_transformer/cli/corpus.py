@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..text.languages import require_languages
+from ..io.languages import require_languages
 from .options import CORPUS_HELP, Columns, NoClean, SourceLang, TargetLang, column_names
 
 
@@ -21,7 +21,7 @@ def corpus(
     from vanilla_training.corpus.clean import NO_CLEANING, Cleaner, Cleaning, trimmed
     from vanilla_training.corpus.sources import open_corpus
 
-    from ..tables.pairs import Report, Selection
+    from ..io.pairs import Report, Selection
 
     selection = Selection(*require_languages(source_lang, target_lang), column_names(columns))
     opened = open_corpus(corpus, selection)

@@ -19,8 +19,8 @@ _SETTINGS = {"max_steps": 60, "batch_tokens": 400, "validate_every": 20, "save_e
 def demo(output: Annotated[Path, typer.Option(metavar="DIR", help="For the new model.")] = Path("runs/demo")) -> None:
     """Translate French with the bundled model, fine-tune it on a small sample, and show the change."""
     from vanilla_training.job import Job
-    from vanilla_training.ranks import joined_ranks
-    from vanilla_training.train import train
+    from vanilla_training.run.ranks import joined_ranks
+    from vanilla_training.trainer import train
 
     from ..text.translator import Translator
 

@@ -7,8 +7,8 @@ import typer
 
 from ..bundled import bundled_model_path
 from ..errors import UserError
-from ..text.languages import require_languages
-from ..text.lines import read_lines
+from ..io.languages import require_languages
+from ..io.lines import read_lines
 from .options import (
     CORPUS_HELP,
     AsJson,
@@ -54,7 +54,7 @@ def evaluate(
     elif test and not hypotheses and not references:
         from vanilla_training.corpus.sources import open_corpus
 
-        from ..tables.pairs import Report, Selection
+        from ..io.pairs import Report, Selection
         from ..text.translator import Translator
 
         translator = Translator.from_pretrained(

@@ -22,8 +22,8 @@ def export(
     require_unused(output)
     from ..convert.ct2 import export_ctranslate2
     from ..convert.marian import export_marian
-    from ..loading import load_model
-    from ..modeling_vanilla import VanillaTransformerModel
+    from ..hub.loading import load_model
+    from ..model.modeling_vanilla import VanillaTransformerModel
 
     network, tokenizer = load_model(model)
     if not isinstance(network, VanillaTransformerModel):

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from ..bundled import bundled_model_path
-from ..tables.pairs import Report, Selection
-from ..text.languages import require_languages
+from ..io.languages import require_languages
+from ..io.pairs import Report, Selection
 from .options import CORPUS_HELP, Columns, Model, Precision, SourceLang, TargetLang, column_names
 
 _WINDOW_PAIRS = 1024

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..text.languages import require_languages
+from ..io.languages import require_languages
 from .options import CORPUS_HELP, Columns, SourceLang, TargetLang, column_names, require_unused
 
 
@@ -21,9 +21,9 @@ def tokenizer(
     from vanilla_training.corpus.clean import trimmed
     from vanilla_training.corpus.sampling import sample
     from vanilla_training.corpus.sources import open_corpus
-    from vanilla_training.tokenizer import SAMPLE_PAIRS, train_tokenizer
+    from vanilla_training.corpus.tokenizer import SAMPLE_PAIRS, train_tokenizer
 
-    from ..tables.pairs import Report, Selection
+    from ..io.pairs import Report, Selection
 
     selection, report = Selection(*require_languages(source_lang, target_lang), column_names(columns)), Report()
     corpora = [open_corpus(spec, selection) for spec in train]

@@ -52,10 +52,10 @@ def train(
     started = time.monotonic()
     from vanilla_training.corpus.clean import NO_CLEANING
     from vanilla_training.job import Job
-    from vanilla_training.loop import Interrupted
-    from vanilla_training.ranks import joined_ranks
     from vanilla_training.recipes import read_settings
-    from vanilla_training.train import train as run
+    from vanilla_training.run.loop import Interrupted
+    from vanilla_training.run.ranks import joined_ranks
+    from vanilla_training.trainer import train as run
 
     from ..hub.push import push_folder, require_access
 

@@ -12,8 +12,8 @@ import typer
 
 from ..bundled import bundled_model_path
 from ..errors import UserError
+from ..io.lines import read_lines, stream_lines
 from ..io.storage import new_file
-from ..text.lines import read_lines, stream_lines
 from .options import (
     AsJson,
     BatchSize,
@@ -28,7 +28,7 @@ from .options import (
 )
 
 if TYPE_CHECKING:
-    from vanilla_training.ranks import Ranks
+    from vanilla_training.run.ranks import Ranks
 
     from ..text.results import Result, Translation
 
@@ -71,18 +71,18 @@ def translate(
         raise UserError("--columns chooses the columns of a --glossary, and there is none.")
     from tqdm import tqdm
 
-    from ..loading import load_model
-    from ..runtime.allocator import keep_freed_memory
-    from ..runtime.inference import prepare_for_inference
-    from ..text.fences import with_code_marked
-    from ..text.teacher_forcing import require_attention
+    from ..decoding.inference import prepare_for_inference
+    from ..decoding.teacher_forcing import require_attention
+    from ..hub.loading import load_model
+    from ..speed.allocator import keep_freed_memory
+    from ..text.prepare.code_fences import with_code_marked
     from ..text.translator import Translator
 
     keep_freed_memory()
     with contextlib.ExitStack() as stack:
         ranks = None
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            from vanilla_training.ranks import joined_ranks
+            from vanilla_training.run.ranks import joined_ranks
 
             ranks = stack.enter_context(joined_ranks())
         is_main = ranks is None or ranks.is_main
@@ -117,8 +117,8 @@ def translate(
 
 
 def _read_terms(path: Path, config: Any, columns: str | None, speaks: bool) -> list[tuple[str, str]]:
-    from ..tables.pairs import Report
-    from ..text.glossary import read_glossary
+    from ..io.pairs import Report
+    from ..text.prepare.glossary import read_glossary
 
     terms = read_glossary(path, config.source_lang, config.target_lang, report := Report(), column_names(columns))
     if speaks:

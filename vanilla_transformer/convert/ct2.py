@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
-from ..layers import sinusoids
-from ..modeling_vanilla import VanillaTransformerModel
-from ..stacks import Stack
+from ..model.layers import sinusoids
+from ..model.modeling_vanilla import VanillaTransformerModel
+from ..model.stacks import Stack
 from .limits import require_setting, require_standard_heads
 
 _MAX_POSITIONS = 2048

@@ -1,7 +1,7 @@
 """The settings that neither Marian nor CTranslate2 can express."""
 
-from ..configuration_vanilla import VanillaTransformerConfig
 from ..errors import UserError
+from ..model.configuration_vanilla import VanillaTransformerConfig
 
 
 def require_standard_heads(config: VanillaTransformerConfig, target: str) -> None:

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from transformers import MarianConfig, MarianMTModel, PreTrainedTokenizerBase
 
-from ..configuration_vanilla import VanillaTransformerConfig
 from ..errors import UserError
 from ..hub.card import as_code, model_card, public_name, write_card
-from ..loading import load_model
-from ..modeling_vanilla import VanillaTransformerModel
+from ..hub.loading import load_model
+from ..model.configuration_vanilla import VanillaTransformerConfig
+from ..model.modeling_vanilla import VanillaTransformerModel
 from .limits import require_setting, require_standard_heads
 
 _MAX_POSITIONS = 1024

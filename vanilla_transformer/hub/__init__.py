@@ -1,1 +1,1 @@
-"""Model cards, and uploads to the Hugging Face Hub."""
+"""Loads models from a folder or the Hugging Face Hub, writes their cards and uploads them."""

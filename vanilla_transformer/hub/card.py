@@ -10,10 +10,10 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from ..io.languages import base_language
 from ..io.storage import replace_text
-from ..loading import is_hub_id, weights_digest
-from ..text.languages import base_language
-from ..translation_model import TranslationModel
+from ..model.translation_model import TranslationModel
+from .loading import is_hub_id, weights_digest
 
 CARD_FILE = "README.md"
 # The last line says which weights the card describes, and shows whether anyone has edited it.

@@ -12,9 +12,9 @@ from huggingface_hub.utils import validate_repo_id
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
-from ..loading import load_model, load_tokenizer, weights_digest
-from ..translation_model import TranslationModel
+from ..model.translation_model import TranslationModel
 from .card import CARD_FILE, described_weights, for_repository, model_card, read_card
+from .loading import load_model, load_tokenizer, weights_digest
 
 Token = str | bool | None
 

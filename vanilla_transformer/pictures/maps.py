@@ -10,12 +10,12 @@ import regex
 import torch
 from torch import Tensor
 
+from ..decoding.searcher import Searcher
+from ..decoding.teacher_forcing import forced_pass, require_attention
 from ..errors import UserError
+from ..io.languages import LETTER
 from ..io.storage import replace_text
-from ..text.alignment import token_ranges
-from ..text.languages import LETTER
-from ..text.searcher import Searcher
-from ..text.teacher_forcing import forced_pass, require_attention
+from ..text.restore.alignment import token_ranges
 
 KINDS = {
     "encoder": "Encoder self-attention",

@@ -3,26 +3,26 @@
 import math
 from collections.abc import Sequence
 
-from .alignment import affinity, token_ranges
-from .choice import Choice
-from .readings import Reading
-from .restore import needs_affinity, restore, without_added_stop
+from ..decoding.searcher import Output, Searcher
+from ..decoding.teacher_forcing import Examined, examine
+from .best_variant import Choice
+from .prepare.segments import Segment
+from .prepare.variants import Variant
+from .restore.alignment import affinity, token_ranges
+from .restore.placement import needs_affinity, restore, without_added_stop
 from .results import Rendering, TokenConfidence
-from .searcher import Output, Searcher
-from .segments import Segment
-from .teacher_forcing import Examined, examine
 
-Task = tuple[Segment, Reading, Output]
+Task = tuple[Segment, Variant, Output]
 
 
 def render_examined(
     searcher: Searcher, task: Task, examined: Examined | None, attend: bool, confidences: bool
 ) -> Rendering:
-    segment, reading, (output, hypothesis, source_ids) = task
+    segment, variant, (output, hypothesis, source_ids) = task
     tokenizer, weights, tokens = searcher.tokenizer, None, []
-    output = without_added_stop(output, reading)
+    output = without_added_stop(output, variant)
     if examined and attend and examined.attention is not None:
-        source, skipped = reading.source.text, len(segment.prefix)
+        source, skipped = variant.source.text, len(segment.prefix)
         source_ranges = token_ranges(tokenizer, source_ids, segment.prefix + source)
         source_ranges = [(start - skipped, end - skipped) for start, end in source_ranges]
         target_ranges = token_ranges(tokenizer, hypothesis.tokens, output)
@@ -30,12 +30,12 @@ def render_examined(
     if examined and confidences:
         pieces = [piece.replace("▁", " ") for piece in tokenizer.convert_ids_to_tokens(hypothesis.tokens)]
         tokens = list(map(TokenConfidence, pieces, map(math.exp, examined.log_probs)))
-    text, links = restore(segment, reading, output, weights)
+    text, links = restore(segment, variant, output, weights)
     return Rendering(text, hypothesis, links, tokens)
 
 
 def _render(searcher: Searcher, tasks: Sequence[Task], confidences: bool, alignment: bool) -> list[Rendering]:
-    attended = [alignment or needs_affinity(segment, reading) for segment, reading, _ in tasks]
+    attended = [alignment or needs_affinity(segment, variant) for segment, variant, _ in tasks]
     outputs = {index: output for index, (_, _, output) in enumerate(tasks) if attended[index] or confidences}
     sources, targets = [o.source_ids for o in outputs.values()], [o.hypothesis.tokens for o in outputs.values()]
     found = examine(searcher.model, sources, targets, searcher.forced_settings(), any(attended)) if outputs else []
@@ -47,7 +47,7 @@ def render_choices(
     searcher: Searcher, choices: dict[Segment, Choice], confidences: bool, alignment: bool
 ) -> dict[Segment, list[Rendering]]:
     """Best first. Of several outputs that spell the same text, the best stays."""
-    tasks = [(segment, choice.reading, output) for segment, choice in choices.items() for output in choice.outputs]
+    tasks = [(segment, choice.variant, output) for segment, choice in choices.items() for output in choice.outputs]
     by_text: dict[Segment, dict[str, Rendering]] = {segment: {} for segment in choices}
     for (segment, _, _), rendering in zip(tasks, _render(searcher, tasks, confidences, alignment), strict=True):
         by_text[segment].setdefault(rendering.text, rendering)

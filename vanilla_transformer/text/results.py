@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..search import Hypothesis
-from .alignment import word_links
-from .segments import Plan, Segment
+from ..model.search import Hypothesis
+from .prepare.segments import Plan, Segment
+from .restore.alignment import word_links
 
 
 class TokenConfidence(NamedTuple):

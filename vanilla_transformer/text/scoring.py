@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 
-from ..search import Hypothesis, length_penalty
-from .readings import Reading
+from ..decoding.searcher import Output, Searcher
+from ..decoding.teacher_forcing import examine
+from ..model.search import Hypothesis, length_penalty
+from .prepare.segments import Plan, Segment
+from .prepare.tracked_text import TrackedText
+from .prepare.variants import Variant
 from .rendering import render_examined
 from .results import Translation, join
-from .searcher import Output, Searcher
-from .segments import Plan, Segment
-from .teacher_forcing import examine
-from .traced import Traced
 
 
 def score_pairs(
     searcher: Searcher,
-    readable: Callable[[str], Traced],
+    readable: Callable[[str], TrackedText],
     sources: Sequence[str],
     translations: Sequence[str],
     alignment: bool,
@@ -22,8 +22,8 @@ def score_pairs(
     """Each pair is one segment, as in training: nothing is split or shielded."""
     if wrong := [text for text in (*sources, *translations) if not isinstance(text, str)]:
         raise TypeError(f"score takes text, not {type(wrong[0]).__name__}.")
-    readings = [Reading(readable(source)) for source in sources]
-    source_ids = searcher.encode([reading.source.text.strip() for reading in readings])
+    variants = [Variant(readable(source)) for source in sources]
+    source_ids = searcher.encode([variant.source.text.strip() for variant in variants])
     target_ids = searcher.encode([text.strip() for text in translations], "text_target")
     for source, *sides in zip(sources, source_ids, target_ids, strict=True):
         searcher.require_short(source, max(sides, key=len), "scoring")
@@ -33,6 +33,6 @@ def score_pairs(
         total = sum(examined[index].log_probs)
         segment = Segment(source)
         output = Output(text, Hypothesis(tokens, total, total / length_penalty(len(tokens), alpha)), source_ids[index])
-        rendering = render_examined(searcher, (segment, readings[index], output), examined[index], alignment, True)
+        rendering = render_examined(searcher, (segment, variants[index], output), examined[index], alignment, True)
         scored.append(join(source, Plan([(0, segment)]), [rendering], False, confidences=True, alignment=alignment))
     return scored

@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Any, overload
 import torch
 from transformers import PreTrainedTokenizerBase
 
+from ..decoding.inference import prepare_for_inference
+from ..decoding.searcher import Searcher
+from ..decoding.teacher_forcing import require_attention
 from ..errors import UserError
-from ..loading import load_model
-from ..runtime.inference import prepare_for_inference
-from ..tables.pairs import Report
-from ..translation_model import TranslationModel
-from .choice import choose
-from .doubts import doubts
-from .glossary import Glossary, read_glossary
-from .languages import spaces_words
-from .readings import Reading, readings_of
+from ..hub.loading import load_model
+from ..io.languages import spaces_words
+from ..io.pairs import Report
+from ..model.translation_model import TranslationModel
+from .best_variant import choose
+from .prepare.glossary import Glossary, read_glossary
+from .prepare.segments import Plan, Segment, Segmenter
+from .prepare.spelling import Spelling
+from .prepare.tracked_text import TrackedText
+from .prepare.variants import Variant, variants_of
 from .rendering import render_choices
+from .restore.quality_warnings import warnings_about
 from .results import Result, Translation, best_combinations, join
 from .scoring import score_pairs
-from .searcher import Searcher
-from .segments import Plan, Segment, Segmenter
-from .spelling import Spelling
-from .teacher_forcing import require_attention
-from .traced import Traced
 
 if TYPE_CHECKING:
     from ..pictures.maps import AttentionMaps
@@ -124,22 +124,22 @@ class Translator:
         count, plans = self._hypotheses_for(n_best), [self._plan(text) for text in texts]
         segments = dict.fromkeys(segment for plan in plans for segment in plan.segments)
         languages = self._segmenter.source_lang, self._segmenter.target_lang
-        readings = {
-            segment: [Reading(Traced.of(segment.text))]
+        variants = {
+            segment: [Variant(TrackedText.of(segment.text))]
             if self._raw
-            else readings_of(segment, self._spelling, *languages)
+            else variants_of(segment, self._spelling, *languages)
             for segment in segments
         }
-        choices = choose(searcher, readings, count)
+        choices = choose(searcher, variants, count)
         renderings = render_choices(searcher, choices, confidences, alignment)
         results, spaced, end_token = [], spaces_words(self.model.config.target_lang), self.tokenizer.eos_token_id
         for text, plan in zip(texts, plans, strict=True):
             combinations = best_combinations([renderings[segment] for segment in plan.segments], n_best)
             translations = [join(text, plan, taken, spaced, confidences, alignment) for taken in combinations]
             notes = [
-                doubt
+                warning
                 for segment in plan.segments
-                for doubt in doubts(segment, choices[segment].reading, choices[segment].outputs[0], end_token)
+                for warning in warnings_about(segment, choices[segment].variant, choices[segment].outputs[0], end_token)
             ]
             results.append(Result(translations, list(dict.fromkeys(plan.notes + notes))))
         return results
@@ -172,8 +172,8 @@ class Translator:
 
         return attention_maps(self._searcher, self._readable(text).text, translation)
 
-    def _readable(self, text: str) -> Traced:
-        return Traced.of(text) if self._raw else self._spelling.readable(Traced.of(text))
+    def _readable(self, text: str) -> TrackedText:
+        return TrackedText.of(text) if self._raw else self._spelling.readable(TrackedText.of(text))
 
     def _searching_with(self, settings: dict[str, Any], batch_size: int) -> "Translator":
         """A copy that shares what is known about the tokenizer, for other keywords of `generate()`."""

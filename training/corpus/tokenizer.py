@@ -1,0 +1,100 @@
+"""Trains the byte-pair vocabulary that source and target share (section 5.1)."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.io.pairs import Pair
+
+PAD, BOS, EOS, UNK = SPECIAL_TOKENS = ("<pad>", "<s>", "</s>", "<unk>")
+BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
+MIN_VOCAB_SIZE = 300
+MAX_TOKENS = 1024
+# More pairs than this hardly change the merges.
+SAMPLE_PAIRS = 500_000
+# A word, a digit or a punctuation mark, with the space before it. Spaces stay themselves: a stand-in such
+# as "▁" would be lost where the text itself has one. No merge can spell a special token or a byte token.
+_PIECE = r"[ '’]?[\p{L}\p{M}]{1,64}| ?\S|\s"
+
+
+def _pipeline(model: models.BPE) -> Tokenizer:
+    tokenizer = Tokenizer(model)
+    tokenizer.normalizer = normalizers.Prepend(" ")  # the first word is spelt like any other
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_PIECE), behavior="isolated")
+    tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)])
+    return tokenizer
+
+
+def _alphabet(texts: Sequence[str], size: int) -> list[str]:
+    """The commonest characters. The library's own choice breaks ties differently in each process."""
+    counts: Counter[str] = Counter(" ")
+    for text in texts:
+        counts.update(text)
+    return sorted(counts, key=lambda character: (character != " ", -counts[character], character))[:size]
+
+
+def train_tokenizer(pairs: Sequence[Pair], vocab_size: int) -> PreTrainedTokenizerFast:
+    """At most `vocab_size` tokens; a small corpus runs out of merges sooner."""
+    if vocab_size < MIN_VOCAB_SIZE:
+        raise UserError(f"vocab_size must be at least {MIN_VOCAB_SIZE}: bytes and special tokens alone take 260.")
+    texts = [text for pair in pairs for text in pair]
+    learned_size = vocab_size - len(SPECIAL_TOKENS) - len(BYTE_TOKENS)
+    alphabet = _alphabet(texts, max(learned_size // 2, min(learned_size, 100)))
+    trainer = trainers.BpeTrainer(
+        vocab_size=learned_size,
+        min_frequency=2,
+        initial_alphabet=alphabet,
+        limit_alphabet=len(alphabet),
+        show_progress=False,
+    )
+    draft = _pipeline(models.BPE())
+    draft.train_from_iterator(texts, trainer)
+    learned = json.loads(draft.to_str())["model"]
+
+    tokens = [*SPECIAL_TOKENS, *BYTE_TOKENS, *sorted(learned["vocab"], key=learned["vocab"].get)]
+    vocab = {token: index for index, token in enumerate(tokens)}
+    merges = [(left, right) for left, right in learned["merges"]]
+    tokenizer = _pipeline(models.BPE(vocab, merges, unk_token=UNK, byte_fallback=True))
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"$A {EOS}", pair=f"$A $B {EOS}", special_tokens=[(EOS, vocab[EOS])]
+    )
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        pad_token=PAD,
+        bos_token=BOS,
+        eos_token=EOS,
+        unk_token=UNK,
+        model_max_length=MAX_TOKENS,
+        model_input_names=["input_ids", "attention_mask"],
+        clean_up_tokenization_spaces=False,
+        split_special_tokens=True,  # "</s>" in a user's text is text
+    )
+
+
+class PairEncoder:
+    """Token ids for both sides. `fingerprint` changes whenever they could."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.tokenizer, self.engine = tokenizer, None
+        if tokenizer.is_fast:
+            # The engine alone is faster. This copy drops any padding or truncation that an earlier call left on.
+            self.engine = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+            self.engine.no_padding()
+            self.engine.no_truncation()
+            self.engine.encode_special_tokens = tokenizer.split_special_tokens
+            self.fingerprint = self.engine.to_str()
+        else:  # Marian's, with a SentencePiece model for each side
+            models = [side.serialized_model_proto().hex() for side in (tokenizer.spm_source, tokenizer.spm_target)]
+            self.fingerprint = json.dumps([tokenizer.get_vocab(), models], sort_keys=True)
+
+    def encode(self, pairs: Sequence[Pair]) -> tuple[list[list[int]], list[list[int]]]:
+        if self.engine is None:
+            sources, targets = map(list, zip(*pairs, strict=True))
+            encoded = self.tokenizer(sources, text_target=targets, verbose=False)
+            return encoded["input_ids"], encoded["labels"]
+        ids = [encoding.ids for encoding in self.engine.encode_batch_fast([text for pair in pairs for text in pair])]
+        return ids[::2], ids[1::2]

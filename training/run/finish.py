@@ -1,0 +1,80 @@
+"""Ends a run: chooses the finished weights, publishes them and shows what they do."""
+
+import dataclasses
+import shlex
+
+from vanilla_transformer.hub.card import Training, model_card, public_name, write_card
+
+from ..architectures import ARCHITECTURES
+from ..job import Job
+from ..metrics import score
+from .checkpoints import copy_weights
+from .curves import draw_curves
+from .folder import RunFolder
+from .logs import read_events
+from .loop import Loop
+from .validation import Scores
+
+_SAMPLES = 3
+
+
+def _candidates(loop: Loop) -> list[list[int]]:
+    """Sets of checkpoints whose mean could be the finished model; the paper's choice comes first."""
+    recipe, progress, checkpoints = loop.recipe, loop.progress, loop.checkpoints
+    candidates = [progress.latest(min(recipe.average, recipe.keep))]
+    if recipe.select_best:
+        candidates += [[progress.step], [progress.best_step or progress.step]]
+    whole = set(checkpoints.steps()) & {step for steps in candidates for step in steps}
+    for step in sorted(whole):
+        if fault := checkpoints.fault(step):
+            loop.ranks.say(f"{checkpoints.path(step)} is damaged ({fault}), and is left out of the finished model.")
+            whole.remove(step)
+    remaining = dict.fromkeys(tuple(step for step in steps if step in whole) for steps in candidates)
+    return [list(steps) for steps in remaining if steps]
+
+
+def _load_mean(loop: Loop, steps: list[int]) -> None:
+    copy_weights(loop.ranks.on_main(lambda: loop.checkpoints.mean_weights(steps)), loop.model)
+
+
+def _scores_of(loop: Loop, steps: list[int]) -> Scores:
+    if len(steps) == 1 and steps[0] in loop.scores:
+        return loop.scores[steps[0]]
+    _load_mean(loop, steps)
+    return loop.validator.validate(loop.model)
+
+
+def finish(loop: Loop, folder: RunFolder, job: Job) -> str:
+    """Gives the closing report."""
+    ranks, last_step = loop.ranks, loop.progress.step
+    if last_step not in loop.scores:
+        loop.scores[last_step] = loop.validator.validate(loop.model)
+        if ranks.is_main and not any(e["step"] == last_step and "valid_bleu" in e for e in read_events(folder.path)):
+            loop.logs.event(last_step, loop.scores[last_step].as_event())
+    scored = [(steps, _scores_of(loop, steps)) for steps in ranks.on_main(lambda: _candidates(loop))]
+    steps, scores = max(scored, key=lambda candidate: candidate[1].standing)
+    _load_mean(loop, steps)
+    name = f"the mean of checkpoints {', '.join(map(str, steps))}" if steps[1:] else f"checkpoint {steps[0]}"
+
+    def write() -> None:
+        folder.publish(loop.model, loop.validator.tokenizer)
+        references = [pair.target for pair in loop.validator.pairs]
+        results = score(scores.translations, references, loop.model.config.target_lang)
+        valid, parent = (given and public_name(given) for given in (job.valid, job.start_from))
+        corpora = [public_name(given) for given in job.train]
+        foreign = ARCHITECTURES[loop.recipe.architecture].foreign_settings
+        recipe = {key: value for key, value in dataclasses.asdict(loop.recipe).items() if key not in foreign}
+        vectors = [public_name(str(path)) for path in job.embeddings]
+        training = Training(corpora, valid, parent, len(loop.pairs), last_step, name, recipe, results, vectors)
+        if not write_card(folder.path, model_card(loop.model, training)):
+            ranks.say(f"{folder.path / 'README.md'} has been edited, so it is kept; its figures may be out of date.")
+        loop.logs.event(last_step, {"model": name, "model_loss": scores.loss, "model_bleu": scores.bleu})
+        draw_curves(read_events(folder.path), folder.path / "curves.png")
+
+    ranks.on_main(write)
+    lines = [f"The finished model is {name}: validation BLEU {scores.bleu:.1f} (greedy), loss {scores.loss:.3f}."]
+    for pair, translation in list(zip(loop.validator.pairs, scores.translations, strict=True))[:_SAMPLES]:
+        lines += ["", f"  source     {pair.source}", f"  reference  {pair.target}", f"  model      {translation}"]
+    source = " ".join(loop.validator.pairs[0].source.split())
+    command = f"printf '%s\\n' {shlex.quote(source)} | vanilla-transformer translate {shlex.quote(str(folder.path))}"
+    return "\n".join([*lines, "", f"Curves: {folder.path / 'curves.png'}", "Try it:", f"  {command}"])

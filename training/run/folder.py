@@ -1,0 +1,101 @@
+"""The output folder of a run: who may write there, and whether a command continues the run in it."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.io.storage import PARTIAL, replace_text, scratch_folder, sync
+
+from ..recipes import Recipe
+from .checkpoints import FORMAT_VERSION, Checkpoints, require_known_format
+
+_MARKER, _LOCK = "run.json", ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoints = Checkpoints(path / "checkpoints")
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Refuses a folder that holds something else or that another run is using."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"{self.path} is a file; --output takes a folder.")
+        is_new = not self.path.exists()
+        if not is_new and self._identity() is None and self._contents():
+            raise UserError(
+                f"{self.path} already holds {min(self._contents())}, and is not a training run. "
+                "Choose a new or empty folder with --output."
+            )
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
+        except Timeout:
+            raise UserError(f"Another run is using {self.path}. Wait for it, or choose another --output.") from None
+        try:
+            with lock:
+                yield
+        finally:
+            if is_new and not self._contents():  # bad input leaves nothing behind
+                with contextlib.suppress(OSError):
+                    (self.path / _LOCK).unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    def _contents(self) -> set[str]:
+        names = {path.name for path in self.path.iterdir() if not path.match(f"*{_MARKER}*{PARTIAL}")}
+        return names - {_LOCK, ".DS_Store"}
+
+    def _identity(self) -> dict[str, Any] | None:
+        try:
+            marker = json.loads((self.path / _MARKER).read_bytes())
+            identity = marker["vanilla_transformer_run"]
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+        require_known_format(marker, self.path)
+        return identity
+
+    def require_same_run(self, identity: dict[str, Any]) -> None:
+        """`identity` is all that decides the weights. A run that has saved nothing yet may start anew."""
+        if not self.checkpoints.steps():
+            if (self.path / "config.json").exists():
+                raise UserError(
+                    f"{self.path} holds a finished model but no checkpoint to resume from. "
+                    f"To train it further, use --from {self.path} with a new --output."
+                )
+            return
+        # A setting that came after the run began had, in effect, its default.
+        later = {**dataclasses.asdict(Recipe()), "the --embeddings": None}
+        defaults = {name: value for name, value in later.items() if name in identity}
+        stored = self._identity()
+        earlier = defaults | stored if stored else {}
+        changes = [
+            f"{name} has changed" if name.startswith("the ") else f"{name} was {before!r} and is now {identity[name]!r}"
+            for name, before in earlier.items()
+            if before != identity[name]
+        ]
+        if changes:
+            raise UserError(
+                f"Cannot resume the run in {self.path}: {'; '.join(changes)}. "
+                "Repeat its command, or choose another --output."
+            )
+
+    def record(self, identity: dict[str, Any]) -> None:
+        marker = {"format_version": FORMAT_VERSION, "vanilla_transformer_run": identity}
+        replace_text(self.path / _MARKER, json.dumps(marker, indent=1))
+
+    def publish(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+        """No file is ever half written, and config.json, which makes the folder a model, comes last."""
+        with scratch_folder(self.path / f"model{PARTIAL}") as draft:
+            model.save_pretrained(draft)
+            tokenizer.save_pretrained(draft)
+            for file in sorted(draft.iterdir(), key=lambda file: file.name == "config.json"):
+                sync(file)
+                file.replace(self.path / file.name)

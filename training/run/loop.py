@@ -1,0 +1,177 @@
+"""The training loop: update, log, validate and save until there is a reason to stop."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from ..corpus.batching import TokenPairs, prefetched, updates_from
+from ..optim.updates import Updater
+from .checkpoints import Checkpoints, Progress
+from .logs import Logs
+from .validation import Scores, Validator
+
+# fp16 needs a few skipped updates to find its loss scale; this many in a row will not recover.
+MAX_SKIPPED_IN_A_ROW = 20
+_TICKS = 1_000_000  # processes exchange whole numbers
+
+
+class Interrupted(Exception):
+    """A signal stopped the run, after a checkpoint was saved."""
+
+    def __init__(self, signal_number: int, step: int) -> None:
+        super().__init__(f"Stopped after update {step:,}. Run the same command again to resume.")
+        self.signal_number = signal_number
+
+
+@contextlib.contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+class Loop:
+    """`started` is the `time.monotonic()` from which this command counts towards `max_minutes`."""
+
+    def __init__(
+        self,
+        updater: Updater,
+        pairs: TokenPairs,
+        validator: Validator,
+        checkpoints: Checkpoints,
+        logs: Logs,
+        progress: Progress,
+        started: float,
+    ) -> None:
+        self.updater, self.pairs, self.validator = updater, pairs, validator
+        self.checkpoints, self.logs, self.progress = checkpoints, logs, progress
+        self.recipe, self.model, self.ranks = updater.recipe, updater.result, validator.ranks
+        self.clock_zero = started - progress.seconds
+        self.budget = math.inf if self.recipe.max_minutes is None else 60 * self.recipe.max_minutes
+        self.finishing_seconds = min(0.05 * self.budget, 30.0)  # a guess, until a validation has been timed
+        self.time_spent = progress.seconds / self.budget  # the same on every process, since it steers the rate
+        self.saved_step = progress.step
+        self.scores: dict[int, Scores] = {}
+        self.unread: list[tuple[int, Tensor, int]] = []  # step, result and target tokens of recent updates
+        self.window_loss, self.window_tokens, self.window_start = 0.0, 0, time.monotonic()
+        self.skipped_in_a_row, self.loss_is_finite = 0, True
+        self.first_step, self.first_time = progress.step, time.monotonic()
+
+    def run(self) -> str:
+        """Gives the reason for stopping. The last update is always in a checkpoint."""
+        recipe, progress, ranks = self.recipe, self.progress, self.ranks
+        pad_token = self.model.config.pad_token_id
+        updates = prefetched(updates_from(progress.position, self.pairs, recipe, pad_token, ranks.rank, ranks.count))
+        reason = self._reason_to_stop(out_of_time=progress.seconds >= self.budget)
+        with _caught_signals() as caught, contextlib.closing(updates):
+            while reason is None:
+                update = next(updates)
+                progress.step, progress.position = progress.step + 1, update.next_position
+                result = self.updater.update(update, progress.step, self.time_spent)
+                self.unread.append((progress.step, result, update.target_tokens))
+                spent = (time.monotonic() - self.clock_zero + self.finishing_seconds) / self.budget
+                signal_number, ticks = ranks.largest(max(caught, default=0), int(min(spent, 1) * _TICKS))
+                reason = self._after_update(ticks >= _TICKS, bool(signal_number))
+                self.time_spent = ticks / _TICKS
+                if signal_number:
+                    raise Interrupted(signal_number, self.saved_step)
+        return reason
+
+    def _reason_to_stop(self, out_of_time: bool) -> str | None:
+        if self.progress.step >= self.recipe.max_steps:
+            return f"it has reached --max-steps {self.recipe.max_steps}"
+        if 0 < self.recipe.patience <= self.progress.stale_validations:
+            return f"{self.progress.stale_validations} validations in a row brought no improvement (patience)"
+        return f"it has used its --max-minutes {self.recipe.max_minutes:g}" if out_of_time else None
+
+    def _after_update(self, out_of_time: bool, interrupted: bool) -> str | None:
+        recipe, progress = self.recipe, self.progress
+        log, validate, save = (
+            progress.step % n == 0 for n in (recipe.log_every, recipe.validate_every, recipe.save_every)
+        )
+        ending = self._reason_to_stop(out_of_time) is not None
+        # Reading a result waits for the device, which a GPU should do only now and then.
+        if log or validate or save or ending or interrupted or self.model.device.type == "cpu":
+            self._read_results(log or ending)
+        if self.skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW or (ending and not self.loss_is_finite):
+            kept = f"{self.checkpoints.path(self.saved_step)} is the last good checkpoint" if self.saved_step else ""
+            raise FloatingPointError(
+                f"The loss or its gradient has been NaN or infinite for the last {self.skipped_in_a_row} updates; "
+                f"{kept or 'nothing was saved'}. Try precision = 'fp32', or start anew with a lower "
+                "peak_learning_rate or more warmup_steps."
+            )
+        if not self.loss_is_finite:  # weights that give NaN must not push good checkpoints out
+            return None
+        paused = time.monotonic()
+        is_best = validate and self._validate()
+        reason = self._reason_to_stop(out_of_time)
+        if save:
+            progress.scheduled = progress.latest(recipe.keep)
+        if save or is_best or reason or interrupted:
+            progress.seconds = max(time.monotonic() - self.clock_zero, self.budget if out_of_time else 0)
+            self.ranks.on_main(self._save)
+            self.saved_step = progress.step
+        self.window_start += time.monotonic() - paused
+        return reason
+
+    def _read_results(self, log: bool) -> None:
+        results = self.ranks.accelerator.reduce(torch.stack([result for _, result, _ in self.unread]), "sum").tolist()
+        for (step, _, tokens), (loss, skipped) in zip(self.unread, results, strict=True):
+            self.loss_is_finite = math.isfinite(loss)
+            self.skipped_in_a_row = self.skipped_in_a_row + 1 if skipped else 0
+            if skipped:
+                self.logs.event(step, {"skipped": True}, f"Update {step:,} was skipped: its gradient overflowed.")
+            if self.loss_is_finite:
+                self.window_loss, self.window_tokens = self.window_loss + loss, self.window_tokens + tokens
+        self.unread.clear()
+
+        step, now = self.progress.step, time.monotonic()
+        values: dict[str, Any] = {
+            "loss": self.window_loss / self.window_tokens if self.window_tokens else math.nan,
+            "learning_rate": self.recipe.learning_rate(step, self.time_spent),
+            "tokens_per_second": round(self.window_tokens / (now - self.window_start)),
+            "epoch": self.progress.position[0] + (self.progress.position[1] > 0),
+            "seconds": round(now - self.clock_zero, 1),
+        }
+        left_by_steps = (now - self.first_time) / (step - self.first_step) * (self.recipe.max_steps - step)
+        left = max(0.0, min(left_by_steps, self.budget - values["seconds"]))
+        self.logs.show(
+            max(step / self.recipe.max_steps, values["seconds"] / self.budget),
+            f"update {step:,}, epoch {values['epoch']}, loss {values['loss']:.3f}, "
+            f"{values['tokens_per_second']:,} tokens/s, {tqdm.format_interval(left)} left",
+        )
+        if log:
+            self.logs.event(step, values)
+            self.window_loss, self.window_tokens, self.window_start = 0.0, 0, now
+
+    def _validate(self) -> bool:
+        """Whether these are the best weights so far."""
+        progress, start = self.progress, time.monotonic()
+        scores = self.validator.validate(self.model)
+        self.scores = {step: known for step, known in self.scores.items() if step == progress.best_step}
+        self.scores[progress.step] = scores
+        self.finishing_seconds = 3 * (time.monotonic() - start) + 3
+        is_best = progress.best_loss is None or scores.standing > (progress.best_bleu, -progress.best_loss)
+        progress.stale_validations = 0 if is_best else progress.stale_validations + 1
+        if is_best:
+            progress.best_step, progress.best_bleu, progress.best_loss = progress.step, scores.bleu, scores.loss
+        message = f"Update {progress.step:,}: validation loss {scores.loss:.3f}, BLEU {scores.bleu:.1f}"
+        self.logs.event(progress.step, scores.as_event(), message + " (best so far)" * is_best)
+        return is_best
+
+    def _save(self) -> None:
+        self.checkpoints.save(self.model, self.validator.tokenizer, self.updater.state(), self.progress, self.recipe)
+        self.checkpoints.keep_only([*self.progress.latest(self.recipe.keep), self.progress.best_step])

@@ -1,0 +1,79 @@
+"""The processes of one job, as `accelerate launch` or `torchrun` started them. One process is the usual case."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from accelerate import Accelerator
+
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.hub.loading import best_device
+
+Result = TypeVar("Result")
+# The others wait while the main process tokenises a corpus. A dead process is noticed at once, by its closed socket.
+_PATIENCE = timedelta(hours=24)
+_LOST_PEER = ("Connection closed by peer", "Connection reset by peer", "Broken pipe")
+
+
+class Ranks:
+    def __init__(self) -> None:
+        self.accelerator = Accelerator(cpu=best_device().type == "cpu")
+        self.rank, self.count = self.accelerator.process_index, self.accelerator.num_processes
+        self.is_main = self.rank == 0
+        # Small messages travel between CPUs, so that no GPU has to wait for them.
+        self._group = dist.new_group(backend="gloo", timeout=_PATIENCE) if self.count > 1 else None
+
+    def say(self, message: str) -> None:
+        if self.is_main:
+            print(message, file=sys.stderr, flush=True)
+
+    def gather(self, value: Result) -> list[Result]:
+        """Every process's value, by rank."""
+        values: list[Any] = [value] * self.count
+        if self.count > 1:
+            dist.all_gather_object(values, value, group=self._group)
+        return values
+
+    def largest(self, *numbers: int) -> list[int]:
+        """For each number, the largest that any process has."""
+        tensor = torch.tensor(numbers)
+        if self.count > 1:
+            dist.all_reduce(tensor, dist.ReduceOp.MAX, group=self._group)
+        return tensor.tolist()
+
+    def on_all(self, work: Callable[[], Result]) -> Result:
+        """Run `work` everywhere. If it fails anywhere it fails everywhere, so nobody is left waiting."""
+        result, failure = None, None
+        try:
+            result = work()
+        except (UserError, OSError, FloatingPointError) as error:
+            failure = error
+        for reported in self.gather(failure):
+            if reported is not None:
+                raise reported
+        return result  # type: ignore[return-value]
+
+    def on_main(self, work: Callable[[], Result]) -> Result:
+        """Run `work` in the main process, and give its result or its error to all."""
+        results = [self.on_all(lambda: work() if self.is_main else None)]
+        if self.count > 1:
+            dist.broadcast_object_list(results, group=self._group)
+        return results[0]  # type: ignore[return-value]
+
+
+@contextmanager
+def joined_ranks() -> Iterator[Ranks]:
+    ranks = Ranks()
+    try:
+        yield ranks
+    except RuntimeError as error:
+        if ranks.count > 1 and any(sign in str(error) for sign in _LOST_PEER):
+            raise ConnectionError("Another process of this job has died. Run the same command again.") from error
+        raise
+    finally:
+        if ranks.count > 1:
+            dist.destroy_process_group()

@@ -1,0 +1,1 @@
+"""Token ids in, scored token ids out: batching, constraints and forced passes."""

@@ -1,0 +1,69 @@
+"""`pipeline("translation")` where this package is imported: our models get all that `Translator` does."""
+
+import functools
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any
+
+from torch.utils.data import Dataset, IterableDataset
+
+from .io.languages import closeness
+from .model.pipeline_translation import TranslationPipeline
+from .model.translation_model import TranslationModel
+
+if TYPE_CHECKING:
+    from .text.translator import Translator
+
+_BATCH_SIZE, _WINDOW_BATCHES = 32, 16
+
+
+class WholeTextPipeline(TranslationPipeline):
+    """Other kinds of model take each input as one segment, as in the base class."""
+
+    @functools.cached_property
+    def _translator(self) -> "Translator":
+        from .text.translator import Translator  # it imports the module that registers this class
+
+        return Translator(self.model, self.tokenizer)
+
+    def _is_same_language(self, asked: str, known: str) -> bool:
+        return closeness(asked, known) > 0
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        is_table = isinstance(inputs, dict) or hasattr(inputs, "column_names")
+        if not isinstance(self.model, TranslationModel) or is_table or args:
+            return super().__call__(inputs, *args, **kwargs)
+        kwargs.pop("num_workers", None)
+        batch_size = kwargs.pop("batch_size", None) or self._batch_size
+        settings = {**self._forward_params, **self._sanitize_parameters(**kwargs)[1]}
+        saved = settings.get("generation_config") or self.model.generation_config
+        count = settings.pop("num_return_sequences", None) or saved.num_return_sequences or 1
+        settings = {name: value for name, value in settings.items() if value is not None}
+        translator = self._translator._searching_with(settings, batch_size or _BATCH_SIZE)
+        if isinstance(inputs, str):
+            return _translated(translator, [inputs], count)[0]
+        if isinstance(inputs, GeneratorType | IterableDataset):  # the next text may be long in coming
+            return _streamed(translator, inputs, count, batch_size or 1)
+        if isinstance(inputs, Dataset):
+            texts = (inputs[index] for index in range(len(inputs)))  # type: ignore[arg-type]
+            return _streamed(translator, texts, count, (batch_size or _BATCH_SIZE) * _WINDOW_BATCHES)
+        return [found[0] if count == 1 else found for found in _translated(translator, list(inputs), count)]
+
+
+def _translated(translator: "Translator", texts: list[str], count: int) -> list[list[dict[str, str]]]:
+    """Always `count` for each text: where there are fewer different ones, the last is repeated."""
+    translated = []
+    for text, result in zip(texts, translator.translate_with_details(texts, n_best=count), strict=True):
+        for warning in result.warnings:
+            warnings.warn(f"{text[:40]!r}: {warning}", stacklevel=3)
+        found = result.translations + result.translations[-1:] * (count - len(result.translations))
+        translated.append([{"translation_text": translation.text} for translation in found])
+    return translated
+
+
+def _streamed(translator: "Translator", texts: Iterable[str], count: int, size: int) -> Iterator[list[dict[str, str]]]:
+    remaining = iter(texts)
+    while window := list(itertools.islice(remaining, size)):
+        yield from _translated(translator, window, count)

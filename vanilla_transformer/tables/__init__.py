@@ -1,1 +1,0 @@
-"""Reads pairs of texts from tables, for corpora and glossaries."""

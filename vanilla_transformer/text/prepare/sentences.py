@@ -1,0 +1,44 @@
+"""Splits text into the segments that a model translates, and the spacing between them."""
+
+import re
+from collections.abc import Callable
+
+import sentencex
+
+from ...io.languages import base_language
+
+LINE_BREAKS = re.compile(r"([\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+)")
+_INITIAL = re.compile(r"(?:^|\s)(\w)\.\s*$")
+# From the best place to cut an over-long sentence to the worst.
+_CUTS = [re.compile(pattern) for pattern in (r"[;:.!?]\s+|[。；]", r",\s+|[、，]", r"\s+")]
+
+
+def split_sentences(text: str, language: str) -> list[str]:
+    """Pieces that join to give `text`: sentences with their spacing, and line breaks."""
+    pieces = []
+    for line in filter(None, LINE_BREAKS.split(text)):
+        start = searched = 0
+        for sentence in sentencex.segment(base_language(language), line)[:-1]:
+            found = line.find(sentence, searched)
+            if found < 0 or not sentence.strip():
+                continue
+            searched = found + len(sentence)
+            initial = _INITIAL.search(sentence)
+            if not (initial and initial[1].isupper() and initial[1] != "I"):  # "M. Dupont" goes on
+                pieces.append(line[start:searched])
+                start = searched
+        pieces.append(line[start:])
+    return [piece for piece in pieces if piece]
+
+
+def split_long(sentence: str, fits: Callable[[str], bool]) -> list[str]:
+    """Pieces that join to give `sentence`, halved at punctuation or spaces until each `fits`."""
+    if len(sentence) < 2 or fits(sentence):
+        return [sentence]
+    cut = middle = len(sentence) // 2
+    for pattern in _CUTS:
+        places = [match.end() for match in pattern.finditer(sentence, middle // 2, middle + middle // 2)]
+        if places:
+            cut = min(places, key=lambda place: abs(place - middle))
+            break
+    return split_long(sentence[:cut], fits) + split_long(sentence[cut:], fits)

@@ -1,0 +1,146 @@
+"""Spells text the way a model has seen it. The vocabulary is the main evidence, so this works for any model."""
+
+import functools
+import unicodedata
+from collections.abc import Iterator
+
+import regex
+from transformers import PreTrainedTokenizerBase
+
+from ...io.languages import LETTER
+from .shields import ENTITY, Kind, Span, spelt_out
+from .tracked_text import TrackedText
+
+BYTE_TOKEN = regex.compile(r"<0x([0-9A-F]{2})>")
+_GRAPHEME, _LETTERS, _WORD = regex.compile(r"\X"), regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(LETTER + "+")
+_IF_UNKNOWN = {"…": "...", "«": '"', "»": '"', "œ": "oe", "Œ": "Oe", **dict.fromkeys("‐‑‒–—−", "-")}
+_EMPHASIS = regex.compile(r"\b\p{Lu}{4,}\b")  # shorter words in capitals are mostly acronyms
+_CACHED_WORDS = 2**16
+
+
+def without_entities(source: TrackedText) -> TrackedText:
+    return source.sub(ENTITY, spelt_out) if "&" in source.text else source
+
+
+class Spelling:
+    """`byte_characters` are not in the vocabulary, but the model was trained on them."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, byte_characters: str = "") -> None:
+        self._tokenizer, self._byte_characters = tokenizer, set(byte_characters)
+        self._plain: set[str] = set()  # characters that need no respelling
+        self._ids = functools.lru_cache(_CACHED_WORDS)(self._encode)
+        self._respelt = functools.lru_cache(_CACHED_WORDS)(self._respell)
+
+    def _encode(self, text: str) -> list[int]:
+        return self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+
+    def _knows(self, text: str) -> bool:
+        if any(unicodedata.category(character) == "Cs" for character in text):  # a tokenizer cannot take these
+            return False
+        if not (text := "".join(character for character in text if character not in self._byte_characters)):
+            return True
+        ids = self._ids(text)
+        tokens = self._tokenizer.convert_ids_to_tokens(ids)
+        vanishes = not "".join(tokens).strip(" ▁") and text != " "
+        return not (vanishes or self._tokenizer.unk_token_id in ids or any(map(BYTE_TOKEN.fullmatch, tokens)))
+
+    @functools.cached_property
+    def _usual_quotes(self) -> dict[str, str]:
+        """A common character is part of more tokens than a rare one."""
+        count = "".join(self._tokenizer.get_vocab()).count
+        usual = dict.fromkeys("'’‘ʼ´", "’" if count("’") > count("'") else "'")
+        if count('"') >= count("”") and count('"') >= count("„"):
+            usual |= dict.fromkeys("“”„‟", '"')
+        return usual
+
+    def _respell(self, grapheme: str) -> str | None:
+        """None for what the model cannot read in any spelling."""
+        composed = unicodedata.normalize("NFC", grapheme)
+        if grapheme in "'’‘ʼ´“”„‟":
+            composed = self._usual_quotes.get(grapheme, grapheme)
+        if grapheme.isspace():
+            return " "
+        if self._byte_characters.intersection(grapheme) and self._knows(grapheme):
+            return grapheme
+        simpler = unicodedata.normalize("NFKC", composed) if composed.isalpha() else _IF_UNKNOWN.get(composed)
+        forms = (
+            composed,
+            grapheme,
+            unicodedata.normalize("NFD", grapheme),
+            composed.lower(),
+            simpler,
+            _IF_UNKNOWN.get(composed),
+        )
+        return next((form for form in forms if form and self._knows(form)), None)
+
+    def _is_plain(self, text: str) -> bool:
+        new = set(text) - self._plain
+        self._plain.update(c for c in new if self._respelt(c) == c and not unicodedata.combining(c) and c != "\ufffc")
+        return new <= self._plain
+
+    def unreadable(self, text: str) -> Iterator[Span]:
+        """Symbols that the model never saw, and whole words with such a letter. `text` has its spans blanked."""
+        text = ENTITY.sub(lambda match: " " * len(match[0]), text) if "&" in text else text
+        if self._is_plain(text):
+            return
+        words = (match.span() for match in _WORD.finditer(text))
+        word, done = (0, 0), 0
+        for match in _GRAPHEME.finditer(text):
+            if match.start() < done or (self._respelt(match[0]) is not None and match[0] != "\ufffc"):
+                continue
+            start, end = match.span()
+            if match[0][0].isalnum():
+                while word[1] <= start:
+                    word = next(words, (len(text), len(text) + 1))
+                if word[0] <= start:
+                    start, end = max(done, word[0]), max(end, word[1])
+                yield Span(start, end, Kind.NAME)
+            else:
+                is_invisible = unicodedata.category(match[0][0]) == "Cf"
+                yield Span(start, end, Kind.TAG if is_invisible else Kind.SYMBOL)
+            done = end
+
+    def readable(self, source: TrackedText) -> TrackedText:
+        """With the quotes, spaces and accents that the model knows. Anything else stays."""
+        if self._is_plain(source.text):
+            return source
+        return source.sub(_GRAPHEME, self._readable_form)
+
+    def _readable_form(self, match: regex.Match) -> str:
+        grapheme, following = match[0], match.string[match.end() : match.end() + 1]
+        # A model of well-set French may know its marks after no other space than a no-break one.
+        if grapheme.isspace() and following in tuple("?!:;»") and self._knows(grapheme):
+            return min(grapheme, " ", key=lambda space: len(self._ids(f"a{space}{following}")))
+        return self._respelt(grapheme) or grapheme
+
+    def is_common_word(self, word: str) -> bool:
+        """Whether a capital on `word` more likely starts a sentence than a name."""
+        return len(self._ids(word.lower())) <= len(self._ids(word))
+
+    def recased(self, source: TrackedText) -> list[TrackedText]:
+        """Guesses at the ordinary case of a text in capitals. They differ on words that have two common forms."""
+        first = _LETTERS.search(source.text)
+
+        def recase(match: regex.Match, by_frequency: bool) -> str:
+            word = match[0]
+            forms = [word.lower(), word.capitalize(), word]
+            if first and match.start() == first.start() and self._knows(word[0]):
+                del forms[0]
+            elif source.text[match.start() - 1 : match.start()] in ("'", "’", "-"):
+                by_frequency = False
+            # Commoner forms take fewer tokens; among single tokens, the commoner has the lower id.
+            costs = [(len(ids), ids[0] if by_frequency and len(ids) == 1 else 0) for ids in map(self._ids, forms)]
+            return forms[costs.index(min(costs))]
+
+        return [source.sub(_LETTERS, functools.partial(recase, by_frequency=way)) for way in (False, True)]
+
+    def without_emphasis(self, source: TrackedText) -> TrackedText:
+        """Common words that stand in capitals among others, in lower case. Acronyms are not common words."""
+
+        def calm(match: regex.Match) -> str:
+            word = match[0]
+            if len(self._ids(word.lower())) > 1 or len(self._ids(word)) == 1:
+                return word
+            return word.capitalize() if match.start() == 0 else word.lower()
+
+        return source.sub(_EMPHASIS, calm)

@@ -1,0 +1,45 @@
+"""Signs that a translation has gone wrong."""
+
+from collections.abc import Iterator
+
+import regex
+
+from ...decoding.searcher import Output
+from ..prepare.glossary import missing_terms
+from ..prepare.segments import Segment
+from ..prepare.variants import Variant
+
+_LOOP = regex.compile(r"(?i)(?<!\w)(\w\D{0,60}?)(?:[ ,]+\1(?!\w)){2}|(\p{L}{1,8}?)\2{5}")
+_DIGITS = regex.compile(r"\d+(?:[\s.,]\d{3})*")
+_UNNUMBERED = regex.compile(r"%[^$(<{%]*[a-z@]|\{(?::[^{}]*)?\}")
+# Lower numbers are often spelt out, or change with the clock.
+_FEWEST_DIGITS = 3
+_WILD_RATIO, _WILD_SLACK = 2.5, 8
+
+
+def warnings_about(segment: Segment, variant: Variant, output: Output, end_token: int) -> Iterator[str]:
+    source, text, tokens = variant.source.text, output.text, output.hypothesis.tokens
+    source_tokens = len(output.source_ids)
+    if tokens[-1] != end_token:
+        yield "A translation is suspect: it ran on until the length limit stopped it."
+    elif _LOOP.search(text) and not _LOOP.search(source):
+        yield "A translation is suspect: it repeats itself."
+    elif not text or (source_tokens > _WILD_RATIO * len(tokens) + _WILD_SLACK and len(source) > 1.5 * len(text)):
+        yield "A translation is suspect: it is empty, or far shorter than its source."
+    elif len(tokens) > _WILD_RATIO * source_tokens + _WILD_SLACK:
+        yield "A translation is suspect: it is far longer than its source."
+
+    for number in _DIGITS.findall(source):
+        digits = regex.sub(r"\D", "", number)
+        if len(digits.rstrip("0")) >= _FEWEST_DIGITS and digits not in regex.sub(r"\D", "", text):
+            yield f"A translation is suspect: it lacks the number {number}."
+    for term in missing_terms(segment.terms, text):
+        yield f"The model cannot write the glossary term {term!r}."
+    places = [
+        match.start()
+        for stand_in in variant.stand_ins
+        if _UNNUMBERED.fullmatch(segment.text, stand_in.span.start, stand_in.span.end)
+        for match in stand_in.found_in(text)
+    ]
+    if places != sorted(places):
+        yield "Placeholders without a name or number have changed their order; number them, as in %1$s or {0}."
