@@ -14,7 +14,7 @@ from vanilla_training.run.ranks import Ranks
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.convert.marian import to_marian
-from vanilla_transformer.model.layers import sinusoids
+from vanilla_transformer.model.modeling_vanilla import sinusoids
 from vanilla_transformer.speed.allocator import keep_freed_memory
 
 from .worker import padded
@@ -120,7 +120,7 @@ def torch_transformer(workload: dict[str, Any]) -> Run:
 
 def matrix_products(workload: dict[str, Any]) -> Callable[[list[int]], None]:
     """The limit: square products of the given sizes."""
-    from vanilla_transformer.model.kernels import product
+    from vanilla_transformer.speed.kernels import product
 
     keep_freed_memory()
     dtype = torch.bfloat16 if workload["precision"] == "bf16" else torch.float32

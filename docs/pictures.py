@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from vanilla_transformer import Translator, bundled_model_path
-from vanilla_transformer.model.layers import sinusoids
+from vanilla_transformer.model.modeling_vanilla import sinusoids
 
 DOCS = Path(__file__).parent
 FRENCH = "Ma sœur a acheté une voiture rouge."

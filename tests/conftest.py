@@ -55,4 +55,9 @@ def bundled():
 @pytest.fixture(params=["AVX2", "AVX512"])
 def either_cpu(request, monkeypatch):
     """Takes both choices of kernels, whichever processor runs the tests."""
-    monkeypatch.setattr("vanilla_transformer.model.kernels._CAPABILITY", request.param)
+    monkeypatch.setattr("vanilla_transformer.speed.kernels._CAPABILITY", request.param)
+
+
+@pytest.fixture(params=["fast", "plain"])
+def either_path(request, monkeypatch):
+    monkeypatch.setenv("VANILLA_TRANSFORMER_PLAIN", str(int(request.param == "plain")))

@@ -13,7 +13,6 @@ from vanilla_training.optim.updates import SummedLoss
 
 from vanilla_transformer.model.baseline_conv import ConvolutionalModel
 from vanilla_transformer.model.baseline_rnn import RecurrentModel
-from vanilla_transformer.model.packing import pack_source
 
 SHAPE = {"vocab_size": 20, "d_model": 8, "d_hidden": 12, "encoder_layers": 2, "decoder_layers": 3, "dropout": 0.0}
 KINDS = {
@@ -71,7 +70,7 @@ def test_padding_changes_nothing_wherever_it_is_and_whatever_it_holds(kind, data
 def test_decoding_step_by_step_equals_the_teacher_forced_pass(model):
     """Beams swap and sentences leave, as they do in a search."""
     batch = batch_of(SOURCES)
-    stepper = model._start_decoding(batch["input_ids"], pack_source(*batch.values()), 3)
+    stepper = model.runner.start_decoding(model, batch["input_ids"], batch["attention_mask"].bool(), 3)
     rows, prefixes = [0, 1, 2], [[[]]] * 3
     tokens, parents = torch.ones(3, 1, dtype=torch.long), torch.zeros(3, 1, dtype=torch.long)
     for step in range(7):

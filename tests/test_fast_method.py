@@ -95,9 +95,7 @@ def test_regularisation_ramps_up_with_the_epochs():
     updater = Updater(model := toy_model(dtype=torch.float32, dropout=0.2), recipe, Ranks().accelerator)
     for epochs, strength in ((0, 0), (2, 0.25), (20, 1)):
         assert updater._ramp_dropout(epochs) == 0.1 * strength
-        assert (
-            model.decoder.layers[0].source_attn_layer_norm.dropout == model.encoder.positions.dropout == 0.2 * strength
-        )
+        assert model.decoder.layers[0].dropout.p == model.encoder.dropout.p == 0.2 * strength
 
 
 def test_small_presets_are_fast_and_the_papers_stay_the_papers():

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from toys import END, batch_of, copying_model, sentences, toy_model
 from transformers import GenerationConfig, GenerationMixin
 
-from vanilla_transformer.model.search import SearchSettings, beam_search, best_candidates
-from vanilla_transformer.speed.cuda_graphs import StaticDecoder
+from vanilla_transformer.model.search import Beam, SearchSettings, beam_search, best_candidates
+from vanilla_transformer.speed.swap import speed_up
 
 SOURCES = sentences([3, 17, 9, 1, 12, 6], vocab_size=8)
 
@@ -27,7 +27,7 @@ def stock_generate(model, **arguments):
 
 @pytest.mark.parametrize("settings", [{}, {"num_heads": 3, "d_k": 4, "d_v": 7, "position_encoding": "learned"}])
 @pytest.mark.parametrize(("beam_size", "alpha"), [(1, 0.0), (4, 0.6), (3, 2.0)])
-def test_search_matches_the_reference(settings, beam_size, alpha):
+def test_search_matches_the_reference(settings, beam_size, alpha, either_path):
     model = copying_model(**settings)
     options = {"num_beams": beam_size, "length_penalty": alpha, "num_return_sequences": beam_size}
     found = rows_of(model.generate(**batch_of(SOURCES), **options, max_new_tokens=14))
@@ -62,7 +62,9 @@ class TableStepper:
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=5), st.integers(1, 9), st.sampled_from([0, 0.6, 1.5, -0.5]))
 def test_stopping_early_and_dropping_sentences_lose_nothing(bounds, beam_size, alpha):
     settings = SearchSettings(1, END, beam_size, alpha, n_best=min(2, beam_size))
-    results = beam_search(TableStepper(range(len(bounds))), bounds, settings, torch.device("cpu"))
+    results = beam_search(
+        TableStepper(range(len(bounds))), [Beam(bound, settings) for bound in bounds], torch.device("cpu")
+    )
     for seed, (bound, found) in enumerate(zip(bounds, results, strict=True)):
         expected = reference.beam_search(
             lambda tokens, seed=seed: TableStepper.log_probs(seed, tokens).tolist(), END, beam_size, alpha, bound
@@ -159,7 +161,7 @@ def test_half_precision_gives_a_result_or_an_error_but_never_garbage(dtype, beam
 def test_the_step_for_cuda_graphs_finds_the_same(settings, positions):
     model = copying_model(position_encoding=positions)
     expected = model.generate(**batch_of(SOURCES), **settings)
-    model._stepper = StaticDecoder
+    speed_up(model, cuda_graphs=True)
     assert torch.equal(model.generate(**batch_of(SOURCES), **settings), expected)
 
 

@@ -11,7 +11,7 @@ from vanilla_transformer import Translator
 from vanilla_transformer.decoding import constraints
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.pairs import Report
-from vanilla_transformer.model.search import SearchSettings
+from vanilla_transformer.model.search import SearchSettings, beam_search
 from vanilla_transformer.text.prepare.glossary import Glossary, read_glossary
 
 END, VOCAB = 0, 4
@@ -138,15 +138,9 @@ def test_a_wide_constrained_search_finds_what_trying_every_sequence_finds(seed, 
     best = max(map(log_probability, filter(allowed, [(*body, END)[:5] for body in bodies])), default=-math.inf)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(constraints, "_FREE_STEPS", VOCAB)
-        required = [[constraints.Phrase((tuple(phrase),)) for phrase in phrases]]
-        (found,) = constraints.constrained_search(
-            required,
-            2000,
-            torch.arange(VOCAB) == continuing,
-            TableStepper(table),
-            [5],
-            SearchSettings(1, END, 2000),
-            "cpu",
-        )
+        required = [constraints.Phrase((tuple(phrase),)) for phrase in phrases]
+        settings = SearchSettings(1, END, 2000)
+        beam = constraints.ConstrainedBeam(required, 2000, torch.arange(VOCAB) == continuing, 5, settings)
+        (found,) = beam_search(TableStepper(table), [beam], "cpu")
     assert max((hypothesis.log_probability for hypothesis in found), default=-math.inf) == pytest.approx(best, abs=1e-4)
     assert all(allowed(hypothesis.tokens) for hypothesis in found)

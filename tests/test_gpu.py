@@ -6,12 +6,10 @@ import torch
 from toys import batch_of, copying_model, gradients, sentences, toy_model
 from vanilla_training.corpus.batching import Sentences, TokenPairs, updates_from
 from vanilla_training.optim.updates import SummedLoss, Updater
-from vanilla_training.optim.varlen import VarlenScope
 from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
 
-from vanilla_transformer.model.scopes import BatchScope
-from vanilla_transformer.speed.cuda_graphs import StaticDecoder
+from vanilla_transformer.speed.swap import speed_up
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 PAIRS = TokenPairs(Sentences.of(sentences(range(1, 40))), Sentences.of(sentences(range(40, 1, -1), seed=1)))
@@ -21,18 +19,19 @@ def wide_model():
     return toy_model(dtype=torch.float32, d_model=128).train()
 
 
-def loss_and_gradient(model, scope, dtype):
-    loss = SummedLoss(model, scope)(PAIRS.micro_batch(np.arange(len(PAIRS)), 0), 0.1, dtype)
+def loss_and_gradient(model, varlen, dtype):
+    speed_up(model, varlen_attention=varlen)
+    loss = SummedLoss(model)(PAIRS.micro_batch(np.arange(len(PAIRS)), 0), 0.1, dtype)
     return loss.item(), torch.cat([gradient.flatten() for gradient in gradients(loss, model).values()]).cpu()
 
 
 @pytest.mark.parametrize(
-    ("scope", "dtype", "tolerance"),
-    [(BatchScope, torch.float32, 1e-3), (BatchScope, torch.bfloat16, 0.1), (VarlenScope, torch.bfloat16, 0.1)],
+    ("varlen", "dtype", "tolerance"),
+    [(False, torch.float32, 1e-3), (False, torch.bfloat16, 0.1), (True, torch.bfloat16, 0.1)],
 )
-def test_the_loss_and_gradient_are_those_of_the_cpu(scope, dtype, tolerance):
-    expected_loss, expected = loss_and_gradient(wide_model(), BatchScope, torch.float32)
-    loss, gradient = loss_and_gradient(wide_model().cuda(), scope, dtype)
+def test_the_loss_and_gradient_are_those_of_the_cpu(varlen, dtype, tolerance):
+    expected_loss, expected = loss_and_gradient(wide_model(), False, torch.float32)
+    loss, gradient = loss_and_gradient(wide_model().cuda(), varlen, dtype)
     assert loss == pytest.approx(expected_loss, rel=tolerance / 10)
     assert (gradient - expected).norm() < tolerance * expected.norm()
 
@@ -55,7 +54,6 @@ def test_updates_learn_without_waiting_for_the_gpu(settings):
 def test_search_finds_what_it_finds_on_the_cpu(settings, graphs):
     model, batch = copying_model(), batch_of(sentences([3, 17, 9, 1, 12], vocab_size=8))
     expected = model.generate(**batch, **settings)
-    if graphs:
-        model._stepper = StaticDecoder
+    speed_up(model, cuda_graphs=graphs)
     found = model.cuda().generate(**{name: tensor.cuda() for name, tensor in batch.items()}, **settings)
     assert torch.equal(found.cpu(), expected)

@@ -1,8 +1,8 @@
 """Saving, loading, the pipeline and Trainer. CI runs these on the oldest and the newest transformers."""
 
-import importlib
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +32,7 @@ from transformers.pipelines import PIPELINE_REGISTRY
 from transformers.pipelines.pt_utils import KeyDataset
 from vanilla_training.metrics import score
 
-from vanilla_transformer import bundled_model_path, registration
+from vanilla_transformer import bundled_model_path
 from vanilla_transformer.bundled import SAMPLE_CORPUS
 
 BATCH = batch_of(sentences([3, 17, 9]), sentences([11, 2, 20], seed=1))
@@ -231,7 +231,7 @@ def test_the_pipeline_gives_other_models_their_prefix_and_settings(bundled):
 def test_a_translation_task_that_transformers_has_is_left_in_place(monkeypatch):
     theirs = {"impl": object, "pt": ()}
     monkeypatch.setitem(PIPELINE_REGISTRY.supported_tasks, "translation", theirs)
-    importlib.reload(registration)
+    runpy.run_module("vanilla_transformer.pipeline")
     assert PIPELINE_REGISTRY.supported_tasks["translation"] is theirs
 
 

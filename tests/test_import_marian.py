@@ -88,7 +88,9 @@ def test_spans_terms_confidences_and_pictures_work_with_marians_tokenizer(import
 def test_every_sentence_gets_the_language_tag(imported):
     translator = Translator.from_pretrained(imported[2], beam_size=1)
     sources = []
-    translator.model.encoder.embed_tokens.register_forward_pre_hook(lambda _, ids: sources.extend(ids[0].tolist()))
+    translator.model.encoder.embed_tokens.register_forward_pre_hook(
+        lambda _, ids: sources.extend(ids[0].flatten().tolist())
+    )
     translator.translate_with_details([">>fra<< Red dog. Old tree."])
     assert sources.count(translator.tokenizer.convert_tokens_to_ids(">>fra<<")) == 2
 

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from toys import batch_of, gradients, padded, sentences, toy_model
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
-from vanilla_transformer.model.layers import sinusoids
+from vanilla_transformer.model.modeling_vanilla import sinusoids
 
 SOURCES, TARGETS = sentences([3, 17, 9, 1, 12]), sentences([11, 2, 20, 5, 1], seed=1)
 VARIATIONS = [
@@ -43,12 +43,13 @@ def test_an_impossible_setting_is_refused_by_name(setting):
 
 
 @pytest.mark.parametrize("settings", VARIATIONS)
-def test_logits_loss_and_gradients_match_the_reference(settings):
+def test_logits_loss_and_gradients_match_the_reference(settings, either_path):
     model = toy_model(**settings).train()
-    output, reference = model(**batch_of(SOURCES, TARGETS)), Reference(model)
+    output, reference = model(**batch_of(SOURCES, TARGETS), label_smoothing=0.1), Reference(model)
     for row, (source, target) in enumerate(zip(SOURCES, TARGETS, strict=True)):
         assert_close(output.logits[row, : len(target)], reference.logits(source, target))
-    expected = reference.loss(SOURCES, TARGETS)
+        assert not output.logits[row, len(target) :].any()
+    expected = reference.loss(SOURCES, TARGETS, 0.1)
     assert_close(output.loss, expected)
     assert_close(gradients(output.loss, model), gradients(expected, model))
 
@@ -59,6 +60,14 @@ def test_padding_never_changes_a_sentences_logits(lengths, pad_left):
     sources, targets = (sentences(side) for side in zip(*lengths, strict=True))
     logits = model(**batch_of(sources, targets, side="left" if pad_left else "right")).logits
     assert_close(logits[0, : len(targets[0])], model(**batch_of(sources[:1], targets[:1])).logits[0])
+
+
+def test_padding_anywhere_in_the_target_changes_nothing(either_path):
+    model, real = toy_model(), torch.tensor([[0, 0, 1, 1, 0, 1, 0]], dtype=torch.bool)
+    source, target = padded(SOURCES[:1]), padded(sentences([7]))
+    logits = model(source, None, target, real).logits
+    assert_close(logits[real], model(source, None, target[real][None]).logits[0])
+    assert not logits[~real].any()
 
 
 def test_wide_float32_layers_match_the_reference(either_cpu):
@@ -137,14 +146,14 @@ def test_all_three_kinds_of_attention_and_the_hidden_states_are_given():
 
 
 @pytest.mark.parametrize("setting", ["dropout", "attention_dropout", "activation_dropout"])
-def test_each_dropout_acts_in_training_only(setting):
+def test_each_dropout_acts_in_training_only(setting, either_path):
     batch = batch_of(SOURCES, TARGETS)
     model, plain = toy_model(**{setting: 0.3}), toy_model()(**batch).loss
     assert_close(model(**batch).loss, plain)
     assert model.train()(**batch).loss != model(**batch).loss
 
 
-def test_gradient_checkpointing_gives_the_same_gradients_with_dropout():
+def test_gradient_checkpointing_gives_the_same_gradients_with_dropout(either_path):
     model, found = toy_model(dropout=0.2, attention_dropout=0.1).train(), []
     for _ in range(2):
         torch.manual_seed(1)
@@ -153,7 +162,7 @@ def test_gradient_checkpointing_gives_the_same_gradients_with_dropout():
     assert_close(*found)
 
 
-def test_the_loss_follows_num_items_in_batch_and_ignores_masked_labels():
+def test_the_loss_follows_num_items_in_batch_and_ignores_masked_labels(either_path):
     model, batch = toy_model(), batch_of(SOURCES, TARGETS)
     assert_close(model(**batch, num_items_in_batch=2 * sum(map(len, TARGETS))).loss, model(**batch).loss / 2)
     inputs = model.prepare_decoder_input_ids_from_labels(batch["labels"])
@@ -170,7 +179,7 @@ def test_a_call_with_no_decoder_input_encodes_or_in_training_says_what_to_pass()
         model.train()(**batch)
 
 
-def test_bfloat16_autocast_stays_close_to_float32():
+def test_bfloat16_autocast_stays_close_to_float32(either_path):
     model, batch = toy_model(dtype=torch.float32).train(), batch_of(SOURCES, TARGETS)
     exact = model(**batch).loss
     with torch.autocast("cpu", torch.bfloat16):

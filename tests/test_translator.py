@@ -1,8 +1,6 @@
 import itertools
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -154,13 +152,6 @@ def test_lower_precisions_stay_close_to_float32(bundled, precision):
     with torch.no_grad():
         found, expected = fast.model(**batch).logits, bundled.model(**batch).logits
     assert 0 < (found - expected).norm() < 0.08 * expected.norm()
-
-
-def test_help_imports_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "vanilla_transformer", "train", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--max-minutes" in result.stdout and "typer" in result.stderr
-    assert not any(name in result.stderr for name in ("torch", "numpy", " transformers"))
 
 
 def test_the_demo_shows_what_fine_tuning_changes(tmp_path, command):

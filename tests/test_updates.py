@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import itertools
 import sys
 import types
@@ -13,13 +14,11 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from toys import gradients, sentences, toy_model
 from vanilla_training.corpus.batching import Sentences, TokenPairs, plan_epoch, updates_from
-from vanilla_training.optim.gathered import GatheredScope
-from vanilla_training.optim.updates import SummedLoss, Updater, compile_position_wise
-from vanilla_training.optim.varlen import VarlenScope
+from vanilla_training.optim.updates import SummedLoss, Updater
 from vanilla_training.recipes import Recipe, fast_settings
 from vanilla_training.run.ranks import Ranks
 
-from vanilla_transformer.model.scopes import BatchScope
+from vanilla_transformer.speed import swap
 
 
 def token_pairs(sources, targets, parts=()):
@@ -43,12 +42,14 @@ def plain_varlen(q, k, v, query_offsets, key_offsets, max_q, max_k, *, scale, wi
     return torch.cat(parts)
 
 
-@pytest.mark.parametrize("scope", [BatchScope, GatheredScope, VarlenScope])
+@pytest.mark.parametrize("way", ["plain", "gathered", "varlen"])
 @pytest.mark.parametrize("lengths", [([3, 17, 9, 1, 12], [11, 2, 20, 5, 1]), ([1], [1]), ([130, 4], [5, 9])])
-def test_every_way_to_attend_gives_the_reference_loss_and_gradients(scope, lengths, monkeypatch):
+def test_every_way_to_attend_gives_the_reference_loss_and_gradients(way, lengths, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch.nn.attention.varlen", types.SimpleNamespace(varlen_attn=plain_varlen))
     model, sources, targets = toy_model().train(), sentences(lengths[0]), sentences(lengths[1], seed=1)
-    loss = SummedLoss(model, scope)(whole_batch(sources, targets), 0.1, torch.float32) / sum(lengths[1])
+    monkeypatch.setenv("VANILLA_TRANSFORMER_PLAIN", str(int(way == "plain")))
+    swap.speed_up(model, varlen_attention=way == "varlen")
+    loss = SummedLoss(model)(whole_batch(sources, targets), 0.1, torch.float32) / sum(lengths[1])
     expected = Reference(model).loss(sources, targets, 0.1)
     assert_close(loss, expected)
     assert_close(gradients(loss, model), gradients(expected, model))
@@ -86,7 +87,6 @@ def test_an_update_never_asks_the_device_for_a_value():
     called, recipe = set(), Recipe(precision="fp16", clip_norm=1.0, **fast_settings(Recipe()))
     recipe = dataclasses.replace(recipe, ramp_epochs=0, token_dropout=0.1)
     updater = Updater(toy_model(dtype=torch.float32, dropout=0.1), recipe, Ranks().accelerator)
-    updater.loss.scope = BatchScope
     update = next(updates_from((0, 0), token_pairs(sentences([4, 9]), sentences([2, 30])), recipe, 0))
     with Watch():
         updater.update(update, 1)
@@ -94,12 +94,14 @@ def test_an_update_never_asks_the_device_for_a_value():
     assert not called & {"_local_scalar_dense", "nonzero", "masked_select", "is_nonzero"}
 
 
-def test_compiled_layers_serve_every_batch_shape_with_the_same_loss():
+def test_compiled_layers_serve_every_batch_shape_with_the_same_loss(monkeypatch):
     graphs, model = [], toy_model(dtype=torch.float32).train()
     batches = [whole_batch(sentences(range(9, end)), sentences(range(10, end + 1))) for end in (20, 25, 31, 40)]
     expected = [SummedLoss(model)(batch, 0.1, torch.float32) for batch in batches]
     torch._dynamo.reset()
-    compile_position_wise(model, backend=lambda graph, _: graphs.append(graph) or graph)
+    compiled = functools.partial(torch.compile, dynamic=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    monkeypatch.setattr(swap, "_compiled", functools.cache(compiled))
+    swap.speed_up(model, compile=True)
     counts = []
     for batch, loss in zip(batches, expected, strict=True):
         assert_close(SummedLoss(model)(batch, 0.1, torch.float32), loss)

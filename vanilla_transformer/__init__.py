@@ -3,8 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import wrapt
+
 from .bundled import bundled_model_path, metric_path
-from .startup import started_as_command
 
 __all__ = ["Translator", "VanillaTransformerConfig", "VanillaTransformerModel", "bundled_model_path", "metric_path"]
 
@@ -26,6 +27,8 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(_MODULE_OF[name], __name__), name)
 
 
-# Importing torch takes seconds, which `--help` should not wait for. Commands register when they load a model.
-if not started_as_command():
+# Importing torch and transformers takes seconds, so this waits until something else does. Both modules act on import.
+@wrapt.when_imported("transformers")
+def _register(_: object) -> None:
     importlib.import_module(".registration", __name__)
+    importlib.import_module(".pipeline", __name__)

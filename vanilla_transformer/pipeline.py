@@ -1,13 +1,15 @@
-"""`pipeline("translation")` where this package is imported: our models get all that `Translator` does."""
+"""Importing this restores `pipeline("translation")`, in which our models get all that `Translator` does."""
 
 import functools
 import itertools
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import Dataset, IterableDataset
+from transformers import AutoModelForSeq2SeqLM, pipelines
 
 from .io.languages import closeness
 from .model.pipeline_translation import TranslationPipeline
@@ -24,7 +26,7 @@ class WholeTextPipeline(TranslationPipeline):
 
     @functools.cached_property
     def _translator(self) -> "Translator":
-        from .text.translator import Translator  # it imports the module that registers this class
+        from .text.translator import Translator  # it may be the very module whose import led here
 
         return Translator(self.model, self.tokenizer)
 
@@ -67,3 +69,25 @@ def _streamed(translator: "Translator", texts: Iterable[str], count: int, size: 
     remaining = iter(texts)
     while window := list(itertools.islice(remaining, size)):
         yield from _translated(translator, window, count)
+
+
+class _TaskAliases(dict):
+    """Also answers to translation_XX_to_YY, for any two languages. transformers looks up exact names only."""
+
+    def __contains__(self, task: object) -> bool:
+        return super().__contains__(task) or re.fullmatch(r"translation_.+_to_.+", str(task)) is not None
+
+    def __missing__(self, task: str) -> str:
+        if task not in self:
+            raise KeyError(task)
+        return "translation"
+
+
+if "translation" not in pipelines.PIPELINE_REGISTRY.get_supported_tasks():
+    getattr(pipelines, "REMOVED_TASKS", {}).pop("translation", None)
+    pipelines.PIPELINE_REGISTRY.register_pipeline(
+        "translation", WholeTextPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
+    )
+    pipelines.PIPELINE_REGISTRY.task_aliases = _TaskAliases(pipelines.PIPELINE_REGISTRY.task_aliases)
+    # Otherwise saving a pipeline writes custom_pipelines into config.json.
+    del WholeTextPipeline._registered_impl

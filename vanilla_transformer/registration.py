@@ -1,27 +1,19 @@
-"""Importing this makes the models known to the Auto classes and restores the translation pipeline."""
+"""Importing this makes the models known to the Auto classes, fast, and able to upload their cards."""
 
-import re
+from typing import Any
 
-from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, pipelines
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 
-from .model.baseline_conv import ConvolutionalModel
-from .model.baseline_rnn import RecurrentModel
-from .model.modeling_vanilla import VanillaTransformerModel
-from .pipeline import WholeTextPipeline
-
-MODELS = (VanillaTransformerModel, RecurrentModel, ConvolutionalModel)
+from .model.architectures import MODELS
+from .model.translation_model import TranslationModel
+from .speed.swap import speed_up
 
 
-class _TaskAliases(dict):
-    """Also answers to translation_XX_to_YY, for any two languages. transformers looks up exact names only."""
+def push_to_hub(self: TranslationModel, repo_id: str, **options: Any) -> str:
+    """Also uploads a model card, and the tokenizer of the folder that the model came from."""
+    from .hub.push import push_model  # it may be the very module whose import led here
 
-    def __contains__(self, task: object) -> bool:
-        return super().__contains__(task) or re.fullmatch(r"translation_.+_to_.+", str(task)) is not None
-
-    def __missing__(self, task: str) -> str:
-        if task not in self:
-            raise KeyError(task)
-        return "translation"
+    return push_model(self, repo_id, **options)
 
 
 for model_class in MODELS:
@@ -33,11 +25,5 @@ for model_class in MODELS:
     config_class.register_for_auto_class()
     model_class.register_for_auto_class("AutoModelForSeq2SeqLM")
 
-if "translation" not in pipelines.PIPELINE_REGISTRY.get_supported_tasks():
-    getattr(pipelines, "REMOVED_TASKS", {}).pop("translation", None)
-    pipelines.PIPELINE_REGISTRY.register_pipeline(
-        "translation", WholeTextPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
-    )
-    pipelines.PIPELINE_REGISTRY.task_aliases = _TaskAliases(pipelines.PIPELINE_REGISTRY.task_aliases)
-    # Otherwise saving a pipeline writes custom_pipelines into config.json.
-    del WholeTextPipeline._registered_impl
+speed_up(TranslationModel)
+TranslationModel.push_to_hub = push_to_hub

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from vanilla_training.corpus.batching import Sentences, TokenPairs
 from vanilla_training.job import Blueprint, Job
-from vanilla_training.optim.updates import SummedLoss, fastest_scope
+from vanilla_training.optim.updates import SummedLoss
 
 from vanilla_transformer.speed.allocator import keep_freed_memory
 
@@ -39,7 +39,7 @@ def time_by_length() -> dict[str, Any]:
         blueprint = Blueprint(Job([""], Path(), None, *LANGUAGES, settings={**COMMON, "architecture": name}))
         kind, recipe = blueprint.architecture, blueprint.recipe
         model = kind.model_class(kind.config(recipe, dropout=recipe.dropout)).train()
-        loss = SummedLoss(model, fastest_scope(recipe, model.device))
+        loss = SummedLoss(model)
         results["batch"][name] = [[length, _microseconds(loss, BATCH_TOKENS // length, length)] for length in LENGTHS]
         results["single"][name] = [[length, _microseconds(loss, 1, length)] for length in LENGTHS]
     return results

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vanilla_transformer.model.loss import IGNORED_LABEL
+from vanilla_transformer.model.huggingface_calls import IGNORED_LABEL
 
 from ..recipes import Recipe
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,19 +11,15 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.model.baseline_model import Dropout
-from vanilla_transformer.model.layers import AddAndNorm, FeedForward, PositionalEncoding
-from vanilla_transformer.model.loss import IGNORED_LABEL, chunked_cross_entropy
-from vanilla_transformer.model.packing import Packing
-from vanilla_transformer.model.scopes import BatchScope
 from vanilla_transformer.model.translation_model import TranslationModel
+from vanilla_transformer.speed.swap import speed_up
 
 from ..corpus.batching import MicroBatch, Update
 from ..recipes import Recipe
-from .gathered import GatheredScope
 from .muon import Muon
-from .varlen import VarlenScope
 
+# The dropouts of section 5.4
+_RAMPED = re.compile(r"(encoder|decoder)(\.layers\.\d+)?\.dropout")
 _FIRST_LOSS_SCALE = 2.0**14
 _SCALE_DOUBLES_AFTER = 2000
 
@@ -42,25 +39,12 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def compile_position_wise(model: nn.Module, backend: str = "inductor") -> None:
-    """These modules see only (rows, d_model), so one compilation serves every batch shape."""
-    for module in model.modules():
-        if isinstance(module, AddAndNorm | FeedForward):
-            module.compile(dynamic=True, backend=backend)
-
-
-def fastest_scope(recipe: Recipe, device: torch.device) -> type[BatchScope]:
-    if recipe.varlen_attention:
-        return VarlenScope
-    return GatheredScope if device.type == "cpu" and recipe.d_k == recipe.d_v else BatchScope
-
-
 class SummedLoss(nn.Module):
     """The model as DistributedDataParallel sees it: a micro-batch in, its summed loss out."""
 
-    def __init__(self, model: TranslationModel, scope: type[BatchScope] = BatchScope) -> None:
+    def __init__(self, model: TranslationModel) -> None:
         super().__init__()
-        self.model, self.scope = model, scope
+        self.model = model
 
     def forward(self, batch: MicroBatch, smoothing: float, dtype: torch.dtype, token_dropout: float = 0.0) -> Tensor:
         device = self.model.device
@@ -68,13 +52,18 @@ class SummedLoss(nn.Module):
             (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=device.type == "cuda")
             for tensor in (batch.input_ids, batch.source_mask, batch.labels)
         )
-        source = Packing(len(input_ids), input_ids.shape[1], mask, batch.source_tokens)
-        target = Packing(len(labels), labels.shape[1], labels != IGNORED_LABEL, batch.target_tokens)
         half = dtype != torch.float32
         with torch.autocast(device.type, dtype if half else None, enabled=half):
-            read = [self._blanked(ids, token_dropout) for ids in (input_ids, labels)]
-            rows, weight = self.model._logit_factors(read[0], read[1], source, target, self.scope)
-            return chunked_cross_entropy(rows, weight, target.pack(labels, filler=IGNORED_LABEL), smoothing)
+            source, target = (self._blanked(ids, token_dropout) for ids in (input_ids, labels))
+            return self.model(
+                input_ids=source,
+                attention_mask=mask,
+                decoder_input_ids=self.model.prepare_decoder_input_ids_from_labels(target),
+                labels=labels,
+                label_smoothing=smoothing,
+                num_items_in_batch=1,
+                loss_only=(batch.source_tokens, batch.target_tokens),
+            )[0]
 
     def _blanked(self, ids: Tensor, rate: float) -> Tensor:
         """The padding token never stands for anything else at a real position."""
@@ -103,17 +92,17 @@ class Updater:
                 model.activation_checkpointing_enable()
             else:
                 model.gradient_checkpointing_enable()
-        if recipe.compile:
-            compile_position_wise(model)
-        self.loss = accelerator.prepare(SummedLoss(model, fastest_scope(recipe, accelerator.device)))
+        speed_up(model, varlen_attention=recipe.varlen_attention, compile=recipe.compile)
+        self.loss = accelerator.prepare(SummedLoss(model))
         tables = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
         matrices = {
             name: weight
             for name, weight in model.named_parameters()
             if recipe.muon_learning_rate and weight.dim() == 2 and id(weight) not in tables
         }
-        ramped = AddAndNorm | PositionalEncoding | Dropout
-        self.ramped = [module for module in model.modules() if recipe.ramp_epochs and isinstance(module, ramped)]
+        self.ramped = [
+            module for name, module in model.named_modules() if recipe.ramp_epochs and _RAMPED.fullmatch(name)
+        ]
         self.muon = Muon(matrices, recipe.weight_decay, self.dtype if self.dtype == torch.bfloat16 else torch.float32)
         self.adam_weights = {name: weight for name, weight in model.named_parameters() if name not in matrices}
         groups = [  # biases and the gains of the normalisations do not decay
@@ -174,7 +163,7 @@ class Updater:
         """Sets the model's dropout for this point of the ramp, and gives the token dropout."""
         recipe, strength = self.recipe, self.recipe.regularisation_factor(epochs_done)
         for module in self.ramped:
-            module.dropout = strength * recipe.dropout
+            module.p = strength * recipe.dropout
         return strength * recipe.token_dropout
 
     def _seed_dropout(self, step: int, number: int) -> None:

@@ -8,9 +8,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
-from ..model.layers import sinusoids
-from ..model.modeling_vanilla import VanillaTransformerModel
-from ..model.stacks import Stack
+from ..model.modeling_vanilla import VanillaTransformerModel, sinusoids
 from .limits import require_setting, require_standard_heads
 
 _MAX_POSITIONS = 2048
@@ -27,9 +25,9 @@ def _fill_sublayer(spec: Any, linear_specs: list[Any], linears: list[nn.Linear],
     spec.layer_norm.gamma, spec.layer_norm.beta = _array(norm.weight), _array(norm.bias)
 
 
-def _fill_stack(spec: Any, stack: Stack) -> None:
+def _fill_stack(spec: Any, stack: Any) -> None:
     spec.scale_embeddings = stack.config.scale_embedding
-    learned = stack.positions.learned
+    learned = getattr(stack.positions, "learned", None)
     table = sinusoids(_MAX_POSITIONS, stack.config.d_model) if learned is None else learned.weight
     spec.position_encodings.encodings = _array(table * (stack.config.position_encoding != "none"))
     for layer_spec, layer in zip(spec.layer, stack.layers, strict=True):

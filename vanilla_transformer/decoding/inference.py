@@ -6,8 +6,7 @@ from ..errors import UserError
 from ..hub.loading import best_device
 from ..model.modeling_vanilla import VanillaTransformerModel
 from ..model.translation_model import TranslationModel
-from ..speed.cuda_graphs import StaticDecoder
-from ..speed.int8 import quantize
+from ..speed.swap import speed_up
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
 
@@ -26,8 +25,5 @@ def prepare_for_inference(
     if cuda_graphs and device.type != "cuda":
         raise UserError("cuda_graphs needs a CUDA GPU.")
     model.to(device, _DTYPES[precision])
-    if precision == "int8":
-        quantize(model)
-    if cuda_graphs:
-        model._stepper = StaticDecoder
+    speed_up(model, int8=precision == "int8", cuda_graphs=cuda_graphs)
     return model

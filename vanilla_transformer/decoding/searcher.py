@@ -19,7 +19,7 @@ from ..text.prepare.glossary import capitalised
 from ..text.prepare.sentences import LINE_BREAKS
 from ..text.prepare.spelling import BYTE_TOKEN
 from .batches import length_sorted_batches, padded, search_all
-from .constraints import Phrase, Tokens, beam_width, constrained_search
+from .constraints import ConstrainedBeam, Phrase, Tokens, beam_width
 from .teacher_forcing import examine
 
 # In these languages a term can follow an article without a space.
@@ -127,10 +127,9 @@ class Searcher:
             width = widths[order[-1]]
             batch = [order.pop() for _ in range(min(len(order), self.batch_size, max(1, _TERM_BATCH_BEAMS // width)))]
             input_ids, mask = padded([sources[index] for index in batch], self.model)
-            required = [phrases[index] for index in batch]
-            search = functools.partial(constrained_search, required, settings.beam_size, self._continues_word)
+            beams = [functools.partial(ConstrainedBeam, phrases[i], widths[i], self._continues_word) for i in batch]
             wide = dataclasses.replace(request, settings={**request.settings, "num_beams": width})
-            found |= dict(zip(batch, self.model._search(input_ids, mask, wide, search), strict=True))
+            found |= dict(zip(batch, self.model._search(input_ids, mask, wide, beams), strict=True))
         return [self._outputs(found[index], sources[index]) for index in range(len(texts))]
 
     def _phrase(self, spellings: tuple[str, ...]) -> Phrase:

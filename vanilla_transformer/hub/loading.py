@@ -14,8 +14,8 @@ from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from transformers.utils import is_sentencepiece_available
 
 from ..errors import UserError
+from ..model.architectures import MODELS
 from ..model.translation_model import TranslationModel
-from ..registration import MODELS
 
 
 def is_hub_id(name: str) -> bool:

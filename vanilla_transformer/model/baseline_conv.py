@@ -8,7 +8,6 @@ from torch.nn import functional as F
 from transformers import initialization as init
 
 from .baseline_model import BaselineDecoder, BaselineEncoder, BaselineModel, EncoderOutput, Memory, State
-from .kernels import Linear
 from .translation_config import TranslationConfig
 
 # Halves the variance of a sum of two (section 3.4).
@@ -42,7 +41,7 @@ class ConvolutionalConfig(TranslationConfig):
         self._require("kernel_size", self.kernel_size % 2 == 1, "odd, so that the encoder's window has a middle")
 
 
-class GatedConvolution(Linear):
+class GatedConvolution(nn.Linear):
     """Section 3.2: GLU(W [x_i; ...; x_i+k-1] + b). As one matrix, it trains like every other layer."""
 
     def __init__(self, config: ConvolutionalConfig) -> None:
@@ -59,11 +58,7 @@ def _convolve(convolution: nn.Module, x: Tensor, kernel_size: int) -> Tensor:
 def _embed(stack: "ConvolutionalEncoder | ConvolutionalDecoder", tokens: Tensor, start: int = 0) -> Tensor:
     """Section 3.1, but scaled to unit variance as in the Transformer, which learns faster (docs/baselines.md)."""
     end, table = start + tokens.shape[1], stack.positions
-    if end > table.num_embeddings:
-        raise ValueError(
-            f"A sequence has {end} tokens, but this model has learned positions for only "
-            f"{table.num_embeddings} (max_learned_positions)."
-        )
+    BaselineModel.require_positions(end, table.num_embeddings)
     return stack.dropout((stack.embed_tokens(tokens) + table.weight[start:end]) * table.embedding_dim**0.5)
 
 
@@ -72,7 +67,7 @@ class ConvolutionalEncoder(BaselineEncoder):
         super().__init__(config)
         self.kernel_size = config.kernel_size
         self.positions = nn.Embedding(config.max_learned_positions, config.d_model)
-        self.widen, self.narrow = Linear(config.d_model, config.d_hidden), Linear(config.d_hidden, config.d_model)
+        self.widen, self.narrow = nn.Linear(config.d_model, config.d_hidden), nn.Linear(config.d_hidden, config.d_model)
         self.convolutions = nn.ModuleList(GatedConvolution(config) for _ in range(config.encoder_layers))
 
     def encode(self, input_ids: Tensor, real: Tensor) -> list[Tensor]:
@@ -90,8 +85,8 @@ class ConvolutionalDecoderLayer(nn.Module):
     def __init__(self, config: ConvolutionalConfig) -> None:
         super().__init__()
         self.convolution = GatedConvolution(config)
-        self.query_proj = Linear(config.d_hidden, config.d_model)
-        self.out_proj = Linear(config.d_model, config.d_hidden)
+        self.query_proj = nn.Linear(config.d_hidden, config.d_model)
+        self.out_proj = nn.Linear(config.d_model, config.d_hidden)
 
 
 class ConvolutionalDecoder(BaselineDecoder):
@@ -101,7 +96,7 @@ class ConvolutionalDecoder(BaselineDecoder):
         super().__init__(config)
         self.kernel_size, self.d_hidden = config.kernel_size, config.d_hidden
         self.positions = nn.Embedding(config.max_learned_positions, config.d_model)
-        self.widen, self.narrow = Linear(config.d_model, config.d_hidden), Linear(config.d_hidden, config.d_model)
+        self.widen, self.narrow = nn.Linear(config.d_model, config.d_hidden), nn.Linear(config.d_hidden, config.d_model)
         self.layers: Any = nn.ModuleList(ConvolutionalDecoderLayer(config) for _ in range(config.decoder_layers))
 
     def start(self, encoded: EncoderOutput, real: Tensor) -> tuple[Memory, State]:

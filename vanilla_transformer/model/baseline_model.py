@@ -8,10 +8,9 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import Seq2SeqLMOutput
 from transformers.utils import ModelOutput
 
-from .kernels import Linear, dropout
-from .packing import Packing
+from .huggingface_calls import model_call, real_positions
 from .translation_config import TranslationConfig
-from .translation_model import TranslationModel, pack_target
+from .translation_model import TranslationModel
 
 # All that a decoder remembers of the tokens so far. Each tensor starts with the number of hypotheses.
 State = list[Tensor]
@@ -39,15 +38,6 @@ class Memory(NamedTuple):
         return (weights @ self.values).view(*queries.shape[:2], -1), weights.view(*queries.shape[:2], -1)
 
 
-class Dropout(nn.Module):
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.dropout = rate
-
-    def forward(self, x: Tensor) -> Tensor:
-        return dropout(x, self.dropout) if self.training else x
-
-
 def reordered(x: Tensor, order: Tensor) -> Tensor:
     """Row b of the result holds the positions `order[b]` of row b of `x`."""
     places = order + x.shape[1] * torch.arange(len(x), device=x.device)[:, None]
@@ -60,28 +50,28 @@ def _real_first(real: Tensor) -> tuple[Tensor, Tensor]:
     return order, order.argsort(1)
 
 
-def _real_positions(ids: Tensor, mask: Tensor | None) -> Tensor:
-    return torch.ones(ids.shape[:2], dtype=torch.bool, device=ids.device) if mask is None else mask.bool()
-
-
 class BaselineEncoder(nn.Module):
     main_input_name = "input_ids"
 
     def __init__(self, config: TranslationConfig) -> None:
         super().__init__()
         self.embed_tokens = nn.Embedding(config.vocab_size, config.d_model)
-        self.dropout = Dropout(config.dropout)
+        self.dropout = nn.Dropout(config.dropout)
 
     def encode(self, input_ids: Tensor, real: Tensor) -> list[Tensor]:
         """The fields of `EncoderOutput`, for rows whose padding is on the right."""
         raise NotImplementedError
 
     def forward(
-        self, input_ids: Tensor, attention_mask: Tensor | None = None, output_hidden_states: Any = None, **_: Any
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+        **_: Any,
     ) -> EncoderOutput:
-        if input_ids is None or output_hidden_states:
+        if input_ids is None or input_ids.is_floating_point() or output_hidden_states:
             raise ValueError("The baselines need input_ids, and do not take inputs_embeds or output_hidden_states.")
-        real = _real_positions(input_ids, attention_mask)
+        real = real_positions(input_ids, attention_mask)
         order, back = _real_first(real)
         fields = self.encode(input_ids.gather(1, order), real.gather(1, order))
         return EncoderOutput(*(reordered(field, back) * real[:, :, None] for field in fields))
@@ -97,7 +87,7 @@ class BaselineDecoder(nn.Module):
     def __init__(self, config: TranslationConfig) -> None:
         super().__init__()
         self.embed_tokens = nn.Embedding(config.vocab_size, config.d_model)
-        self.dropout = Dropout(config.dropout)
+        self.dropout = nn.Dropout(config.dropout)
 
     def start(self, encoded: EncoderOutput, real: Tensor) -> tuple[Memory, State]:
         raise NotImplementedError
@@ -116,7 +106,7 @@ class BaselineStepper:
         sentences = torch.arange(len(tokens), device=tokens.device)[:, None]
         inherited = [part[sentences, parents].flatten(0, 1) for part in self._by_sentence()]
         x, self.state, _ = self.decoder(tokens.reshape(-1, 1), self.memory, inherited)
-        return self.lm_head(x[:, 0]).unflatten(0, tokens.shape)
+        return self.lm_head(x)[:, 0].unflatten(0, tokens.shape)
 
     def keep(self, sentences: list[int]) -> None:
         self.state = [part[sentences].flatten(0, 1) for part in self._by_sentence()]
@@ -127,51 +117,34 @@ class BaselineModel(TranslationModel):
     def __init__(self, config: TranslationConfig, encoder: type, decoder: type) -> None:
         super().__init__(config)
         self.encoder, self.decoder = encoder(config), decoder(config)
-        self.lm_head = Linear(config.d_model, config.vocab_size, bias=False)
+        self.lm_head = nn.Linear(config.d_model, config.vocab_size, bias=False)
         self.post_init()
 
+    @model_call
     def forward(
         self,
-        input_ids: Tensor | None = None,
-        attention_mask: Tensor | None = None,
-        decoder_input_ids: Tensor | None = None,
-        decoder_attention_mask: Tensor | None = None,
-        labels: Tensor | None = None,
-        *,
-        encoder_outputs: EncoderOutput | None = None,
-        output_attentions: bool | None = None,
-        output_hidden_states: bool | None = None,
-        return_dict: bool | None = None,
-        num_items_in_batch: Tensor | int | None = None,
-        **kwargs: Any,
-    ) -> ModelOutput | tuple[Any, ...]:
+        input_ids: Tensor,
+        real: Tensor,
+        tokens: Tensor,
+        visible: Tensor,
+        labels: Tensor | None,
+        smoothing: float,
+        encoded: EncoderOutput | None,
+        _: None,
+    ) -> Seq2SeqLMOutput:
         """As the Transformer's, without a cache. Each of `cross_attentions` has one head."""
-        tokens, output = self._decoder_inputs(decoder_input_ids, labels), encoder_outputs
-        if output is None:
-            output = self.encoder(input_ids, attention_mask, output_hidden_states)
-        if tokens is not None:
-            visible = _real_positions(tokens, decoder_attention_mask)
-            (order, back), target = _real_first(visible), pack_target(tokens, visible, labels)
-            start = self.decoder.start(output, _real_positions(output.last_hidden_state, attention_mask))
-            x, _, attentions = self.decoder(tokens.gather(1, order), *start)
-            logits = self.lm_head(target.pack(reordered(x, back)))
-            wanted = self.config.output_attentions if output_attentions is None else output_attentions
-            output = Seq2SeqLMOutput(
-                loss=self._loss(logits, labels, target, num_items_in_batch),
-                logits=target.unpack(logits),
-                cross_attentions=tuple(reordered(weights, back)[:, None] for weights in attentions if wanted) or None,
-                encoder_last_hidden_state=output.last_hidden_state,
-            )
-        return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
+        encoded, (order, back) = encoded or self.encoder(input_ids, real), _real_first(visible)
+        x, _state, attentions = self.decoder(tokens.gather(1, order), *self.decoder.start(encoded, real))
+        logits = self.lm_head(reordered(x, back))
+        return Seq2SeqLMOutput(
+            loss=None if labels is None else self.summed_loss(logits, labels, smoothing),
+            logits=logits,
+            cross_attentions=tuple(reordered(weights, back)[:, None] for weights in attentions) or None,
+            encoder_last_hidden_state=encoded.last_hidden_state,
+        )
 
-    def _start(self, input_ids: Tensor, source: Packing) -> tuple[Memory, State]:
-        return self.decoder.start(self.encoder(input_ids, source.real), _real_positions(input_ids, source.real))
+    def can_cache(self) -> bool:
+        return False
 
-    def _logit_factors(
-        self, input_ids: Tensor, labels: Tensor, source: Packing, target: Packing, scope: Any = None
-    ) -> tuple[Tensor, Tensor]:
-        x, _, _ = self.decoder(self.prepare_decoder_input_ids_from_labels(labels), *self._start(input_ids, source))
-        return target.pack(x), self.lm_head.weight
-
-    def _start_decoding(self, input_ids: Tensor, source: Packing, beam_size: int) -> BaselineStepper:
-        return BaselineStepper(self.decoder, self.lm_head, *self._start(input_ids, source))
+    def _start_decoding(self, input_ids: Tensor, real: Tensor) -> BaselineStepper:
+        return BaselineStepper(self.decoder, self.lm_head, *self.decoder.start(self.encoder(input_ids, real), real))

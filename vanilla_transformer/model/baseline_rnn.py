@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from transformers import initialization as init
 
 from .baseline_model import BaselineDecoder, BaselineEncoder, BaselineModel, EncoderOutput, Memory, State, reordered
-from .kernels import Linear
 from .translation_config import TranslationConfig
 
 CELLS = {"lstm": (nn.LSTM, nn.LSTMCell), "gru": (nn.GRU, nn.GRUCell)}
@@ -75,9 +74,9 @@ class RecurrentDecoder(BaselineDecoder):
         sizes = [d_model + d_hidden] + [d_hidden] * (layers - 1)
         self.cells = nn.ModuleList(CELLS[config.cell][1](size, d_hidden) for size in sizes)
         self.parts_of_state = 2 if config.cell == "lstm" else 1
-        self.bridge = Linear(d_hidden, layers * d_hidden)
-        self.key_proj = Linear(d_hidden, d_hidden, bias=False) if config.attention else None
-        self.readout = Linear(2 * d_hidden + d_model, d_model)
+        self.bridge = nn.Linear(d_hidden, layers * d_hidden)
+        self.key_proj = nn.Linear(d_hidden, d_hidden, bias=False) if config.attention else None
+        self.readout = nn.Linear(2 * d_hidden + d_model, d_model)
 
     def start(self, encoded: EncoderOutput, real: Tensor) -> tuple[Memory, State]:
         states, rows = encoded.last_hidden_state, torch.arange(len(real), device=real.device)

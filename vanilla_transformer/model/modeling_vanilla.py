@@ -1,43 +1,280 @@
-"""The Transformer of Vaswani et al. (2017) as a Hugging Face model."""
+"""The Transformer of Vaswani et al. (2017), "Attention Is All You Need", to be read beside the paper.
 
-from typing import Any
+Every layer takes and gives (batch, length, d_model). To try an idea, put a subclass in a module's place, or hook it:
+training and search then run it as you wrote it. If you edit this file instead, set VANILLA_TRANSFORMER_PLAIN=1.
+"""
+
+import math
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import DynamicCache, EncoderDecoderCache
+from transformers import EncoderDecoderCache
 from transformers import initialization as init
+from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 
-from .cache import CachedDecoder
 from .configuration_vanilla import VanillaTransformerConfig
-from .kernels import Linear
-from .packing import Packing, pack_source
-from .scopes import BatchScope
-from .stacks import Decoder, Encoder
-from .translation_model import TranslationModel, pack_target
+from .huggingface_calls import IGNORED_LABEL, computed_once, encoder_call, model_call
+from .translation_model import TranslationModel
 
-# transformers renamed this field between 5.17 and 5.27.
-_CACHE_FIELD = "cache" if "cache" in Seq2SeqLMOutput.__dataclass_fields__ else "past_key_values"
+# While a translation is being written, this holds the keys and values that earlier steps have worked out.
+Cache: TypeAlias = EncoderDecoderCache | None
+
+
+class ScaledDotProductAttention(nn.Module):
+    """Section 3.2.1, Equation 1: Attention(Q, K, V) = softmax(Q K^T / sqrt(d_k)) V."""
+
+    def __init__(self, config: VanillaTransformerConfig) -> None:
+        super().__init__()
+        self.scale = 1 / math.sqrt(config.key_size) if config.scale_attention else 1.0
+        self.softmax = nn.Softmax(dim=-1)
+        self.dropout = config.attention_dropout  # the paper has none
+
+    def forward(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
+        scores = q @ k.mT * self.scale  # (batch, heads, queries, keys)
+        weights = self.softmax(scores + mask)
+        return F.dropout(weights, self.dropout, self.training) @ v  # (batch, heads, queries, d_v)
+
+
+def additive_mask(allowed: Tensor, dtype: torch.dtype) -> Tensor:
+    """Section 3.2.3: 0 where a query may look, and minus infinity where the connection is illegal."""
+    sees_nothing = ~allowed.any(-1, keepdim=True)  # only padding can, and its softmax would be 0 / 0
+    return torch.where(allowed | sees_nothing, 0.0, -math.inf).to(dtype)
+
+
+class MultiHeadAttention(nn.Module):
+    """Section 3.2.2: MultiHead(Q, K, V) = Concat(head_1, ..., head_h) W^O.
+
+    The projections W^Q, W^K and W^V of all heads stand side by side in the matrices of the two subclasses.
+    """
+
+    def __init__(self, config: VanillaTransformerConfig, layer_index: int) -> None:
+        super().__init__()
+        self.layer_index = layer_index
+        self.num_heads, self.d_k, self.d_v = config.num_heads, config.key_size, config.value_size
+        self.attention = ScaledDotProductAttention(config)
+        self.out_proj = nn.Linear(self.num_heads * self.d_v, config.d_model)
+
+    def split_heads(self, projected: Tensor, *sizes: int) -> list[Tensor]:
+        """(batch, length, heads * sum(sizes)) -> one (batch, heads, length, size) for each size."""
+        parts = projected.split([self.num_heads * size for size in sizes], dim=-1)
+        return [part.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for part in parts]
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
+        heads = self.attention(q, k, v, mask)
+        return self.out_proj(heads.transpose(1, 2).flatten(2))  # (batch, queries, heads * d_v) -> d_model
+
+
+class SelfAttention(MultiHeadAttention):
+    """Section 3.2.3: queries, keys and values all come from the layer before."""
+
+    def __init__(self, config: VanillaTransformerConfig, layer_index: int) -> None:
+        super().__init__(config, layer_index)
+        self.qkv_proj = nn.Linear(config.d_model, self.num_heads * (2 * self.d_k + self.d_v))
+
+    def forward(self, x: Tensor, mask: Tensor, cache: Cache = None) -> Tensor:
+        q, k, v = self.split_heads(self.qkv_proj(x), self.d_k, self.d_k, self.d_v)
+        if cache is not None:
+            k, v = cache.self_attention_cache.update(k, v, self.layer_index)
+        return self.attend(q, k, v, mask)
+
+
+class SourceAttention(MultiHeadAttention):
+    """Section 3.2.3, encoder-decoder attention: the decoder asks, and the encoder's output, `memory`, answers."""
+
+    def __init__(self, config: VanillaTransformerConfig, layer_index: int) -> None:
+        super().__init__(config, layer_index)
+        self.q_proj = nn.Linear(config.d_model, self.num_heads * self.d_k)
+        self.kv_proj = nn.Linear(config.d_model, self.num_heads * (self.d_k + self.d_v))
+
+    def keys_and_values(self, memory: Tensor) -> list[Tensor]:
+        return self.split_heads(self.kv_proj(memory), self.d_k, self.d_v)
+
+    def forward(self, x: Tensor, memory: Tensor, mask: Tensor, cache: Cache = None) -> Tensor:
+        (q,) = self.split_heads(self.q_proj(x), self.d_k)
+        k, v = computed_once(self.keys_and_values, memory, cache, self.layer_index)
+        return self.attend(q, k, v, mask)
+
+
+class FeedForward(nn.Module):
+    """Section 3.3, Equation 2: FFN(x) = max(0, x W_1 + b_1) W_2 + b_2, at each position alone."""
+
+    def __init__(self, config: VanillaTransformerConfig) -> None:
+        super().__init__()
+        self.fc1 = nn.Linear(config.d_model, config.d_ff)
+        self.fc2 = nn.Linear(config.d_ff, config.d_model)
+        self.activation = {"relu": nn.ReLU, "silu": nn.SiLU, "gelu": nn.GELU}[config.activation]()
+        self.dropout = nn.Dropout(config.activation_dropout)  # the paper has none
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fc2(self.dropout(self.activation(self.fc1(x))))
+
+
+def sinusoids(length: int, d_model: int) -> Tensor:
+    """Section 3.5: PE(pos, 2i) = sin(pos / 10000^(2i / d_model)), and PE(pos, 2i + 1) is the cosine."""
+    wavelengths = 10000 ** (torch.arange(0, d_model, 2, dtype=torch.float64, device="cpu") / d_model)
+    angles = torch.arange(length, dtype=torch.float64, device="cpu")[:, None] / wavelengths
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)  # (length, d_model)
+
+
+class PositionalEncoding(nn.Module):
+    """Section 3.5: attention ignores order, so each position's pattern is added to its embedding."""
+
+    def __init__(self, config: VanillaTransformerConfig) -> None:
+        super().__init__()
+        self.kind = config.position_encoding
+        if self.kind == "learned":  # Table 3, row E
+            self.learned = nn.Embedding(config.max_learned_positions, config.d_model)
+
+    def sinusoids_like(self, x: Tensor, length: int) -> Tensor:
+        return sinusoids(length, x.shape[-1]).to(x)
+
+    def forward(self, x: Tensor, real: Tensor) -> Tensor:
+        """`real` is (batch, length), False in the padding. With a cache, `x` has only its last positions."""
+        length = real.shape[1]
+        # Counting the real tokens makes padding on the left harmless.
+        positions = (real.cumsum(1) - 1).clamp(min=0)[:, length - x.shape[1] :]
+        if self.kind == "sinusoidal":
+            return x + F.embedding(positions, self.sinusoids_like(x, length))
+        if self.kind == "learned":
+            TranslationModel.require_positions(length, self.learned.num_embeddings)
+            return x + self.learned(positions)
+        return x
+
+
+class EncoderLayer(GradientCheckpointingLayer):
+    """Section 3.1, Figure 1 on the left. Each sublayer gives LayerNorm(x + Dropout(Sublayer(x))) (section 5.4)."""
+
+    def __init__(self, config: VanillaTransformerConfig, layer_index: int) -> None:
+        super().__init__()
+        self.self_attn = SelfAttention(config, layer_index)
+        self.self_attn_layer_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
+        self.feed_forward = FeedForward(config)
+        self.feed_forward_layer_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        x = self.self_attn_layer_norm(x + self.dropout(self.self_attn(x, mask)))
+        return self.feed_forward_layer_norm(x + self.dropout(self.feed_forward(x)))
+
+
+class DecoderLayer(GradientCheckpointingLayer):
+    """Section 3.1, Figure 1 on the right: the same, with a third sublayer that attends to the source."""
+
+    def __init__(self, config: VanillaTransformerConfig, layer_index: int) -> None:
+        super().__init__()
+        self.self_attn = SelfAttention(config, layer_index)
+        self.self_attn_layer_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
+        self.source_attn = SourceAttention(config, layer_index)
+        self.source_attn_layer_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
+        self.feed_forward = FeedForward(config)
+        self.feed_forward_layer_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, x: Tensor, memory: Tensor, mask: Tensor, source_mask: Tensor, cache: Cache = None) -> Tensor:
+        x = self.self_attn_layer_norm(x + self.dropout(self.self_attn(x, mask, cache)))
+        x = self.source_attn_layer_norm(x + self.dropout(self.source_attn(x, memory, source_mask, cache)))
+        return self.feed_forward_layer_norm(x + self.dropout(self.feed_forward(x)))
+
+
+class Stack(nn.Module):
+    """Section 3.1: embeddings, then N identical layers."""
+
+    def __init__(self, config: VanillaTransformerConfig, layers: list[nn.Module]) -> None:
+        super().__init__()
+        self.config = config
+        self.embed_tokens = nn.Embedding(config.vocab_size, config.d_model)
+        self.scale = math.sqrt(config.d_model) if config.scale_embedding else 1.0
+        self.positions = PositionalEncoding(config)
+        self.dropout = nn.Dropout(config.dropout)
+        self.layers = nn.ModuleList(layers)
+
+    def embed(self, tokens: Tensor, real: Tensor) -> Tensor:
+        """Sections 3.4 and 5.4: Dropout(Embedding(tokens) * sqrt(d_model) + positions)."""
+        embeddings = tokens if tokens.is_floating_point() else self.embed_tokens(tokens)  # or given as inputs_embeds
+        return self.dropout(self.positions(embeddings * self.scale, real))
+
+
+class Encoder(Stack):
+    """Every position of the source may look at every other."""
+
+    main_input_name = "input_ids"
+
+    def __init__(self, config: VanillaTransformerConfig) -> None:
+        super().__init__(config, [EncoderLayer(config, index) for index in range(config.encoder_layers)])
+
+    @encoder_call
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> BaseModelOutput:
+        x = self.embed(input_ids, attention_mask)
+        mask = additive_mask(attention_mask[:, None, None, :], x.dtype)  # (batch, 1, 1, keys)
+        for layer in self.layers:
+            x = layer(x, mask)
+        return BaseModelOutput(last_hidden_state=x)
+
+
+class Decoder(Stack):
+    """A position may look at the whole source, but only at itself and earlier positions of the translation."""
+
+    def __init__(self, config: VanillaTransformerConfig) -> None:
+        super().__init__(config, [DecoderLayer(config, index) for index in range(config.decoder_layers)])
+
+    def forward(self, tokens: Tensor, real: Tensor, memory: Tensor, source_real: Tensor, cache: Cache = None) -> Tensor:
+        x = self.embed(tokens, real)
+        queries, keys = tokens.shape[1], real.shape[1]  # with a cache, the queries are the last of the keys
+        not_later = real.new_ones(queries, keys).tril(keys - queries)
+        mask = additive_mask(not_later & real[:, None, None, :], x.dtype)  # (batch, 1, queries, keys)
+        source_mask = additive_mask(source_real[:, None, None, :], x.dtype)
+        for layer in self.layers:
+            x = layer(x, memory, mask, source_mask, cache)
+        return x
 
 
 class VanillaTransformerModel(TranslationModel):
-    """Encoder, decoder and output projection, with one embedding matrix for all three (section 3.4)."""
+    """Figure 1. The two embeddings and `lm_head` share one matrix (section 3.4), which the base class ties."""
 
     config_class = VanillaTransformerConfig
     config: VanillaTransformerConfig
     supports_gradient_checkpointing = True
     _supports_sdpa = True
     _no_split_modules = ["EncoderLayer", "DecoderLayer"]
-    _stepper = CachedDecoder
-    _takes_stock_cache = True
 
     def __init__(self, config: VanillaTransformerConfig) -> None:
         super().__init__(config)
         self.encoder = Encoder(config)
         self.decoder = Decoder(config)
-        self.lm_head = Linear(config.d_model, config.vocab_size, bias=config.output_bias)
+        self.lm_head = nn.Linear(config.d_model, config.vocab_size, bias=config.output_bias)
         self.post_init()
+
+    @model_call
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        decoder_input_ids: Tensor,
+        decoder_attention_mask: Tensor,
+        labels: Tensor | None,
+        label_smoothing: float,
+        encoder_outputs: BaseModelOutput | None,
+        cache: Cache,
+    ) -> Seq2SeqLMOutput:
+        """The decoder reads the labels shifted right, so each position predicts the token after it.
+
+        `model_call` fills in what a caller leaves out, and turns the summed loss into a mean.
+        """
+        memory = (encoder_outputs or self.encoder(input_ids, attention_mask))[0]
+        x = self.decoder(decoder_input_ids, decoder_attention_mask, memory, attention_mask, cache)
+        logits = self.lm_head(x)  # (batch, length, vocab_size)
+        loss = None if labels is None else self.summed_loss(logits, labels, label_smoothing)
+        return Seq2SeqLMOutput(loss=loss, logits=logits, encoder_last_hidden_state=memory)
+
+    def summed_loss(self, logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        """Section 5.4: cross-entropy, where the label gives up `smoothing` of its probability to all tokens alike."""
+        log_probs = logits.log_softmax(-1, torch.promote_types(logits.dtype, torch.float32))
+        of_label = log_probs.gather(-1, labels.clamp(min=0)[..., None])[..., 0]
+        losses = -(1 - smoothing) * of_label - smoothing * log_probs.mean(-1)
+        return losses.where(labels != IGNORED_LABEL, 0).sum()
 
     def _init_weights(self, module: nn.Module) -> None:
         # The paper names no initialisation. Scaled embeddings get unit variance, and sublayers start small:
@@ -50,82 +287,3 @@ class VanillaTransformerModel(TranslationModel):
             init.ones_(module.weight)
         if getattr(module, "bias", None) is not None:
             init.zeros_(module.bias)
-
-    def forward(
-        self,
-        input_ids: Tensor | None = None,
-        attention_mask: Tensor | None = None,
-        decoder_input_ids: Tensor | None = None,
-        decoder_attention_mask: Tensor | None = None,
-        labels: Tensor | None = None,
-        *,
-        encoder_outputs: BaseModelOutput | tuple[Tensor, ...] | None = None,
-        inputs_embeds: Tensor | None = None,
-        decoder_inputs_embeds: Tensor | None = None,
-        cache: EncoderDecoderCache | None = None,
-        past_key_values: EncoderDecoderCache | None = None,
-        use_cache: bool | None = None,
-        output_attentions: bool | None = None,
-        output_hidden_states: bool | None = None,
-        return_dict: bool | None = None,
-        num_items_in_batch: Tensor | int | None = None,
-        **kwargs: Any,
-    ) -> Seq2SeqLMOutput | BaseModelOutput | tuple[Any, ...]:
-        """Arguments and results are those of other Hugging Face sequence-to-sequence models.
-
-        Padding is never computed: hidden states and logits are zero where a mask is 0, and after a
-        row's last label. The loss is the mean over the labels, or their sum over `num_items_in_batch`.
-        In evaluation mode, a call with nothing for the decoder gives the encoder's output.
-        """
-        given = decoder_input_ids if decoder_inputs_embeds is None else decoder_inputs_embeds
-        if (inputs := self._decoder_inputs(given, labels)) is None:
-            return self.encoder(
-                input_ids, attention_mask, inputs_embeds, output_attentions, output_hidden_states, return_dict
-            )
-        if encoder_outputs is None:
-            encoder_outputs = self.encoder(
-                input_ids, attention_mask, inputs_embeds, output_attentions, output_hidden_states, return_dict=True
-            )
-        encoded: BaseModelOutput = encoder_outputs
-        if not isinstance(encoded, BaseModelOutput):
-            encoded = BaseModelOutput(*encoded)
-        source = pack_source(encoded.last_hidden_state, attention_mask)
-
-        cache = past_key_values if cache is None else cache
-        if cache is None and use_cache and not (self.training and self.is_gradient_checkpointing):
-            cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        visible = None if decoder_attention_mask is None else decoder_attention_mask.bool()
-        target = pack_target(inputs, visible, labels) if cache is None else Packing(*inputs.shape[:2])
-
-        scope = BatchScope(target, source, visible, cache, self.encoder.wants("output_attentions", output_attentions))
-        states: list[Tensor] | None = [] if self.encoder.wants("output_hidden_states", output_hidden_states) else None
-        x = self.decoder.embed(inputs, target, start=0 if cache is None else int(cache.get_seq_length()))
-        x = self.decoder.run_layers(x, source.pack(encoded.last_hidden_state), scope, states=states)
-        logits = self.lm_head(x)
-
-        output = Seq2SeqLMOutput(
-            loss=self._loss(logits, labels, target, num_items_in_batch),
-            logits=target.unpack(logits),
-            decoder_hidden_states=tuple(map(target.unpack, states)) if states else None,
-            decoder_attentions=tuple(scope.self_weights) if scope.self_weights else None,
-            cross_attentions=tuple(scope.source_weights) if scope.source_weights else None,
-            encoder_last_hidden_state=encoded.last_hidden_state,
-            encoder_hidden_states=encoded.hidden_states,
-            encoder_attentions=encoded.attentions,
-            **{_CACHE_FIELD: cache},
-        )
-        return output if self.encoder.wants("return_dict", return_dict) else output.to_tuple()
-
-    def _logit_factors(
-        self, input_ids: Tensor, labels: Tensor, source: Packing, target: Packing, scope: type[BatchScope] = BatchScope
-    ) -> tuple[Tensor, Tensor]:
-        memory = self.encoder.run_layers(self.encoder.embed(input_ids, source), scope(source, visible=source.real))
-        x = self.decoder.embed(self.prepare_decoder_input_ids_from_labels(labels), target)
-        x = self.decoder.run_layers(x, memory, scope(target, source))
-        if self.lm_head.bias is None:
-            return x, self.lm_head.weight
-        # A bias is the weight of a constant input.
-        return F.pad(x, (0, 1), value=1.0), torch.cat([self.lm_head.weight, self.lm_head.bias[:, None]], dim=1)
-
-    def _start_decoding(self, input_ids: Tensor, source: Packing, beam_size: int) -> CachedDecoder:
-        return self._stepper(self.decoder, self.lm_head, self.encoder.encode_rows(input_ids, source), source, beam_size)

@@ -1,8 +1,10 @@
 """Greedy and beam search (section 6.1). It sees only scores: neither text nor a kind of model."""
 
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -50,9 +52,6 @@ class SearchSettings:
         if not 1 <= self.n_best <= self.beam_size:
             raise ValueError(f"Cannot return {self.n_best} translations from a beam of size {self.beam_size}.")
 
-    def length_penalty(self, length: int) -> float:
-        return length_penalty(length, self.alpha)
-
 
 @dataclass(frozen=True)
 class Hypothesis:
@@ -84,55 +83,70 @@ def best_candidates(log_probs: Tensor, beam_scores: Tensor, count: int) -> tuple
     return scores, places.gather(1, chosen)
 
 
-class _Sentence:
-    """The search's record for one sentence. A prefix is a linked list: (last token, earlier prefix)."""
+class Prefix(NamedTuple):
+    """A hypothesis in the making. It extends number `parent` of its beam; `state` is for constraints."""
+
+    log_probability: float
+    tokens: tuple[int, ...] = ()
+    parent: int = 0
+    state: Any = None
+
+
+class Beam:
+    """The search for one sentence, in at most `bound` tokens. Constraints override `propose` and `select`."""
 
     def __init__(self, bound: int, settings: SearchSettings) -> None:
         self.bound, self.settings = bound, settings
-        self.prefixes: list[tuple] = [()]
+        self.open = [Prefix(0.0)]
         self.finished: list[Hypothesis] = []
 
-    def advance(self, scores: list[float], places: list[int], vocab: int, length: int) -> list[int] | None:
-        """Take one step's candidates, best first. Gives the ranks of those that go on, or None when done."""
-        settings = self.settings
-        if math.isnan(scores[0]) or scores[0] == -math.inf:
-            raise FloatingPointError(
-                "The model's scores are not finite. Its weights are damaged, or they overflow in half "
-                "precision; try loading it with dtype=torch.float32."
+    @staticmethod
+    def propose(beams: Sequence[Any], log_probs: Tensor) -> Iterator[list[Prefix]]:
+        """Each beam's likeliest extensions, best first. Only the best `beam_size` of them may end the sentence."""
+        (_, width, vocab), size = log_probs.shape, beams[0].settings.beam_size
+        so_far = [[one.log_probability for one in beam.open] + [-math.inf] * (width - len(beam.open)) for beam in beams]
+        # Each prefix has one way to end, so twice the beam size leaves enough that go on.
+        scores, places = best_candidates(log_probs, log_probs.new_tensor(so_far), 2 * size)
+        for beam, own_scores, own_places in zip(beams, scores.tolist(), places.tolist(), strict=True):
+            require_finite(own_scores[0])
+            extensions = (
+                Prefix(score, (*beam.open[place // vocab].tokens, place % vocab), place // vocab)
+                for score, place in zip(own_scores, own_places, strict=True)
+                if score > -math.inf
             )
-        ranks, prefixes = [], []
-        for rank, place in enumerate(places):
-            beam, token = divmod(place, vocab)
-            prefix = (token, self.prefixes[beam])
-            if token != settings.end_token and length < self.bound:
-                ranks.append(rank)
-                prefixes.append(prefix)
-                if len(ranks) == settings.beam_size:
-                    break
-            elif rank < settings.beam_size and scores[rank] > -math.inf:
-                self._finish(prefix, scores[rank], length)
-        self.prefixes = prefixes
-        return None if not ranks or self._cannot_improve(scores[ranks[0]], length) else ranks
+            yield [prefix for rank, prefix in enumerate(extensions) if rank < size or not beam.ends(prefix)]
 
-    def _finish(self, prefix: tuple, log_probability: float, length: int) -> None:
-        tokens = []
-        while prefix:
-            token, prefix = prefix
-            tokens.append(token)
-        score = log_probability / self.settings.length_penalty(length)
-        self.finished.append(Hypothesis(tokens[::-1], log_probability, score))
-        self.finished.sort(key=lambda hypothesis: -hypothesis.score)
-        del self.finished[self.settings.n_best :]
+    def select(self, candidates: list[Prefix]) -> list[Prefix]:
+        return candidates[: self.settings.beam_size]
 
-    def _cannot_improve(self, best_open: float, length: int) -> bool:
-        settings = self.settings
-        if len(self.finished) < settings.n_best:
-            return False
-        if settings.beam_size == 1:
-            return True
-        # A log-probability only falls, so its best case is the kindest length penalty still in reach.
-        kindest = settings.length_penalty(self.bound if settings.alpha > 0 else length + 1)
-        return best_open / kindest <= self.finished[-1].score
+    def ends(self, prefix: Prefix) -> bool:
+        return prefix.tokens[-1] == self.settings.end_token or len(prefix.tokens) == self.bound
+
+    def advance(self, candidates: list[Prefix], length: int) -> None:
+        """Sets aside the candidates that end the sentence, and goes on with a choice of those that can still win."""
+        settings, going_on = self.settings, []
+        for prefix in candidates:
+            if not self.ends(prefix):
+                going_on.append(prefix)
+            elif all(tuple(earlier.tokens) != prefix.tokens for earlier in self.finished):
+                score = prefix.log_probability / length_penalty(length, settings.alpha)
+                self.finished.append(Hypothesis(list(prefix.tokens), prefix.log_probability, score))
+                self.finished.sort(key=lambda hypothesis: -hypothesis.score)
+                del self.finished[settings.n_best :]
+        if len(self.finished) == settings.n_best:
+            # A log-probability only falls, so its best case is the kindest length penalty still in reach.
+            kindest = length_penalty(self.bound if settings.alpha > 0 else length + 1, settings.alpha)
+            to_beat = math.inf if settings.beam_size == 1 else self.finished[-1].score  # greedy search ends at once
+            going_on = [prefix for prefix in going_on if prefix.log_probability / kindest > to_beat]
+        self.open = self.select(going_on) if going_on else []
+
+
+def require_finite(score: float) -> None:
+    if not math.isfinite(score):
+        raise FloatingPointError(
+            "The model's scores are not finite. Its weights are damaged, or they overflow in half "
+            "precision; try loading it with dtype=torch.float32."
+        )
 
 
 def _fill_gaps(staying: list[bool]) -> list[int]:
@@ -142,7 +156,7 @@ def _fill_gaps(staying: list[bool]) -> list[int]:
     return [row if staying[row] else next(movers) for row in range(count)]
 
 
-def allowed_log_probs(logits: Tensor, settings: SearchSettings, length: int) -> Tensor:
+def _allowed_log_probs(logits: Tensor, settings: SearchSettings, length: int) -> Tensor:
     forbidden = [*settings.banned_tokens, *([settings.end_token] if length <= settings.min_tokens else [])]
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
     if forbidden and settings.renormalize:
@@ -153,41 +167,23 @@ def allowed_log_probs(logits: Tensor, settings: SearchSettings, length: int) -> 
     return log_probs
 
 
-def beam_search(
-    stepper: Stepper, bounds: list[int], settings: SearchSettings, device: torch.device
-) -> list[list[Hypothesis]]:
-    """The `n_best` hypotheses of each sentence, best first, each of at most `bounds[sentence]` tokens.
-
-    Each step ranks all one-token extensions. Those among the best `beam_size` that end the sentence
-    are set aside, and the best `beam_size` that do not end it go on. A beam of 1 is greedy search.
-    """
-    sentences = [_Sentence(bound, settings) for bound in bounds]
-    active = sentences
-    tokens = torch.full((len(bounds), 1), settings.start_token, device=device)  # (active, beams)
-    parents = torch.zeros_like(tokens)
-    scores = torch.zeros(tokens.shape, device=device)
-    length = 0
-    while active:
-        length += 1
-        log_probs = allowed_log_probs(stepper.step(tokens, parents), settings, length)
-        if settings.force_end and (ending := [row for row, sentence in enumerate(active) if sentence.bound == length]):
+def beam_search(stepper: Stepper, beams: Sequence[Beam], device: torch.device) -> list[list[Hypothesis]]:
+    """The `n_best` hypotheses of each sentence, best first. The beams are of one kind, and share their settings."""
+    active, settings = beams, beams[0].settings
+    tokens, parents = [[settings.start_token]] * len(beams), [[0]] * len(beams)  # (active, prefixes)
+    for length in itertools.count(1):
+        log_probs = _allowed_log_probs(stepper.step(*torch.tensor([tokens, parents], device=device)), settings, length)
+        if settings.force_end and (ending := [row for row, beam in enumerate(active) if beam.bound == length]):
             log_probs[ending] = -math.inf
             log_probs[ending, :, settings.end_token] = 0
-        vocab = log_probs.shape[2]
-        # Each beam has one way to end, so twice the beam size leaves enough that go on.
-        scores, places = best_candidates(log_probs, scores, 2 * settings.beam_size)
-        ranks = [
-            sentence.advance(row_scores, row_places, vocab, length)
-            for sentence, row_scores, row_places in zip(active, scores.tolist(), places.tolist(), strict=True)
-        ]
-        if None in ranks:
-            rows = _fill_gaps([row is not None for row in ranks])
-            if not rows:
-                break
+        for beam, candidates in zip(active, beams[0].propose(active, log_probs), strict=True):
+            beam.advance(candidates, length)
+        if not (rows := _fill_gaps([bool(beam.open) for beam in active])):
+            break
+        if len(rows) < len(active):
             stepper.keep(rows)
-            active, ranks = [active[row] for row in rows], [ranks[row] for row in rows]
-            scores, places = scores[rows], places[rows]
-        chosen = torch.tensor(ranks, device=device)
-        scores, places = scores.gather(1, chosen), places.gather(1, chosen)
-        tokens, parents = places % vocab, places // vocab
-    return [sentence.finished for sentence in sentences]
+            active = [active[row] for row in rows]
+        filled = [beam.open + beam.open[:1] * (settings.beam_size - len(beam.open)) for beam in active]
+        tokens = [[prefix.tokens[-1] for prefix in prefixes] for prefixes in filled]
+        parents = [[prefix.parent for prefix in prefixes] for prefixes in filled]
+    return [beam.finished for beam in beams]

@@ -1,6 +1,7 @@
-"""What every architecture shares: one embedding matrix, the loss, `generate()` and the way to the Hub."""
+"""What every architecture shares: one embedding matrix, and `generate()`."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,13 +9,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel
 
-from .generation import DEFAULT_MAX_LENGTH, Request, as_sequences
-from .kernels import packing_weights_once
-from .loss import IGNORED_LABEL
-from .packing import Packing, pack_source
+from .generation import DEFAULT_MAX_LENGTH, ForwardStepper, Request, as_sequences
+from .huggingface_calls import IGNORED_LABEL, Call, real_positions, without_padding
 from .pipeline_translation import TranslationPipeline  # noqa: F401  (saving copies only imported files)
-from .search import Hypothesis, Stepper, beam_search
+from .search import Beam, Hypothesis, SearchSettings, Stepper, beam_search
 from .translation_config import TranslationConfig
+
+
+class Runner:
+    """Runs a model as it is written. This is the one place where something else can be put in."""
+
+    def forward(self, plain: Callable[..., Any], model: Any, call: Call, **_: Any) -> Any:
+        output = plain(model, *call)
+        return dataclasses.replace(output, logits=without_padding(output.logits, call.target_real))
+
+    def start_decoding(self, model: Any, input_ids: Tensor, real: Tensor, beam_size: int) -> Stepper:
+        return model._start_decoding(input_ids, real)
 
 
 class TranslationModel(PreTrainedModel, GenerationMixin):
@@ -25,22 +35,12 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         "decoder.embed_tokens.weight": "encoder.embed_tokens.weight",
         "lm_head.weight": "encoder.embed_tokens.weight",
     }
-    _takes_stock_cache = False
+    runner = Runner()
 
     def __init__(self, config: TranslationConfig) -> None:
         config.check()  # from_pretrained sets overrides after the config is built
         super().__init__(config)
         self.generation_config.max_length = DEFAULT_MAX_LENGTH
-
-    def _logit_factors(
-        self, input_ids: Tensor, labels: Tensor, source: Packing, target: Packing, scope: Any
-    ) -> tuple[Tensor, Tensor]:
-        """The trainer's `forward`. It stops short of the logits, which are `rows @ weight.T`."""
-        raise NotImplementedError
-
-    def _start_decoding(self, input_ids: Tensor, source: Packing, beam_size: int) -> Stepper:
-        """Encodes the sources."""
-        raise NotImplementedError
 
     def get_encoder(self, modality: str | None = None) -> Any:
         return self.encoder
@@ -56,24 +56,23 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         shifted = F.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
         return shifted.masked_fill(shifted == IGNORED_LABEL, self.config.pad_token_id)
 
-    def _decoder_inputs(self, inputs: Tensor | None, labels: Tensor | None) -> Tensor | None:
-        """None if only the encoder is wanted, as by `pipeline("feature-extraction")`."""
-        if inputs is None and labels is None and self.training:
-            raise ValueError(
-                "The decoder has no input: pass labels or decoder_input_ids. With Trainer's label smoothing, "
-                "use DataCollatorForSeq2Seq(tokenizer, model), which makes decoder_input_ids."
-            )
-        if inputs is not None and labels is not None and inputs.shape[:2] != labels.shape:
-            raise ValueError(f"labels has the shape {tuple(labels.shape)}, the decoder's input {tuple(inputs.shape)}.")
-        return self.prepare_decoder_input_ids_from_labels(labels) if inputs is None and labels is not None else inputs
+    def summed_loss(self, logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        logits = logits.flatten(0, -2).to(torch.promote_types(logits.dtype, torch.float32))
+        return F.cross_entropy(logits, labels.flatten().to(logits.device), reduction="sum", label_smoothing=smoothing)
 
-    def _loss(self, logits: Tensor, labels: Tensor | None, target: Packing, divisor: Tensor | int | None) -> Any:
-        """`logits` are the rows of `target`. Left out, the divisor is the number of labels."""
-        if labels is None:
-            return None
-        row_labels = target.pack(labels.to(logits.device), filler=IGNORED_LABEL)
-        loss = F.cross_entropy(logits.to(torch.promote_types(logits.dtype, torch.float32)), row_labels, reduction="sum")
-        return loss / ((row_labels != IGNORED_LABEL).sum().clamp(min=1) if divisor is None else divisor)
+    @staticmethod
+    def require_positions(length: int, learned: int) -> None:
+        if length > learned:
+            raise ValueError(
+                f"A sequence has {length} tokens, but this model has learned positions for only "
+                f"{learned} (max_learned_positions)."
+            )
+
+    def can_cache(self) -> bool:
+        """A user's own module may read earlier positions, as a convolution does, and so must be shown them all."""
+        known = (__name__.partition(".")[0], "torch", "peft")
+        own = (module for module in self.decoder.modules() if not isinstance(module, nn.Linear))
+        return all(type(module).__module__.partition(".")[0] in known for module in own)
 
     @torch.no_grad()
     def generate(
@@ -101,16 +100,8 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         if attention_mask is not None:
             kwargs["attention_mask"] = attention_mask
         # The saved setting is passed over, since Trainer saves use_cache=False.
-        kwargs["use_cache"] = self._takes_stock_cache and request.asked.get("use_cache", True)
+        kwargs["use_cache"] = self.can_cache() and request.asked.get("use_cache", True)
         return super().generate(input_ids, generation_config, **kwargs)
-
-    def push_to_hub(self, repo_id: str, **options: Any) -> str:
-        """With the package, this also uploads a model card and the tokenizer of the folder the model came from."""
-        try:
-            from vanilla_transformer.hub.push import push_model
-        except ImportError:
-            return super().push_to_hub(repo_id, **options)
-        return push_model(self, repo_id, **options)
 
     def _bounds(self, attention_mask: Tensor, request: Request) -> list[int]:
         return request.bounds(attention_mask.sum(1).tolist(), self.config.length_ceiling)
@@ -121,23 +112,17 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         input_ids: Tensor,
         attention_mask: Tensor,
         request: Request,
-        search: Callable[..., list[list[Hypothesis]]] = beam_search,
+        beam_kinds: Sequence[Callable[[int, SearchSettings], Beam]] = (),
     ) -> list[list[Hypothesis]]:
+        """`beam_kinds` can give each sentence a beam with constraints of its own."""
         settings, bounds = request.search_settings(), self._bounds(attention_mask, request)
         if not bounds:
             return []
-        source = pack_source(input_ids, attention_mask)
-        if not source.real.any(1).all():  # type: ignore[union-attr]
+        real = real_positions(input_ids, attention_mask)
+        if not real.any(1).all():
             raise ValueError("A source is all padding; each needs at least its end token.")
-        decoder = self._start_decoding(input_ids, source, settings.beam_size)
-        with packing_weights_once():
-            return search(decoder, bounds, settings, input_ids.device)
+        beams = [kind(bound, settings) for kind, bound in zip(beam_kinds or [Beam] * len(bounds), bounds, strict=True)]
+        return beam_search(self.runner.start_decoding(self, input_ids, real, settings.beam_size), beams, real.device)
 
-
-def pack_target(inputs: Tensor, visible: Tensor | None, labels: Tensor | None) -> Packing:
-    """A decoder position matters if it is not masked and, given labels, a label is still to come."""
-    real = visible
-    if labels is not None:
-        label_ahead = (labels != IGNORED_LABEL).flip(1).cumsum(1).flip(1) > 0
-        real = label_ahead if visible is None else label_ahead & visible
-    return Packing(inputs.shape[0], inputs.shape[1], real)
+    def _start_decoding(self, input_ids: Tensor, real: Tensor) -> Stepper:
+        return ForwardStepper(self, input_ids, real)

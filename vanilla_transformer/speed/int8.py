@@ -27,10 +27,9 @@ class Int8Linear(nn.Module):
         return torch.ops.quantized.linear_dynamic.default(x, self.packed, self.seven_bits)
 
 
-def quantize(model: nn.Module) -> None:
-    """Afterwards the model can translate, but can be neither trained nor saved."""
+def quantize(model: nn.Module, left_alone: set[nn.Module]) -> None:
     if torch.backends.quantized.engine not in ("x86", "fbgemm") or not hasattr(torch, "quantize_per_channel"):
         raise UserError("int8 needs an x86 CPU and PyTorch's fbgemm kernels; export to CTranslate2 instead.")
     for name, module in list(model.named_modules()):
-        if isinstance(module, nn.Linear) and module.weight.numel() >= _MIN_WEIGHTS:
+        if isinstance(module, nn.Linear) and module.weight.numel() >= _MIN_WEIGHTS and module not in left_alone:
             model.set_submodule(name, Int8Linear(module))

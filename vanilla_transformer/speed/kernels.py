@@ -1,13 +1,14 @@
-"""Faster CPU versions of `nn.Linear` and `nn.Dropout`. Nothing here changes the mathematics."""
+"""Faster stand-ins for single modules, each made from the module. Nothing here changes the mathematics."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from ..model.modeling_vanilla import ScaledDotProductAttention, sinusoids
 
 _CAPABILITY = torch.backends.cpu.get_cpu_capability()
 _HAS_ONEDNN = (
@@ -16,26 +17,23 @@ _HAS_ONEDNN = (
     and all(hasattr(torch.ops.mkldnn, name) for name in ("_linear_pointwise", "_reorder_linear_weight"))
 )
 # Below this many multiply-adds, or weights, oneDNN's cost per call outweighs its speed.
-_ONEDNN_MIN_WORK, _MIN_PACKED_WEIGHTS = 2**22, 2**17
-_packed_weights: ContextVar[dict[nn.Module, Tensor | None] | None] = ContextVar("packed_weights", default=None)
+_ONEDNN_MIN_WORK, _MIN_REARRANGED_WEIGHTS = 2**22, 2**17
 
 
 def _onednn_takes(x: Tensor, weight: Tensor) -> bool:
     return (
         _HAS_ONEDNN
-        and not torch.compiler.is_compiling()
         and x.is_cpu
-        and x.dim() == 2
         and x.dtype == weight.dtype == torch.float32
         and type(weight) in (Tensor, nn.Parameter)
-        and not torch.jit.is_tracing()
         and not torch.is_autocast_enabled("cpu")
         and bool(torch.backends.mkldnn.enabled)
     )
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    return _CAPABILITY == "AVX512" and _onednn_takes(x, weight) and len(x) * weight.numel() >= _ONEDNN_MIN_WORK
+    is_large = _CAPABILITY == "AVX512" and x.dim() == 2 and len(x) * weight.numel() >= _ONEDNN_MIN_WORK
+    return is_large and _onednn_takes(x, weight)
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -87,41 +85,53 @@ class _OneDnnLinear(torch.autograd.Function):
         )
 
 
-@contextmanager
-def packing_weights_once() -> Iterator[None]:
+def linear(module: nn.Linear) -> Callable[[Tensor], Tensor]:
+    weight, bias = module.weight, module.bias
+    return lambda x: (_OneDnnLinear.apply if _suits_onednn(x, weight) else F.linear)(x, weight, bias)
+
+
+class RearrangedLinear:
     """A product first rearranges its weight, which takes longer than multiplying the few rows of a decoding step.
 
-    In here that is done once for each layer. It is not kept any longer, since weights can change unseen.
+    This does that once for a whole search. It is not kept any longer, since weights can change unseen.
     """
-    token = _packed_weights.set({})
-    try:
-        yield
-    finally:
-        _packed_weights.reset(token)
+
+    def __init__(self, module: nn.Linear) -> None:
+        self.weight, self.bias = module.weight, module.bias
+        self.is_large, self.rearranged = self.weight.numel() >= _MIN_REARRANGED_WEIGHTS, None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.rearranged is None and self.is_large and _onednn_takes(x, self.weight):
+            self.rearranged = torch.ops.mkldnn._reorder_linear_weight(self.weight, x.numel() // x.shape[-1])
+        if self.rearranged is None:
+            return product(x, self.weight, self.bias)
+        return torch.ops.mkldnn._linear_pointwise.default(x, self.rearranged, self.bias, "none", [], "")
 
 
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight
-        if torch.is_grad_enabled() or torch.compiler.is_compiling():
-            return (_OneDnnLinear.apply if _suits_onednn(input, weight) else F.linear)(input, weight, self.bias)
-        if (packed := _packed_weights.get()) is not None:
-            if self not in packed:
-                pays = weight.numel() >= _MIN_PACKED_WEIGHTS and _onednn_takes(input, weight)
-                packed[self] = torch.ops.mkldnn._reorder_linear_weight(weight, len(input)) if pays else None
-            if packed[self] is not None:
-                return torch.ops.mkldnn._linear_pointwise.default(input, packed[self], self.bias, "none", [], "")
-        return product(input, weight, self.bias)
+def dropout(module: nn.Dropout) -> Callable[[Tensor], Tensor]:
+    """On a CPU, each 64-bit random number decides four elements."""
+    dropped_values = min(round(module.p * 2**16), 2**16 - 1)
+
+    def drop(x: Tensor) -> Tensor:
+        if not x.is_cpu or module.p == 1:
+            return module(x)
+        draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        draws = draws.view(torch.int16)[: x.numel()].view(x.shape)
+        kept = torch.ge(draws, dropped_values - 2**15, out=torch.empty_like(x))
+        return (x * kept).mul_(2**16 / (2**16 - dropped_values))
+
+    return drop if module.training and module.p else lambda x: x
 
 
-def dropout(x: Tensor, rate: float, added_to: Tensor | None = None) -> Tensor:
-    """`added_to + Dropout(x)` in training. On a CPU, each 64-bit random number decides four elements."""
-    if rate == 0 or not x.is_cpu or torch.compiler.is_compiling():
-        x = F.dropout(x, rate)
-        return x if added_to is None else added_to + x
-    draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    draws = draws.view(torch.int16)[: x.numel()].view(x.shape)
-    dropped_values = min(round(rate * 2**16), 2**16 - 1)
-    kept = torch.ge(draws, dropped_values - 2**15, out=torch.empty_like(x))
-    scale = 2**16 / (2**16 - dropped_values)
-    return (x * kept).mul_(scale) if added_to is None else torch.addcmul(added_to, x, kept, value=scale)
+def fused_attention(module: ScaledDotProductAttention) -> Callable[..., Tensor]:
+    rate = module.dropout if module.training else 0.0
+    return functools.partial(F.scaled_dot_product_attention, dropout_p=rate, scale=module.scale)
+
+
+def stored_sinusoids(x: Tensor, length: int) -> Tensor:
+    return _sinusoid_table(-(-length // 256) * 256, x.shape[-1], x.device, x.dtype)
+
+
+@functools.lru_cache(maxsize=16)
+def _sinusoid_table(length: int, d_model: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    return sinusoids(length, d_model).to(dtype).to(device)

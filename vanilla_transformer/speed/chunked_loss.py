@@ -3,21 +3,24 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
+from ..model.huggingface_calls import IGNORED_LABEL
 from .kernels import add_weight_gradient, product, product_into
 
-IGNORED_LABEL = -100
 _GPU_CHUNK_ROWS = 8192
 
 
-def chunked_cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """`cross_entropy(hidden @ weight.T, labels, label_smoothing=smoothing, reduction="sum")`.
+def chunked_cross_entropy(head: nn.Linear, hidden: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """`cross_entropy(head(hidden), labels, label_smoothing=smoothing, reduction="sum")`.
 
     The logits are the largest tensor in training. Here only one chunk of them exists at a time,
     because each chunk's gradient is worked out at once.
     """
-    device = hidden.device.type
+    device, weight = hidden.device.type, head.weight
+    if head.bias is not None:  # it is the weight of a constant input
+        hidden, weight = F.pad(hidden, (0, 1), value=1.0), torch.cat([weight, head.bias[:, None]], dim=1)
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
     with torch.autocast(device, enabled=False):
         return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, dtype, torch.is_grad_enabled())

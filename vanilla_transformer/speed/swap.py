@@ -1,0 +1,138 @@
+"""Decides, for each call and each search, which parts of the plain model get a faster stand-in."""
+
+import dataclasses
+import functools
+import os
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..model import modeling_vanilla as paper
+from ..model.baseline_conv import GatedConvolution
+from ..model.baseline_model import BaselineModel
+from ..model.huggingface_calls import Call
+from ..model.search import Stepper
+from ..model.translation_model import Runner, TranslationModel
+from . import kernels
+from .beam_cache import BeamCache
+from .chunked_loss import chunked_cross_entropy
+from .copies import Copier, StandIns, has_known_class, shallow_copy
+from .cuda_graphs import StaticBeamCache
+from .int8 import quantize
+from .packed_attention import GatheredAttention, VarlenAttention
+from .packing import Packing
+
+_LEAVES: StandIns = {
+    nn.Linear: kernels.linear,
+    GatedConvolution: kernels.linear,
+    nn.Dropout: kernels.dropout,
+    paper.PositionalEncoding: lambda module: shallow_copy(module, sinusoids_like=kernels.stored_sinusoids),
+}
+_SEARCH_LEAVES: StandIns = {**_LEAVES, nn.Linear: kernels.RearrangedLinear, GatedConvolution: kernels.RearrangedLinear}
+# Only where no hook can be holding its input.
+_IN_PLACE: StandIns = {nn.ReLU: lambda _: torch.relu_}
+# Beyond this length, storing the attention weights for the backward pass outweighs the gain of plain products.
+_LONGEST_FOR_PLAIN_PRODUCTS = 128
+
+
+def speed_up(model: Any, *, int8: bool = False, **options: bool) -> None:
+    """Registration does this to the class of all models. `options` are the fields of `FastRunner`.
+
+    After `int8` the model can translate, but can be neither trained nor saved.
+    """
+    if int8:
+        users = Copier(model).users
+        quantize(model, left_alone={module for root in users for module in root.modules()})
+    model.runner = FastRunner(**options)
+
+
+def _must_be_plain() -> bool:
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return is_traced or os.environ.get("VANILLA_TRANSFORMER_PLAIN", "0") not in ("", "0")
+
+
+@functools.cache
+def _compiled(forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return torch.compile(forward, dynamic=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class FastRunner(Runner):
+    cuda_graphs: bool = False
+    varlen_attention: bool = False
+    compile: bool = False
+
+    def forward(
+        self, plain: Callable[..., Any], model: Any, call: Call, loss_only: tuple[int, int] | None = None, **_: Any
+    ) -> Any:
+        """The trainer needs no logits, and gives as `loss_only` the real tokens of both sides, which it has counted."""
+        if call.cache is not None or _must_be_plain():
+            return super().forward(plain, model, call)
+        copier, (source_count, target_count) = Copier(model), loss_only or (None, None)
+        source, target = Packing(call.source_real, source_count), Packing(call.target_real, target_count)
+        # On a CPU, plain products beat the fused kernel for short sentences, and tenfold in half precision.
+        is_short = max(source.length, target.length) <= _LONGEST_FOR_PLAIN_PRODUCTS
+        is_half = torch.is_autocast_enabled("cpu") or model.dtype.itemsize == 2
+        fused = not (source.real.is_cpu and torch.is_grad_enabled() and ((loss_only and is_short) or is_half))
+        stacks = {
+            "encoder": self._stack(copier, model.encoder, source, None, fused),
+            "decoder": self._stack(copier, model.decoder, target, source, fused),
+        }
+        if not (has_known_class(model) and copier.is_as_written(model.lm_head)):
+            return super().forward(plain, shallow_copy(model, **stacks), call)
+
+        is_chunked = loss_only and model not in copier.users and type(model.lm_head) is nn.Linear
+        head = copier.copy(model.lm_head, _LEAVES)
+
+        def summed_loss(rows: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+            if is_chunked:
+                return chunked_cross_entropy(model.lm_head, rows, target.pack_labels(labels), smoothing)
+            return TranslationModel.summed_loss(model, rows, target.pack_labels(labels), smoothing)
+
+        lm_head = target.pack if is_chunked else lambda x: head(target.pack(x))
+        output = plain(shallow_copy(model, **stacks, lm_head=lm_head, summed_loss=summed_loss), *call)
+        return dataclasses.replace(output, logits=None if is_chunked else target.unpack(output.logits))
+
+    def _stack(self, copier: Copier, stack: Any, own: Packing, source: Packing | None, fused: bool) -> Any:
+        """Skips the padding, unless a module of the user's would notice: the layers get only the real tokens."""
+        is_ours = isinstance(stack, paper.Stack) and stack not in copier.users
+        if not (is_ours and copier.is_as_written(stack.dropout, stack.layers)):
+            return copier.copy(stack, _LEAVES)
+        attention = functools.partial(VarlenAttention if self.varlen_attention else GatheredAttention, own, source)
+        stand_ins = {**_LEAVES, **_IN_PLACE}
+        stand_ins[paper.SelfAttention] = stand_ins[paper.SourceAttention] = attention
+        if fused:
+            stand_ins[paper.ScaledDotProductAttention] = kernels.fused_attention
+        if self.compile:
+            del stand_ins[nn.Linear], stand_ins[nn.Dropout]  # the compiler has its own
+            for kind in (paper.EncoderLayer, paper.DecoderLayer):
+                stand_ins[kind] = lambda layer: functools.partial(_compiled(type(layer).forward), layer)
+        copy = copier.copy(stack, stand_ins)
+        dropout = copy.dropout
+        vars(copy).update(dropout=lambda x: dropout(own.pack(x)), layers=[*copy.layers, lambda x, *_: own.spread(x)])
+        if source is None:
+            return copy
+        return lambda tokens, real, memory, *rest: copy(tokens, real, source.pack(memory), *rest)
+
+    def start_decoding(self, model: Any, input_ids: Tensor, real: Tensor, beam_size: int) -> Stepper:
+        copier = Copier(model)
+        if isinstance(model, BaselineModel) and not _must_be_plain():
+            return copier.copy(model, _SEARCH_LEAVES)._start_decoding(input_ids, real)
+        if _must_be_plain() or model in copier.users or not copier.is_as_written(model.decoder, model.lm_head):
+            return super().start_decoding(model, input_ids, real, beam_size)
+        source, positions = Packing(real), copier.copy(model.decoder.positions, _LEAVES)
+        memory = self._stack(copier, model.encoder, source, None, fused=True)(input_ids, real)[0]
+        cache = (StaticBeamCache if self.cuda_graphs else BeamCache)(
+            model.decoder, positions, memory, source, beam_size
+        )
+        stand_ins = {**_SEARCH_LEAVES, **_IN_PLACE, **cache.stand_ins()}
+        decoder, head = (copier.copy(module, stand_ins) for module in (model.decoder, model.lm_head))
+        unused = real.new_ones(1, 1)  # the cache has its own masks and positions
+
+        def logits_after(tokens: Tensor) -> Tensor:
+            return head(decoder(tokens.reshape(-1, 1), unused, None, unused)).unflatten(0, tokens.shape)
+
+        return types.SimpleNamespace(step=functools.partial(cache.step, logits_after), keep=cache.keep)
