@@ -166,8 +166,8 @@ def test_a_hook_on_all_modules_fires_for_each():
     ("hooked", "expected"), [(None, {2}), ("encoder.embed_tokens", {2}), ("encoder.layers.0", {2, 3})]
 )
 def test_padding_is_skipped_wherever_it_would_not_show(monkeypatch, hooked, expected):
-    model, dimensions, normalise = toy_model(), set(), nn.functional.layer_norm
-    monkeypatch.setattr(nn.functional, "layer_norm", lambda x, *rest: dimensions.add(x.dim()) or normalise(x, *rest))
+    model, dimensions, normalise = toy_model(), set(), torch.layer_norm
+    monkeypatch.setattr(torch, "layer_norm", lambda x, *rest: dimensions.add(x.dim()) or normalise(x, *rest))
     if hooked:
         model.get_submodule(hooked).register_forward_hook(lambda *_: None)
     for use in (trainers_loss, lambda model: model(**batch_of(SOURCES, TARGETS))):

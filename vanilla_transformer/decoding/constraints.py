@@ -72,7 +72,7 @@ class ConstrainedBeam(Beam):
     @staticmethod
     def propose(beams: Sequence["ConstrainedBeam"], log_probs: Tensor) -> Iterator[list[Prefix]]:
         for beam, own in zip(beams, log_probs.cpu(), strict=True):
-            yield [prefix for prefix in beam._extensions(own) if not (beam.ends(prefix) and prefix.state.size)]
+            yield list(beam._extensions(own))
 
     def _extensions(self, log_probs: Tensor) -> Iterator[Prefix]:
         for parent, prefix in enumerate(self.open):
@@ -82,7 +82,8 @@ class ConstrainedBeam(Beam):
         likeliest, scores = log_probs[: len(self.open)].topk(count).indices.tolist(), log_probs.numpy()
         for parent, (so_far, tokens, _, debt) in enumerate(self.open):
             for token, debt_after in debt.steps(not tokens, likeliest[parent]):
-                if (score := so_far + float(scores[parent, token])) != -math.inf:
+                score = so_far + float(scores[parent, token])
+                if score != -math.inf and not (self.ends(token) and debt_after.size):
                     require_finite(score)
                     yield Prefix(score, (*tokens, token), parent, debt_after)
 

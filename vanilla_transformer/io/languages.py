@@ -29,7 +29,8 @@ def _codes_by_english_name(kind: str) -> dict[str, str]:
 def _parse(label: str) -> tuple[str, frozenset[str]]:
     """The language's shortest code, and what narrows it: a script, a region, or words that are neither."""
     words = [word for word in words_of(label) if word not in _FILLER_WORDS] or words_of(label) or [""]
-    languages = _codes_by_english_name("languages")
+    # Two letters are a code, though a few languages have so short a name.
+    languages = _codes_by_english_name("languages") if len(words[0]) > 2 else {}
     if code := languages.get(" ".join(words)):
         words = words_of(code)
     elif "(" in label:  # "German (Austria)"

@@ -220,12 +220,16 @@ class Decoder(Stack):
     def __init__(self, config: VanillaTransformerConfig) -> None:
         super().__init__(config, [DecoderLayer(config, index) for index in range(config.decoder_layers)])
 
+    def masks(self, x: Tensor, queries: int, real: Tensor, source_real: Tensor) -> tuple[Tensor, Tensor]:
+        keys = real.shape[1]  # with a cache, the queries are the last of the keys
+        allowed = (
+            real.new_ones(queries, keys).tril(keys - queries) & real[:, None, None, :]
+        )  # (batch, 1, queries, keys)
+        return additive_mask(allowed, x.dtype), additive_mask(source_real[:, None, None, :], x.dtype)
+
     def forward(self, tokens: Tensor, real: Tensor, memory: Tensor, source_real: Tensor, cache: Cache = None) -> Tensor:
         x = self.embed(tokens, real)
-        queries, keys = tokens.shape[1], real.shape[1]  # with a cache, the queries are the last of the keys
-        not_later = real.new_ones(queries, keys).tril(keys - queries)
-        mask = additive_mask(not_later & real[:, None, None, :], x.dtype)  # (batch, 1, queries, keys)
-        source_mask = additive_mask(source_real[:, None, None, :], x.dtype)
+        mask, source_mask = self.masks(x, tokens.shape[1], real, source_real)
         for layer in self.layers:
             x = layer(x, memory, mask, source_mask, cache)
         return x

@@ -97,36 +97,40 @@ class Beam:
 
     def __init__(self, bound: int, settings: SearchSettings) -> None:
         self.bound, self.settings = bound, settings
-        self.open = [Prefix(0.0)]
+        self.open, self.length = [Prefix(0.0)], 0
         self.finished: list[Hypothesis] = []
 
     @staticmethod
     def propose(beams: Sequence[Any], log_probs: Tensor) -> Iterator[list[Prefix]]:
-        """Each beam's likeliest extensions, best first. Only the best `beam_size` of them may end the sentence."""
+        """For each beam, the `beam_size` likeliest extensions that go on, and those as high in rank that end."""
         (_, width, vocab), size = log_probs.shape, beams[0].settings.beam_size
         so_far = [[one.log_probability for one in beam.open] + [-math.inf] * (width - len(beam.open)) for beam in beams]
         # Each prefix has one way to end, so twice the beam size leaves enough that go on.
         scores, places = best_candidates(log_probs, log_probs.new_tensor(so_far), 2 * size)
         for beam, own_scores, own_places in zip(beams, scores.tolist(), places.tolist(), strict=True):
             require_finite(own_scores[0])
-            extensions = (
-                Prefix(score, (*beam.open[place // vocab].tokens, place % vocab), place // vocab)
-                for score, place in zip(own_scores, own_places, strict=True)
-                if score > -math.inf
-            )
-            yield [prefix for rank, prefix in enumerate(extensions) if rank < size or not beam.ends(prefix)]
+            candidates, room = [], size
+            for rank, (score, place) in enumerate(zip(own_scores, own_places, strict=True)):
+                if not room or score == -math.inf:
+                    break
+                parent, token = divmod(place, vocab)
+                goes_on = not beam.ends(token)
+                if goes_on or rank < size:
+                    candidates.append(Prefix(score, (*beam.open[parent].tokens, token), parent))
+                room -= goes_on
+            yield candidates
 
     def select(self, candidates: list[Prefix]) -> list[Prefix]:
-        return candidates[: self.settings.beam_size]
+        return candidates
 
-    def ends(self, prefix: Prefix) -> bool:
-        return prefix.tokens[-1] == self.settings.end_token or len(prefix.tokens) == self.bound
+    def ends(self, token: int) -> bool:
+        return token == self.settings.end_token or self.length + 1 == self.bound
 
-    def advance(self, candidates: list[Prefix], length: int) -> None:
+    def advance(self, candidates: list[Prefix]) -> None:
         """Sets aside the candidates that end the sentence, and goes on with a choice of those that can still win."""
-        settings, going_on = self.settings, []
+        settings, length, going_on = self.settings, self.length + 1, []
         for prefix in candidates:
-            if not self.ends(prefix):
+            if not self.ends(prefix.tokens[-1]):
                 going_on.append(prefix)
             elif all(tuple(earlier.tokens) != prefix.tokens for earlier in self.finished):
                 score = prefix.log_probability / length_penalty(length, settings.alpha)
@@ -138,7 +142,7 @@ class Beam:
             kindest = length_penalty(self.bound if settings.alpha > 0 else length + 1, settings.alpha)
             to_beat = math.inf if settings.beam_size == 1 else self.finished[-1].score  # greedy search ends at once
             going_on = [prefix for prefix in going_on if prefix.log_probability / kindest > to_beat]
-        self.open = self.select(going_on) if going_on else []
+        self.open, self.length = self.select(going_on) if going_on else [], length
 
 
 def require_finite(score: float) -> None:
@@ -177,7 +181,7 @@ def beam_search(stepper: Stepper, beams: Sequence[Beam], device: torch.device) -
             log_probs[ending] = -math.inf
             log_probs[ending, :, settings.end_token] = 0
         for beam, candidates in zip(active, beams[0].propose(active, log_probs), strict=True):
-            beam.advance(candidates, length)
+            beam.advance(candidates)
         if not (rows := _fill_gaps([bool(beam.open) for beam in active])):
             break
         if len(rows) < len(active):

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from ..model import modeling_vanilla as paper
-from .copies import StandIns
-from .kernels import fused_attention
+from .copies import StandIns, shallow_copy
+from .kernels import attention
 from .packing import Packing
 
 Decode = Callable[[Tensor], Tensor]  # tokens, (sentences, beams) -> their logits
@@ -26,8 +26,7 @@ class BeamCache:
 
     def __init__(self, decoder: Any, positions: Any, memory: Tensor, source: Packing, beam_size: int) -> None:
         self.config, self.positions, self.beam_size = decoder.config, positions, beam_size
-        attention, rows = decoder.layers[0].source_attn, source.pack(memory)
-        sizes = attention.num_heads, attention.d_k, attention.d_v
+        rows, sizes = source.pack(memory), (self.config.num_heads, self.config.key_size, self.config.value_size)
         projected = [source.spread_heads(layer.source_attn.kv_proj(rows), *sizes) for layer in decoder.layers]
         # (layers, sentences, heads, slots, d_k or d_v), as are self.keys and self.values
         self.source_keys, self.source_values = (torch.stack(tensors) for tensors in zip(*projected, strict=True))
@@ -40,13 +39,13 @@ class BeamCache:
         self.length, self.first_steps = 0, source.length + 8
 
     def stand_ins(self) -> StandIns:
-        # With several sentences and so few queries for each, plain products beat the CPU's fused kernel.
-        is_plain = len(self.ancestry) > 1 and self.keys.is_cpu and self.keys.element_size() > 2
         return {
+            paper.Decoder: lambda module: shallow_copy(module, masks=lambda *_: (self.ancestry, self.source_mask)),
             paper.PositionalEncoding: lambda _: lambda x, _: x[:, 0] + self.table.index_select(0, self.position),
             paper.SelfAttention: lambda module: functools.partial(self._attend_to_self, module),
             paper.SourceAttention: lambda module: functools.partial(self._attend_to_source, module),
-            **({} if is_plain else {paper.ScaledDotProductAttention: fused_attention}),
+            # Several sentences have too few queries each for the fused kernel.
+            paper.ScaledDotProductAttention: lambda module: attention(module, lambda q: len(q) > 1 and q.itemsize > 2),
         }
 
     def step(self, decode: Decode, tokens: Tensor, parents: Tensor) -> Tensor:
@@ -88,14 +87,14 @@ class BeamCache:
         cache.narrow(2, filled - beams, beams).copy_(new)
         return cache.narrow(2, 0, filled)
 
-    def _attend_to_self(self, module: Any, x: Tensor, *_: Any) -> Tensor:
+    def _attend_to_self(self, module: Any, x: Tensor, mask: Tensor, _: None) -> Tensor:
         qkv, layer = module.qkv_proj(x), module.layer_index
         q, k, v = module.split_heads(qkv.view(len(self.ancestry), -1, qkv.shape[1]), module.d_k, module.d_k, module.d_v)
-        return _attend(module, q, self._stored(self.keys[layer], k), self._stored(self.values[layer], v), self.ancestry)
+        return _attend(module, q, self._stored(self.keys[layer], k), self._stored(self.values[layer], v), mask)
 
-    def _attend_to_source(self, module: Any, x: Tensor, *_: Any) -> Tensor:
+    def _attend_to_source(self, module: Any, x: Tensor, _memory: None, mask: Tensor, _: None) -> Tensor:
         q, layer = module.q_proj(x).view(len(self.ancestry), -1, module.num_heads, module.d_k), module.layer_index
-        return _attend(module, q.transpose(1, 2), self.source_keys[layer], self.source_values[layer], self.source_mask)
+        return _attend(module, q.transpose(1, 2), self.source_keys[layer], self.source_values[layer], mask)
 
 
 def _attend(module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:

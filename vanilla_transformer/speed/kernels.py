@@ -90,42 +90,57 @@ def linear(module: nn.Linear) -> Callable[[Tensor], Tensor]:
     return lambda x: (_OneDnnLinear.apply if _suits_onednn(x, weight) else F.linear)(x, weight, bias)
 
 
-class RearrangedLinear:
+def linear_for_search(module: nn.Linear) -> Callable[[Tensor], Tensor]:
     """A product first rearranges its weight, which takes longer than multiplying the few rows of a decoding step.
 
     This does that once for a whole search. It is not kept any longer, since weights can change unseen.
     """
+    weight, bias, rearranged = module.weight, module.bias, None
 
-    def __init__(self, module: nn.Linear) -> None:
-        self.weight, self.bias = module.weight, module.bias
-        self.is_large, self.rearranged = self.weight.numel() >= _MIN_REARRANGED_WEIGHTS, None
+    def multiply(x: Tensor) -> Tensor:
+        nonlocal rearranged
+        if rearranged is None:
+            rearranged = torch.ops.mkldnn._reorder_linear_weight(weight, x.numel() // x.shape[-1])
+        return torch.ops.mkldnn._linear_pointwise.default(x, rearranged, bias, "none", [], "")
 
-    def __call__(self, x: Tensor) -> Tensor:
-        if self.rearranged is None and self.is_large and _onednn_takes(x, self.weight):
-            self.rearranged = torch.ops.mkldnn._reorder_linear_weight(self.weight, x.numel() // x.shape[-1])
-        if self.rearranged is None:
-            return product(x, self.weight, self.bias)
-        return torch.ops.mkldnn._linear_pointwise.default(x, self.rearranged, self.bias, "none", [], "")
+    return multiply if weight.numel() >= _MIN_REARRANGED_WEIGHTS and _onednn_takes(weight, weight) else linear(module)
 
 
-def dropout(module: nn.Dropout) -> Callable[[Tensor], Tensor]:
+def layer_norm(module: nn.LayerNorm) -> Callable[[Tensor], Tensor]:
+    arguments = module.normalized_shape, module.weight, module.bias, module.eps
+    return lambda x: torch.layer_norm(x, *arguments)
+
+
+def dropout(module: nn.Dropout, in_place: bool = False) -> Callable[[Tensor], Tensor]:
     """On a CPU, each 64-bit random number decides four elements."""
-    dropped_values = min(round(module.p * 2**16), 2**16 - 1)
+    dropped_values = round(module.p * 2**16)
 
     def drop(x: Tensor) -> Tensor:
-        if not x.is_cpu or module.p == 1:
+        if not x.is_cpu or dropped_values == 2**16:
             return module(x)
         draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
         draws = draws.view(torch.int16)[: x.numel()].view(x.shape)
         kept = torch.ge(draws, dropped_values - 2**15, out=torch.empty_like(x))
-        return (x * kept).mul_(2**16 / (2**16 - dropped_values))
+        scale = 2**16 / (2**16 - dropped_values)
+        if x.element_size() == 2:  # too coarse to hold the scale
+            return (x * kept).mul_(scale)
+        return x.mul_(kept.mul_(scale)) if in_place else x * kept.mul_(scale)
 
     return drop if module.training and module.p else lambda x: x
 
 
-def fused_attention(module: ScaledDotProductAttention) -> Callable[..., Tensor]:
-    rate = module.dropout if module.training else 0.0
-    return functools.partial(F.scaled_dot_product_attention, dropout_p=rate, scale=module.scale)
+def attention(module: ScaledDotProductAttention, prefers_products: Callable[[Tensor], bool]) -> Callable[..., Tensor]:
+    """PyTorch's fused kernel or, for the queries where they are faster, two batched products."""
+    rate, scale = module.dropout if module.training else 0.0, module.scale
+
+    def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
+        if not (q.is_cpu and prefers_products(q)):
+            return F.scaled_dot_product_attention(q, k, v, mask, rate, scale=scale)
+        scores = q.flatten(0, 1).bmm(k.flatten(0, 1).mT).view(*q.shape[:3], -1)
+        weights = torch.add(mask, scores, alpha=scale).softmax(3).flatten(0, 1)
+        return (F.dropout(weights, rate) if rate else weights).bmm(v.flatten(0, 1)).view(*q.shape[:3], -1)
+
+    return attend
 
 
 def stored_sinusoids(x: Tensor, length: int) -> Tensor:

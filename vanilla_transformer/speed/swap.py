@@ -31,9 +31,17 @@ _LEAVES: StandIns = {
     nn.Dropout: kernels.dropout,
     paper.PositionalEncoding: lambda module: shallow_copy(module, sinusoids_like=kernels.stored_sinusoids),
 }
-_SEARCH_LEAVES: StandIns = {**_LEAVES, nn.Linear: kernels.RearrangedLinear, GatedConvolution: kernels.RearrangedLinear}
-# Only where no hook can be holding its input.
-_IN_PLACE: StandIns = {nn.ReLU: lambda _: torch.relu_}
+_SEARCH_LEAVES: StandIns = {
+    **_LEAVES,
+    nn.Linear: kernels.linear_for_search,
+    GatedConvolution: kernels.linear_for_search,
+}
+# For layers that nobody watches: no hook holds the input of ReLU, and calling a module need not look for hooks.
+_UNWATCHED: StandIns = {
+    nn.ReLU: lambda _: torch.relu_,
+    nn.LayerNorm: kernels.layer_norm,
+    paper.FeedForward: lambda module: module.forward,
+}
 # Beyond this length, storing the attention weights for the backward pass outweighs the gain of plain products.
 _LONGEST_FOR_PLAIN_PRODUCTS = 128
 
@@ -59,6 +67,15 @@ def _compiled(forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return torch.compile(forward, dynamic=True)
 
 
+def _compiled_layer(layer: Any) -> Callable[..., Tensor]:
+    return functools.partial(_compiled(type(layer).forward), layer)
+
+
+def _layer(layer: Any) -> Any:
+    """Nothing else reads a sublayer's output, and fewer short-lived tensors leave fewer holes in memory."""
+    return shallow_copy(layer, dropout=kernels.dropout(layer._modules["dropout"], in_place=True))
+
+
 @dataclasses.dataclass(frozen=True)
 class FastRunner(Runner):
     cuda_graphs: bool = False
@@ -73,13 +90,10 @@ class FastRunner(Runner):
             return super().forward(plain, model, call)
         copier, (source_count, target_count) = Copier(model), loss_only or (None, None)
         source, target = Packing(call.source_real, source_count), Packing(call.target_real, target_count)
-        # On a CPU, plain products beat the fused kernel for short sentences, and tenfold in half precision.
-        is_short = max(source.length, target.length) <= _LONGEST_FOR_PLAIN_PRODUCTS
-        is_half = torch.is_autocast_enabled("cpu") or model.dtype.itemsize == 2
-        fused = not (source.real.is_cpu and torch.is_grad_enabled() and ((loss_only and is_short) or is_half))
+        is_short = bool(loss_only) and max(source.length, target.length) <= _LONGEST_FOR_PLAIN_PRODUCTS
         stacks = {
-            "encoder": self._stack(copier, model.encoder, source, None, fused),
-            "decoder": self._stack(copier, model.decoder, target, source, fused),
+            "encoder": self._stack(copier, model.encoder, source, None, is_short),
+            "decoder": self._stack(copier, model.decoder, target, source, is_short),
         }
         if not (has_known_class(model) and copier.is_as_written(model.lm_head)):
             return super().forward(plain, shallow_copy(model, **stacks), call)
@@ -96,20 +110,21 @@ class FastRunner(Runner):
         output = plain(shallow_copy(model, **stacks, lm_head=lm_head, summed_loss=summed_loss), *call)
         return dataclasses.replace(output, logits=None if is_chunked else target.unpack(output.logits))
 
-    def _stack(self, copier: Copier, stack: Any, own: Packing, source: Packing | None, fused: bool) -> Any:
+    def _stack(self, copier: Copier, stack: Any, own: Packing, source: Packing | None, is_short: bool) -> Any:
         """Skips the padding, unless a module of the user's would notice: the layers get only the real tokens."""
         is_ours = isinstance(stack, paper.Stack) and stack not in copier.users
         if not (is_ours and copier.is_as_written(stack.dropout, stack.layers)):
             return copier.copy(stack, _LEAVES)
         attention = functools.partial(VarlenAttention if self.varlen_attention else GatheredAttention, own, source)
-        stand_ins = {**_LEAVES, **_IN_PLACE}
+        stand_ins = {**_LEAVES, **_UNWATCHED}
         stand_ins[paper.SelfAttention] = stand_ins[paper.SourceAttention] = attention
-        if fused:
-            stand_ins[paper.ScaledDotProductAttention] = kernels.fused_attention
-        if self.compile:
-            del stand_ins[nn.Linear], stand_ins[nn.Dropout]  # the compiler has its own
-            for kind in (paper.EncoderLayer, paper.DecoderLayer):
-                stand_ins[kind] = lambda layer: functools.partial(_compiled(type(layer).forward), layer)
+        # On a CPU, products beat the fused kernel in training: on short sentences, and tenfold in half precision.
+        stand_ins[paper.ScaledDotProductAttention] = lambda module: kernels.attention(
+            module, lambda q: is_short or (q.requires_grad and q.itemsize == 2)
+        )
+        stand_ins[paper.EncoderLayer] = stand_ins[paper.DecoderLayer] = _compiled_layer if self.compile else _layer
+        if self.compile:  # the compiler has its own
+            del stand_ins[nn.Linear], stand_ins[nn.Dropout], stand_ins[nn.LayerNorm], stand_ins[paper.FeedForward]
         copy = copier.copy(stack, stand_ins)
         dropout = copy.dropout
         vars(copy).update(dropout=lambda x: dropout(own.pack(x)), layers=[*copy.layers, lambda x, *_: own.spread(x)])
@@ -124,15 +139,15 @@ class FastRunner(Runner):
         if _must_be_plain() or model in copier.users or not copier.is_as_written(model.decoder, model.lm_head):
             return super().start_decoding(model, input_ids, real, beam_size)
         source, positions = Packing(real), copier.copy(model.decoder.positions, _LEAVES)
-        memory = self._stack(copier, model.encoder, source, None, fused=True)(input_ids, real)[0]
+        memory = self._stack(copier, model.encoder, source, None, is_short=False)(input_ids, real)[0]
         cache = (StaticBeamCache if self.cuda_graphs else BeamCache)(
             model.decoder, positions, memory, source, beam_size
         )
-        stand_ins = {**_SEARCH_LEAVES, **_IN_PLACE, **cache.stand_ins()}
+        stand_ins = {**_SEARCH_LEAVES, **_UNWATCHED, **cache.stand_ins()}
+        stand_ins[paper.DecoderLayer] = lambda layer: layer.forward
         decoder, head = (copier.copy(module, stand_ins) for module in (model.decoder, model.lm_head))
-        unused = real.new_ones(1, 1)  # the cache has its own masks and positions
 
-        def logits_after(tokens: Tensor) -> Tensor:
-            return head(decoder(tokens.reshape(-1, 1), unused, None, unused)).unflatten(0, tokens.shape)
+        def logits_after(tokens: Tensor) -> Tensor:  # the cache has the masks, the positions and the source
+            return head(decoder(tokens.reshape(-1, 1), None, None, None)).unflatten(0, tokens.shape)
 
         return types.SimpleNamespace(step=functools.partial(cache.step, logits_after), keep=cache.keep)
