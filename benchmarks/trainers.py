@@ -55,7 +55,7 @@ def _loop(workload: dict[str, Any], model: nn.Module, loss_of: Callable[..., Ten
 
 def ours(workload: dict[str, Any], **settings: Any) -> Run:
     keep_freed_memory()
-    recipe = Recipe(**workload["shape"], precision=workload["precision"], **settings)
+    recipe = Recipe().changed(**workload["shape"], precision=workload["precision"], **settings)
     updater = Updater(_new_model(workload), recipe, Ranks().accelerator)
 
     def run(batches: list[Batch]) -> None:

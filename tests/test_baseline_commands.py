@@ -12,7 +12,8 @@ from toy_runs import events, same_weights, train_arguments
 from transformers import pipeline
 from vanilla_training.architectures import ARCHITECTURES
 from vanilla_training.job import Blueprint, Job
-from vanilla_training.recipes import PRESETS, Recipe, read_settings
+from vanilla_training.presets import PRESETS
+from vanilla_training.recipes import Recipe, read_settings
 
 from vanilla_transformer import Translator
 
@@ -92,7 +93,7 @@ def test_the_card_names_the_architecture_and_its_recipe_repeats_the_run(runs, na
     again = blueprint(**read_settings(tmp_path / "r.toml"))
     stored = json.loads((runs / name / "checkpoints" / "step-20" / "state.json").read_text())["recipe"]
     own = stored.keys() - ARCHITECTURES[name].foreign_settings
-    assert again.recipe.select(own) == Recipe(**stored).select(own) and not list(again.remarks())
+    assert again.recipe.select(own) == Recipe().changed(**stored).select(own) and not list(again.remarks())
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -108,7 +109,7 @@ def test_all_architectures_of_a_preset_are_about_as_large(preset):
 def test_a_baseline_takes_larger_steps_with_the_fast_method_alone():
     def rates(**settings):
         recipe = blueprint(**settings).recipe
-        return recipe.muon_learning_rate, recipe.peak_learning_rate
+        return recipe.optimisation.muon_learning_rate, recipe.optimisation.peak_learning_rate
 
     assert rates() == (0.01, 0.003) and rates(architecture="rnn") == rates(architecture="conv") == (0.02, 0.006)
     assert rates(architecture="rnn", method="paper") == (0, 0.003)

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from toys import word_pairs, write_tsv
-from vanilla_training.corpus.clean import NO_CLEANING, Cleaner, Cleaning
+from vanilla_training.corpus.clean import Cleaner
 from vanilla_training.corpus.sources import open_corpus
+from vanilla_training.presets import NO_CLEANING
+from vanilla_training.recipes import DataSettings
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.pairs import Pair, Report, Selection
@@ -186,10 +188,10 @@ def test_cleaning_counts_each_reason_and_can_be_turned_off():
     good, held = Pair("A dog.", "Ein Hund."), Pair("Yes.", "Ja.")
     pairs = [good, good, held, Pair(" ", "x"), Pair("a " * 300, "b " * 300), Pair("Hi", "Wort " * 30)]
     report = Report()
-    assert list(Cleaner(Cleaning(), [held]).clean(pairs, report)) == [good]
+    assert list(Cleaner(DataSettings(), [held]).clean(pairs, report)) == [good]
     reasons = ["a duplicate", "also in validation", "an empty side", "over-long", "a wild length ratio"]
     assert report.dropped == dict.fromkeys(reasons, 1)
-    assert len(list(Cleaner(NO_CLEANING, [held]).clean(pairs, Report()))) == 6
+    assert len(list(Cleaner(DataSettings(**NO_CLEANING), [held]).clean(pairs, Report()))) == 6
 
 
 def test_the_command_summarises_and_notices_a_shift(tmp_path, command):
@@ -219,4 +221,4 @@ def test_the_public_corpora_read_as_they_are(public_data):
     assert read(formats / "tico19-terms.en-fr.csv", ("fr", "en")) == terms[1:]
     assert len(read(public_data / "multi30k" / "train")) == 29_000
     japanese = read(public_data / "en-ja" / "train", ("en", "ja"))
-    assert len(japanese) == 50_000 and len(list(Cleaner(Cleaning()).clean(japanese, Report()))) > 49_900
+    assert len(japanese) == 50_000 and len(list(Cleaner(DataSettings()).clean(japanese, Report()))) > 49_900

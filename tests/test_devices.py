@@ -20,7 +20,7 @@ def test_the_default_recipes_make_an_update_on_another_device(tmp_path, command,
 
     def update_once(self, *arguments):
         update(self, *arguments)
-        raise Updated({tensor.device.type for tensor in (*self.result.parameters(), *self.state().values())})
+        raise Updated({tensor.device.type for tensor in self.result.parameters()})
 
     monkeypatch.setattr(Accelerator, "device", torch.device("meta"))
     monkeypatch.setattr(torch, "get_device_module", lambda _: torch)

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 import shlex
@@ -79,7 +78,7 @@ def test_each_recipe_example_is_read(code, tmp_path):
 
 def test_every_recipe_setting_is_documented():
     text = "".join(page.read_text("utf-8") for page in PAGES)
-    assert [field.name for field in dataclasses.fields(Recipe) if f"`{field.name}`" not in text] == []
+    assert [name for name in Recipe().flat() if f"`{name}`" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -1,7 +1,6 @@
 """The parts of the fast method, each against a plain version."""
 
 import copy
-import dataclasses
 import json
 import time
 import types
@@ -16,7 +15,8 @@ from vanilla_training.corpus.batching import Sentences, TokenPairs, updates_from
 from vanilla_training.job import Blueprint, Job
 from vanilla_training.optim.muon import orthogonalised
 from vanilla_training.optim.updates import SummedLoss, Updater
-from vanilla_training.recipes import PRESETS, Recipe
+from vanilla_training.presets import PRESETS
+from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
 
 from vanilla_transformer.errors import UserError
@@ -41,7 +41,7 @@ def test_orthogonalising_keeps_the_singular_vectors_and_levels_the_values(shape)
 def test_updates_equal_pytorchs_muon_and_adamw_and_the_average_follows(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)  # PyTorch would orthogonalise in bf16
     settings = {"muon_learning_rate": 0.02, "peak_learning_rate": 0.01, "weight_decay": 0.3, "adam_epsilon": 1e-3}
-    recipe = Recipe(warmup_steps=1, decay_fraction=0.1, moving_average=0.9, precision="fp32", **settings)
+    recipe = Recipe().changed(warmup_steps=1, decay_fraction=0.1, moving_average=0.9, precision="fp32", **settings)
     model, plain, first = (toy_model(dtype=torch.float32) for _ in range(3))
     updater, named = Updater(model, recipe, Ranks().accelerator), dict(plain.named_parameters())
     matrices = [weight for name, weight in named.items() if weight.dim() == 2 and "embed" not in name]
@@ -64,14 +64,14 @@ def test_updates_equal_pytorchs_muon_and_adamw_and_the_average_follows(monkeypat
 
 
 def test_an_update_that_overflows_leaves_weights_and_momenta_alone():
-    recipe = Recipe(muon_learning_rate=0.02, weight_decay=0.3, warmup_steps=1, precision="fp32")
+    recipe = Recipe().changed(muon_learning_rate=0.02, weight_decay=0.3, warmup_steps=1, precision="fp32")
     model = toy_model(dtype=torch.float32)
     updater, update = Updater(model, recipe, Ranks().accelerator), next(updates_from((0, 0), PAIRS, recipe, 0))
     updater.update(update, 1)
-    before = copy.deepcopy((model.state_dict(), updater.muon.momenta))
+    before = copy.deepcopy((model.state_dict(), updater.optimisers.muon.momenta))
     model.encoder.layers[0].feed_forward.fc1.weight.register_hook(lambda gradient: gradient * torch.inf)
     assert updater.update(update, 2)[1] == 1
-    assert_close((model.state_dict(), updater.muon.momenta), before, atol=0, rtol=0)
+    assert_close((model.state_dict(), updater.optimisers.muon.momenta), before, atol=0, rtol=0)
 
 
 def test_token_dropout_blanks_what_both_stacks_read():
@@ -85,13 +85,13 @@ def test_token_dropout_blanks_what_both_stacks_read():
 
 
 def test_the_rate_falls_to_the_nearer_end_of_the_budget():
-    recipe = Recipe(warmup_steps=10, max_steps=1000, decay_fraction=0.5)
+    recipe = Recipe().changed(warmup_steps=10, max_steps=1000, decay_fraction=0.5)
     assert [recipe.rate_factor(step) for step in (5, 10, 501, 751, 1000)] == pytest.approx([0.5, 1, 1, 0.5, 0.002])
     assert [recipe.rate_factor(200, spent) for spent in (0.5, 0.9, 1)] == pytest.approx([1, 0.2, 0])
 
 
 def test_regularisation_ramps_up_with_the_epochs():
-    recipe = Recipe(dropout=0.2, token_dropout=0.1, ramp_epochs=8)
+    recipe = Recipe().changed(dropout=0.2, token_dropout=0.1, ramp_epochs=8)
     updater = Updater(model := toy_model(dtype=torch.float32, dropout=0.2), recipe, Ranks().accelerator)
     for epochs, strength in ((0, 0), (2, 0.25), (20, 1)):
         assert updater._ramp_dropout(epochs) == 0.1 * strength
@@ -100,9 +100,9 @@ def test_regularisation_ramps_up_with_the_epochs():
 
 def test_small_presets_are_fast_and_the_papers_stay_the_papers():
     for name, preset in PRESETS.items():
-        assert bool(blueprint(preset=name).recipe.muon_learning_rate) == (name in ("tiny", "small"))
+        assert bool(blueprint(preset=name).recipe.optimisation.muon_learning_rate) == (name in ("tiny", "small"))
         assert blueprint(preset=name, method="Paper").recipe == preset
-        assert blueprint(preset=name, method="fast").recipe.decay_fraction
+        assert blueprint(preset=name, method="fast").recipe.optimisation.decay_fraction
 
 
 def test_a_larger_corpus_gets_more_tokens_and_less_noise_but_the_user_decides():
@@ -110,9 +110,12 @@ def test_a_larger_corpus_gets_more_tokens_and_less_noise_but_the_user_decides():
     for plan, characters in zip(plans, (10**6, 10**9, 10**6), strict=True):
         plan.fit(characters)
     small, large, chosen = (plan.recipe for plan in plans)
-    assert small.vocab_size < large.vocab_size == PRESETS["tiny"].vocab_size
-    assert small.dropout > large.dropout and small.token_dropout > large.token_dropout
-    assert (chosen.dropout, chosen.vocab_size) == (0.4, 700)
+    assert small.model.vocab_size < large.model.vocab_size == PRESETS["tiny"].model.vocab_size
+    assert (
+        small.model.dropout > large.model.dropout
+        and small.optimisation.token_dropout > large.optimisation.token_dropout
+    )
+    assert (chosen.model.dropout, chosen.model.vocab_size) == (0.4, 700)
 
 
 def test_a_run_from_before_these_settings_resumes_with_the_papers_method(tmp_path, command, refusal):
@@ -145,4 +148,4 @@ def test_a_time_budget_steers_the_rate(tmp_path, command, monkeypatch):
 def test_a_wrong_method_is_refused(tmp_path, refusal):
     assert "choose from fast, paper" in refusal(*train_arguments(tmp_path), "--method", "quick")
     with pytest.raises(UserError, match="at most 1"):
-        dataclasses.replace(Recipe(), decay_fraction=1.5)
+        Recipe().changed(decay_fraction=1.5)

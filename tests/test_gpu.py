@@ -38,7 +38,7 @@ def test_the_loss_and_gradient_are_those_of_the_cpu(varlen, dtype, tolerance):
 
 @pytest.mark.parametrize("settings", [{}, {"precision": "fp16"}, {"compile": True, "varlen_attention": True}])
 def test_updates_learn_without_waiting_for_the_gpu(settings):
-    recipe = Recipe(warmup_steps=5, peak_learning_rate=2e-3, **settings)
+    recipe = Recipe().changed(warmup_steps=5, peak_learning_rate=2e-3, **settings)
     updater, updates = Updater(wide_model(), recipe, Ranks().accelerator), updates_from((0, 0), PAIRS, recipe, 0)
     first = updater.update(next(updates), 1)
     torch.cuda.set_sync_debug_mode("error")

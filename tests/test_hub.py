@@ -94,7 +94,7 @@ def test_the_card_has_the_runs_own_figures_and_loses_them_when_the_weights_chang
     (tmp_path / "r.toml").write_text(re.search(r"```toml\n(.*?)```", card.text, re.DOTALL)[1])
     stored = json.loads((folder / "run" / "checkpoints" / "step-20" / "state.json").read_text())["recipe"]
     job = Job(["corpus"], tmp_path, None, "en", "de", settings=read_settings(tmp_path / "r.toml"))
-    assert Blueprint(job).recipe == Recipe(**stored)
+    assert Blueprint(job).recipe == Recipe().changed(**stored)
     assert b"Tatoeba" in hub.repos["me/fr-en"]["README.md"]
     assert not ModelCard(hub.repos["me/changed"]["README.md"].decode()).data.eval_results
 

@@ -1,5 +1,6 @@
 import pytest
-from vanilla_training.recipes import PRESETS, Recipe, read_settings
+from vanilla_training.presets import PRESETS
+from vanilla_training.recipes import Recipe, read_settings
 
 from vanilla_transformer.errors import UserError
 
@@ -24,11 +25,20 @@ def test_a_recipe_saved_by_windows_or_typed_like_flags_is_read(tmp_path):
     assert read_settings(tmp_path / "r.toml") == {"preset": "Base", "warmup_steps": 7}
 
 
+def test_settings_may_stand_under_their_groups(tmp_path):
+    (tmp_path / "r.toml").write_text("keep = 2\n[Model]\nd_ff = 8\n[optimization]\nseed = 0\n[data]\nmax_length = 9\n")
+    recipe = Recipe().changed(**read_settings(tmp_path / "r.toml"))
+    assert (recipe.run.keep, recipe.model.d_ff, recipe.optimisation.seed, recipe.data.max_length) == (2, 8, 0, 9)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("warmup_step = 7", "did you mean 'warmup_steps'"),
-        ("[model]\nd_model = 8", "no sections"),
+        ("[run]\nd_model = 8", r"put it under \[model\]"),
+        ("[model]\npreset = 'base'", "put it above all sections"),
+        ("seed = 1\n[optimisation]\nseed = 2", "set twice"),
+        ("patience = -1", "patience must be at least 0"),
         ("dropout = 0,1", "not valid TOML"),
         ("dropout = 1.5", "dropout must be below 1"),
         ("max_steps = '5'", "max_steps must be a whole number"),
@@ -39,4 +49,4 @@ def test_a_recipe_saved_by_windows_or_typed_like_flags_is_read(tmp_path):
 def test_a_wrong_setting_is_named(tmp_path, text, message):
     (tmp_path / "r.toml").write_text(text)
     with pytest.raises(UserError, match=message):
-        Recipe(**read_settings(tmp_path / "r.toml"))
+        Recipe().changed(**read_settings(tmp_path / "r.toml"))

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file
 from toy_runs import events, in_child, same_weights, saved_steps, train_arguments
 from toys import word_pairs, write_tsv
 from vanilla_training.optim.updates import SummedLoss, Updater
@@ -165,10 +166,13 @@ def multiply_loss(monkeypatch, factor_at):
 
 def test_an_fp16_overflow_is_skipped_and_logged(tmp_path, command, monkeypatch):
     multiply_loss(monkeypatch, lambda step: 1e6 if step == 7 else 1)
-    arguments = train_arguments(tmp_path, precision="fp16", max_steps=8, save_every=1)
+    arguments = train_arguments(tmp_path, precision="fp16", max_steps=8, save_every=1, keep=4)
     assert "Update 7 was skipped" in command(*arguments).err
     assert 7 in events(tmp_path / "run", "skipped")
     sixth, seventh, eighth = (tmp_path / "run" / "checkpoints" / f"step-{step}" for step in (6, 7, 8))
+    scales = [load_file(folder / "optimizer.safetensors")["loss_scale"] for folder in (sixth, seventh)]
+    command(*arguments, "--max-steps", 9)
+    assert load_file(eighth.with_name("step-9") / "optimizer.safetensors")["loss_scale"] == scales[1] == scales[0] / 2
     assert same_weights(sixth, seventh) and not same_weights(seventh, eighth)
 
 

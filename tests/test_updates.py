@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 import itertools
 import sys
@@ -15,7 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from toys import gradients, sentences, toy_model
 from vanilla_training.corpus.batching import Sentences, TokenPairs, plan_epoch, updates_from
 from vanilla_training.optim.updates import SummedLoss, Updater
-from vanilla_training.recipes import Recipe, fast_settings
+from vanilla_training.presets import fast_settings
+from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
 
 from vanilla_transformer.speed import swap
@@ -59,8 +59,10 @@ def test_every_way_to_attend_gives_the_reference_loss_and_gradients(way, lengths
 @pytest.mark.parametrize("clip_norm", [0.0, 0.5])
 def test_updates_equal_plain_adam_on_the_mean_over_all_tokens(micro_batch_tokens, clip_norm):
     sources, targets = sentences([4, 9]), sentences([2, 30], seed=1)
-    recipe = Recipe(micro_batch_tokens=micro_batch_tokens, warmup_steps=5, clip_norm=clip_norm, precision="fp32")
-    recipe = dataclasses.replace(recipe, adam_epsilon=1e-3)
+    recipe = Recipe().changed(
+        micro_batch_tokens=micro_batch_tokens, warmup_steps=5, clip_norm=clip_norm, precision="fp32"
+    )
+    recipe = recipe.changed(adam_epsilon=1e-3)
     model, plain = toy_model(dtype=torch.float32), toy_model(dtype=torch.float32)
     updater, optimizer = (
         Updater(model, recipe, Ranks().accelerator),
@@ -84,8 +86,8 @@ def test_an_update_never_asks_the_device_for_a_value():
             called.add(function.__name__.split(".")[0])
             return function(*args, **(kwargs or {}))
 
-    called, recipe = set(), Recipe(precision="fp16", clip_norm=1.0, **fast_settings(Recipe()))
-    recipe = dataclasses.replace(recipe, ramp_epochs=0, token_dropout=0.1)
+    called, recipe = set(), Recipe().changed(precision="fp16", clip_norm=1.0, **fast_settings(Recipe()))
+    recipe = recipe.changed(ramp_epochs=0, token_dropout=0.1)
     updater = Updater(toy_model(dtype=torch.float32, dropout=0.1), recipe, Ranks().accelerator)
     update = next(updates_from((0, 0), token_pairs(sentences([4, 9]), sentences([2, 30])), recipe, 0))
     with Watch():
@@ -121,7 +123,7 @@ def test_an_epoch_has_every_pair_once_within_the_budget(lengths, budget):
 @given(st.integers(1, 5))
 def test_any_number_of_processes_share_the_same_micro_batches(processes):
     pairs = token_pairs(sentences(range(1, 30)), sentences(range(30, 1, -1)))
-    recipe = Recipe(batch_tokens=90, micro_batch_tokens=30)
+    recipe = Recipe().changed(batch_tokens=90, micro_batch_tokens=30)
 
     def shares(rank, count):
         updates = itertools.islice(updates_from((0, 0), pairs, recipe, 0, rank, count), 9)

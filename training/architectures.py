@@ -61,18 +61,18 @@ class Architecture:
 
     def sized(self, recipe: Recipe, transformer: Recipe) -> Recipe:
         """Where `d_hidden` is open, it gives about as many parameters as the Transformer has."""
-        if "d_hidden" not in self.own_shape or recipe.d_hidden:
+        if "d_hidden" not in self.own_shape or recipe.model.d_hidden:
             return recipe
-        width, feed_forward = transformer.d_model, 2 * transformer.d_model * transformer.d_ff
-        wanted = transformer.encoder_layers * (4 * width**2 + feed_forward)
-        wanted += transformer.decoder_layers * (8 * width**2 + feed_forward) + recipe.vocab_size * width
+        width, feed_forward = transformer.model.d_model, 2 * transformer.model.d_model * transformer.model.d_ff
+        wanted = transformer.model.encoder_layers * (4 * width**2 + feed_forward)
+        wanted += transformer.model.decoder_layers * (8 * width**2 + feed_forward) + recipe.model.vocab_size * width
 
         def parameters(d_hidden: int) -> int:
             with torch.device("meta"):
                 return self.model_class(self.config(recipe, d_hidden=d_hidden)).num_parameters()
 
         widths = range(-(-width // 2 // _WIDTH_STEP) * _WIDTH_STEP, 8 * width + _WIDTH_STEP, _WIDTH_STEP)
-        return dataclasses.replace(recipe, d_hidden=widths[bisect.bisect(widths[:-1], wanted, key=parameters)])
+        return recipe.changed(d_hidden=widths[bisect.bisect(widths[:-1], wanted, key=parameters)])
 
 
 # Neither baseline normalises its layers, so one large gradient can wreck it. docs/baselines.md has the trials.

@@ -1,6 +1,5 @@
 """What the `train` command was asked to do, resolved into a recipe and a first model."""
 
-import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +18,8 @@ from vanilla_transformer.model.translation_model import TranslationModel
 from .architectures import ARCHITECTURES, architecture_name
 from .corpus.batching import Sentences
 from .corpus.tokenizer import BYTE_TOKENS
-from .recipes import FINE_TUNING, Recipe, fast_settings, fitted_settings, is_fast, preset_named
+from .presets import FINE_TUNING, fast_settings, fitted_settings, is_fast, preset_named
+from .recipes import Recipe
 
 _TRANSFORMER_SIZES = ("d_model", "d_ff", "encoder_layers", "decoder_layers")
 
@@ -59,12 +59,12 @@ class Blueprint:
         self.settings = {name: value for name, value in self.settings.items() if name not in self.ignored}
         # One recipe can serve all architectures: its d_ff still says how large a baseline is to be.
         sizes = {name: job.settings[name] for name in _TRANSFORMER_SIZES if name in job.settings}
-        transformer = dataclasses.replace(preset_named(preset), **sizes)
+        transformer = preset_named(preset).changed(**sizes)
         self.recipe = self.architecture.sized(self._recipe(preset_named(preset), self.settings), transformer)
         self.length_ceiling = self.architecture.config(self.recipe).length_ceiling
         if job.embeddings and self.parent is not None:
             raise UserError("--embeddings is for new models; the --from model has learnt its own.")
-        if self.recipe.freeze_embeddings and not job.embeddings:
+        if self.recipe.optimisation.freeze_embeddings and not job.embeddings:
             raise UserError("freeze_embeddings keeps pre-trained vectors as they are; give them with --embeddings.")
         self.parent_languages: tuple[Any, Any] = (None, None)
         if self.parent:
@@ -79,21 +79,21 @@ class Blueprint:
         kind = self.architecture
         if self.parent is None:
             method = fast_settings(preset, kind.rate_factor) if self.is_fast else {}
-            return dataclasses.replace(preset, **{**method, **kind.defaults, **settings})
+            return preset.changed(**{**method, **kind.defaults, **settings})
         inherited = {name: getattr(self.parent.config, name) for name in (*kind.shape, *kind.dropouts)}
         for name in kind.shape:
             if settings.get(name, inherited[name]) != inherited[name]:
                 raise UserError(f"{name} is {inherited[name]!r} in the --from model, and fine-tuning cannot change it.")
-        return dataclasses.replace(preset, **{**FINE_TUNING, **kind.defaults, **inherited, **settings})
+        return preset.changed(**{**FINE_TUNING, **kind.defaults, **inherited, **settings})
 
     def fit(self, characters: int) -> None:
         """Suits the recipe to a corpus of this size, in all that the user left open."""
-        self.recipe = dataclasses.replace(self.recipe, **{**fitted_settings(self.recipe, characters), **self.settings})
+        self.recipe = self.recipe.changed(**{**fitted_settings(self.recipe, characters), **self.settings})
 
     def remarks(self) -> Iterator[str]:
         """What the user may not have meant."""
         if ignored := [name for name in self.ignored if name not in _TRANSFORMER_SIZES]:
-            yield f"The architecture {self.recipe.architecture} has no {', '.join(ignored)}; ignoring that."
+            yield f"The architecture {self.recipe.model.architecture} has no {', '.join(ignored)}; ignoring that."
         before, after = self.parent_languages, self.selection.languages
         if all(before) and not all(map(closeness, before, after)):
             yield f"The --from model translates {' to '.join(before)}; it will learn {' to '.join(after)}."
@@ -111,7 +111,7 @@ class Blueprint:
             settings = {**self.parent.config.to_dict(), **settings}
             settings["longest_source"] = earlier and max(earlier, longest_source)
         settings["byte_characters"] = "".join(sorted(characters.union(settings.get("byte_characters", ""))))
-        torch.manual_seed(recipe.seed)
+        torch.manual_seed(recipe.optimisation.seed)
         model = kind.model_class(kind.config(recipe, **settings))
         if self.parent is not None:
             model.load_state_dict(self.parent.state_dict())
@@ -120,6 +120,8 @@ class Blueprint:
             self.parent = None  # its memory is needed now
         # Smoothed labels leave enough probability on ending at once for an empty translation to win a beam search.
         model.generation_config.min_length = 2
-        if recipe.beam_size > 1:  # transformers refuses to save a length penalty without a beam
-            model.generation_config.update(num_beams=recipe.beam_size, length_penalty=float(recipe.length_penalty))
+        if recipe.run.beam_size > 1:  # transformers refuses to save a length penalty without a beam
+            model.generation_config.update(
+                num_beams=recipe.run.beam_size, length_penalty=float(recipe.run.length_penalty)
+            )
         return model

@@ -1,7 +1,6 @@
 """A training run from start to end. Only the main process touches the output folder."""
 
 import contextlib
-import dataclasses
 import time
 from typing import Any
 
@@ -17,7 +16,6 @@ from .corpus.prepare import MAX_SENTENCE_TOKENS, Preparation
 from .corpus.sources import open_corpus
 from .job import Blueprint, Job
 from .optim.updates import Updater
-from .recipes import ADJUSTABLE
 from .run.checkpoints import Progress, copy_weights
 from .run.finish import finish
 from .run.folder import RunFolder
@@ -32,7 +30,7 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
     started = time.monotonic() if started is None else started
     blueprint, folder = ranks.on_all(lambda: Blueprint(job)), RunFolder(job.output)
     checkpoints = folder.checkpoints
-    vector_files = ranks.on_main(lambda: open_vector_files(job.embeddings, blueprint.recipe.d_model))
+    vector_files = ranks.on_main(lambda: open_vector_files(job.embeddings, blueprint.recipe.model.d_model))
     preparation = ranks.on_all(lambda: _open_corpora(job, blueprint, ranks))
     with contextlib.ExitStack() as stack:
         ranks.on_main(lambda: stack.enter_context(folder.claimed()))
@@ -49,13 +47,13 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
         def find_tokenizer() -> PreTrainedTokenizerBase:
             if step:
                 return load_tokenizer(checkpoints.path(step))
-            return blueprint.parent_tokenizer or preparation.tokenizer(recipe.vocab_size)
+            return blueprint.parent_tokenizer or preparation.tokenizer(recipe.model.vocab_size)
 
         tokenizer = ranks.on_main(find_tokenizer)
         pairs, corpus_report = ranks.on_all(lambda: preparation.tokens(tokenizer, blueprint.weights))
         validator = Validator(preparation.validation, tokenizer, _length_limit(blueprint, pairs), ranks)
         ranks.say("\n".join([*corpus_report, *_validation_report(preparation)]))
-        languages, freeze = blueprint.selection.languages, recipe.freeze_embeddings
+        languages, freeze = blueprint.selection.languages, recipe.optimisation.freeze_embeddings
         vectors = ranks.on_main(lambda: starting_vectors(vector_files, tokenizer, pairs, languages, freeze))
         for line in vectors.report:
             ranks.say(line)
@@ -106,10 +104,10 @@ def _shared_identity(blueprint: Blueprint, preparation: Preparation, ranks: Rank
         "--target-lang": selection.target_lang,
         "--columns": ",".join(selection.columns),
         "--weight": blueprint.weights,
-        **{name: value for name, value in dataclasses.asdict(blueprint.recipe).items() if name not in ADJUSTABLE},
+        **{name: value for name, value in blueprint.recipe.flat().items() if name not in vars(blueprint.recipe.run)},
     }
     # The processes must also agree on the adjustable settings, or they would wait for each other in vain.
-    first, *others = ranks.gather({**identity, **dataclasses.asdict(blueprint.recipe)})
+    first, *others = ranks.gather({**identity, **blueprint.recipe.flat()})
     if differing := [name for name, value in first.items() if any(other[name] != value for other in others)]:
         raise UserError(f"The machines of this job disagree about {', '.join(differing)}.")
     return identity

@@ -140,10 +140,10 @@ def updates_from(
     """Endless updates, starting at (epoch, update within it)."""
     first_epoch, skipped = position
     for epoch in itertools.count(first_epoch):
-        plan = plan_epoch(pairs, recipe.batch_tokens, recipe.seed, epoch)
+        plan = plan_epoch(pairs, recipe.optimisation.batch_tokens, recipe.optimisation.seed, epoch)
         for index in range(skipped if epoch == first_epoch else 0, len(plan)):
             share: list[tuple[int | None, np.ndarray]] = list(
-                enumerate(pairs.split(plan[index], recipe.micro_batch_tokens))
+                enumerate(pairs.split(plan[index], recipe.run.micro_batch_tokens))
             )
             share = share[rank::processes] or [(None, plan[index][:1])]
             yield Update(

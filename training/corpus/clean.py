@@ -2,27 +2,14 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 
 from vanilla_transformer.io.pairs import Pair, Report
+
+from ..recipes import DataSettings
 
 OVER_LONG = "over-long"
 # Added to both lengths, so that "Hi." may be "Guten Morgen zusammen."
 _RATIO_SLACK = 6
-
-
-@dataclass(frozen=True)
-class Cleaning:
-    """A limit of 0 turns that check off. `max_length` is in tokens, with the end token."""
-
-    drop_empty: bool = True
-    drop_duplicates: bool = True
-    drop_validation_pairs: bool = True
-    max_length: int = 256
-    max_length_ratio: float = 4.0
-
-
-NO_CLEANING = Cleaning(False, False, False, 0, 0.0)
 
 
 def trimmed(pair: Pair) -> Pair:
@@ -36,7 +23,7 @@ def _ratio(first: int, second: int) -> float:
 class Cleaner:
     """Remembers the pairs that it has seen, so duplicates are also found across corpora."""
 
-    def __init__(self, cleaning: Cleaning, validation: Collection[Pair] = ()) -> None:
+    def __init__(self, cleaning: DataSettings, validation: Collection[Pair] = ()) -> None:
         self.cleaning = cleaning
         self.validation = set(validation) if cleaning.drop_validation_pairs else set()
         self.seen: set[bytes] = set()

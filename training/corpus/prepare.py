@@ -17,9 +17,9 @@ from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 from vanilla_transformer.io.storage import new_folder
 
-from ..recipes import Recipe
+from ..recipes import DataSettings, Recipe
 from .batching import TokenPairs
-from .clean import OVER_LONG, Cleaner, Cleaning
+from .clean import OVER_LONG, Cleaner
 from .sampling import sample
 from .sources import Corpus
 from .token_files import Rows, read_tokens, write_tokens
@@ -39,12 +39,12 @@ class Preparation:
         self.corpora, self.valid, self.selection, self.recipe, self.quiet = corpora, valid, selection, recipe, quiet
         self.valid_report, self._clean_pairs = Report(), 0
         # With a given validation set, runs with different seeds share the cache.
-        self.seed = 0 if valid else recipe.seed
+        self.seed = 0 if valid else recipe.optimisation.seed
 
     @functools.cached_property
     def validation(self) -> list[Pair]:
         if self.valid is not None:
-            cleaner = Cleaner(Cleaning(drop_duplicates=False, max_length=0, max_length_ratio=0))
+            cleaner = Cleaner(DataSettings(drop_duplicates=False, max_length=0, max_length_ratio=0))
             pairs = list(cleaner.clean(self.valid.pairs(self.valid_report), self.valid_report))
             if not pairs:
                 raise UserError(f"{self.valid.name} has no pair with text on both sides.")
@@ -87,9 +87,9 @@ class Preparation:
         common = [
             _CACHE_VERSION,
             [(corpus.digest, corpus.kind) for corpus in self.corpora],
-            (self.valid.digest, self.valid.kind) if self.valid else (self.seed, self.recipe.validation_pairs),
+            (self.valid.digest, self.valid.kind) if self.valid else self.seed,
             dataclasses.astuple(self.selection),
-            dataclasses.astuple(self.recipe.cleaning),
+            dataclasses.astuple(self.recipe.data),
         ]
         key = hashlib.sha256(json.dumps(common + inputs).encode()).hexdigest()[:32]
         folder = cached_assets_path("vanilla-transformer", "corpora", kind) / key
@@ -107,7 +107,7 @@ class Preparation:
     def _sample(self) -> list[Pair]:
         def pairs() -> Iterator[Pair]:
             self._clean_pairs = 0
-            cleaner = Cleaner(self.recipe.cleaning, self.validation if self.valid else ())
+            cleaner = Cleaner(self.recipe.data, self.validation if self.valid else ())
             for corpus in self.corpora:
                 yield from self._cleaned(corpus, cleaner, report := Report(), "Reading")
                 _require_pairs(corpus, report)
@@ -119,7 +119,7 @@ class Preparation:
         distinct = [pair for pair in dict.fromkeys(self._sample) if all(pair)]
         if len(distinct) < 2:
             raise UserError("The corpus has too few pairs to split off a validation set; give one with --valid.")
-        count = max(1, min(self.recipe.validation_pairs, int(len(distinct) * _HELD_OUT_SHARE)))
+        count = max(1, min(self.recipe.data.validation_pairs, int(len(distinct) * _HELD_OUT_SHARE)))
         (folder / "pairs.json").write_text(json.dumps(distinct[:count]))
 
     def _write_tokens(self, encoder: PairEncoder, folder: Path) -> None:
@@ -128,7 +128,7 @@ class Preparation:
         reports = [Report() for _ in self.corpora]
 
         def batches() -> Iterator[tuple[Rows, Rows]]:
-            cleaner = Cleaner(self.recipe.cleaning, self.validation if self.valid else ())
+            cleaner = Cleaner(self.recipe.data, self.validation if self.valid else ())
             for corpus, report in zip(self.corpora, reports, strict=True):
                 pairs = _without(held_out, self._cleaned(corpus, cleaner, report, "Tokenising"), report)
                 while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
@@ -144,7 +144,7 @@ class Preparation:
         rows: list[Rows] = []
         for pair, source, target in zip(pairs, *encoder.encode(pairs), strict=True):
             length = max(len(source), len(target))
-            if 0 < self.recipe.max_length < length:
+            if 0 < self.recipe.data.max_length < length:
                 report.dropped[OVER_LONG] += 1
             elif length > MAX_SENTENCE_TOKENS:
                 raise UserError(

@@ -87,7 +87,7 @@ class Checkpoints:
             state = {
                 "format_version": FORMAT_VERSION,
                 "progress": dataclasses.asdict(progress),
-                "recipe": dataclasses.asdict(recipe),
+                "recipe": recipe.flat(),
                 "sha256": {path.name: _checksum(path) for path in sorted(draft.iterdir()) if path.suffix != ".py"},
             }
             (draft / _STATE).write_text(json.dumps(state, indent=1))

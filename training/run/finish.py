@@ -1,6 +1,5 @@
 """Ends a run: chooses the finished weights, publishes them and shows what they do."""
 
-import dataclasses
 import shlex
 
 from vanilla_transformer.hub.card import Training, model_card, public_name, write_card
@@ -21,8 +20,8 @@ _SAMPLES = 3
 def _candidates(loop: Loop) -> list[list[int]]:
     """Sets of checkpoints whose mean could be the finished model; the paper's choice comes first."""
     recipe, progress, checkpoints = loop.recipe, loop.progress, loop.checkpoints
-    candidates = [progress.latest(min(recipe.average, recipe.keep))]
-    if recipe.select_best:
+    candidates = [progress.latest(min(recipe.run.average, recipe.run.keep))]
+    if recipe.run.select_best:
         candidates += [[progress.step], [progress.best_step or progress.step]]
     whole = set(checkpoints.steps()) & {step for steps in candidates for step in steps}
     for step in sorted(whole):
@@ -62,8 +61,8 @@ def finish(loop: Loop, folder: RunFolder, job: Job) -> str:
         results = score(scores.translations, references, loop.model.config.target_lang)
         valid, parent = (given and public_name(given) for given in (job.valid, job.start_from))
         corpora = [public_name(given) for given in job.train]
-        foreign = ARCHITECTURES[loop.recipe.architecture].foreign_settings
-        recipe = {key: value for key, value in dataclasses.asdict(loop.recipe).items() if key not in foreign}
+        foreign = ARCHITECTURES[loop.recipe.model.architecture].foreign_settings
+        recipe = {key: value for key, value in loop.recipe.flat().items() if key not in foreign}
         vectors = [public_name(str(path)) for path in job.embeddings]
         training = Training(corpora, valid, parent, len(loop.pairs), last_step, name, recipe, results, vectors)
         if not write_card(folder.path, model_card(loop.model, training)):

@@ -1,7 +1,6 @@
 """The output folder of a run: who may write there, and whether a command continues the run in it."""
 
 import contextlib
-import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,7 +71,7 @@ class RunFolder:
                 )
             return
         # A setting that came after the run began had, in effect, its default.
-        later = {**dataclasses.asdict(Recipe()), "the --embeddings": None}
+        later = {**Recipe().flat(), "the --embeddings": None}
         defaults = {name: value for name, value in later.items() if name in identity}
         stored = self._identity()
         earlier = defaults | stored if stored else {}

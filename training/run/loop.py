@@ -60,7 +60,7 @@ class Loop:
         self.checkpoints, self.logs, self.progress = checkpoints, logs, progress
         self.recipe, self.model, self.ranks = updater.recipe, updater.result, validator.ranks
         self.clock_zero = started - progress.seconds
-        self.budget = math.inf if self.recipe.max_minutes is None else 60 * self.recipe.max_minutes
+        self.budget = math.inf if self.recipe.run.max_minutes is None else 60 * self.recipe.run.max_minutes
         self.finishing_seconds = min(0.05 * self.budget, 30.0)  # a guess, until a validation has been timed
         self.time_spent = progress.seconds / self.budget  # the same on every process, since it steers the rate
         self.saved_step = progress.step
@@ -91,16 +91,16 @@ class Loop:
         return reason
 
     def _reason_to_stop(self, out_of_time: bool) -> str | None:
-        if self.progress.step >= self.recipe.max_steps:
-            return f"it has reached --max-steps {self.recipe.max_steps}"
-        if 0 < self.recipe.patience <= self.progress.stale_validations:
+        if self.progress.step >= self.recipe.run.max_steps:
+            return f"it has reached --max-steps {self.recipe.run.max_steps}"
+        if 0 < self.recipe.run.patience <= self.progress.stale_validations:
             return f"{self.progress.stale_validations} validations in a row brought no improvement (patience)"
-        return f"it has used its --max-minutes {self.recipe.max_minutes:g}" if out_of_time else None
+        return f"it has used its --max-minutes {self.recipe.run.max_minutes:g}" if out_of_time else None
 
     def _after_update(self, out_of_time: bool, interrupted: bool) -> str | None:
         recipe, progress = self.recipe, self.progress
         log, validate, save = (
-            progress.step % n == 0 for n in (recipe.log_every, recipe.validate_every, recipe.save_every)
+            progress.step % n == 0 for n in (recipe.run.log_every, recipe.run.validate_every, recipe.run.save_every)
         )
         ending = self._reason_to_stop(out_of_time) is not None
         # Reading a result waits for the device, which a GPU should do only now and then.
@@ -119,7 +119,7 @@ class Loop:
         is_best = validate and self._validate()
         reason = self._reason_to_stop(out_of_time)
         if save:
-            progress.scheduled = progress.latest(recipe.keep)
+            progress.scheduled = progress.latest(recipe.run.keep)
         if save or is_best or reason or interrupted:
             progress.seconds = max(time.monotonic() - self.clock_zero, self.budget if out_of_time else 0)
             self.ranks.on_main(self._save)
@@ -146,10 +146,10 @@ class Loop:
             "epoch": self.progress.position[0] + (self.progress.position[1] > 0),
             "seconds": round(now - self.clock_zero, 1),
         }
-        left_by_steps = (now - self.first_time) / (step - self.first_step) * (self.recipe.max_steps - step)
+        left_by_steps = (now - self.first_time) / (step - self.first_step) * (self.recipe.run.max_steps - step)
         left = max(0.0, min(left_by_steps, self.budget - values["seconds"]))
         self.logs.show(
-            max(step / self.recipe.max_steps, values["seconds"] / self.budget),
+            max(step / self.recipe.run.max_steps, values["seconds"] / self.budget),
             f"update {step:,}, epoch {values['epoch']}, loss {values['loss']:.3f}, "
             f"{values['tokens_per_second']:,} tokens/s, {tqdm.format_interval(left)} left",
         )
@@ -174,4 +174,4 @@ class Loop:
 
     def _save(self) -> None:
         self.checkpoints.save(self.model, self.validator.tokenizer, self.updater.state(), self.progress, self.recipe)
-        self.checkpoints.keep_only([*self.progress.latest(self.recipe.keep), self.progress.best_step])
+        self.checkpoints.keep_only([*self.progress.latest(self.recipe.run.keep), self.progress.best_step])

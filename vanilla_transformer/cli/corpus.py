@@ -18,8 +18,10 @@ def corpus(
     no_clean: NoClean = False,
 ) -> None:
     """Check a corpus before training on it: counts, lengths and sample pairs."""
-    from vanilla_training.corpus.clean import NO_CLEANING, Cleaner, Cleaning, trimmed
+    from vanilla_training.corpus.clean import Cleaner, trimmed
     from vanilla_training.corpus.sources import open_corpus
+    from vanilla_training.presets import NO_CLEANING
+    from vanilla_training.recipes import DataSettings
 
     from ..io.pairs import Report, Selection
 
@@ -35,4 +37,5 @@ def corpus(
     from vanilla_training.corpus.summary import summarise
 
     validation = set(map(trimmed, open_corpus(valid, selection, "valid").pairs(Report()))) if valid else set()
-    print("\n".join(summarise(opened, selection, Cleaner(NO_CLEANING if no_clean else Cleaning(), validation))))
+    cleaner = Cleaner(DataSettings(**(NO_CLEANING if no_clean else {})), validation)
+    print("\n".join(summarise(opened, selection, cleaner)))

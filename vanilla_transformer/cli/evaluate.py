@@ -44,7 +44,7 @@ def evaluate(
     """Score a model on a test corpus, or a file of translations, with sacreBLEU's BLEU and chrF."""
     modules = {}
     if metric:
-        from vanilla_training.other_metrics import load_metric
+        from vanilla_training.evaluate_modules import load_metric
 
         modules = {name: load_metric(name) for name in metric}
     if hypotheses and references and not test and not model:

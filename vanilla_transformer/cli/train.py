@@ -50,8 +50,8 @@ def train(
 ) -> None:
     """Train a model on a parallel corpus. The same command again resumes it."""
     started = time.monotonic()
-    from vanilla_training.corpus.clean import NO_CLEANING
     from vanilla_training.job import Job
+    from vanilla_training.presets import NO_CLEANING
     from vanilla_training.recipes import read_settings
     from vanilla_training.run.loop import Interrupted
     from vanilla_training.run.ranks import joined_ranks
@@ -73,7 +73,7 @@ def train(
         "keep": keep,
         "seed": seed,
     }
-    settings = (read_settings(config) if config else {}) | (vars(NO_CLEANING) if no_clean else {})
+    settings = (read_settings(config) if config else {}) | (NO_CLEANING if no_clean else {})
     settings |= {name: value for name, value in flags.items() if value is not None}
     corpora = source_lang, target_lang, column_names(columns), weight or ()
     job = Job(train, output, valid, *corpora, settings, start_from, embeddings or ())

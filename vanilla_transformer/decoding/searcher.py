@@ -11,13 +11,11 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
-from ..io.languages import LETTER, base_language, spaces_words
+from ..io.languages import BYTE_TOKEN, LETTER, base_language, capitalised, spaces_words
+from ..io.lines import LINE_BREAKS
 from ..model.generation import Request
 from ..model.search import Hypothesis, SearchSettings, length_penalty
 from ..model.translation_model import TranslationModel
-from ..text.prepare.glossary import capitalised
-from ..text.prepare.sentences import LINE_BREAKS
-from ..text.prepare.spelling import BYTE_TOKEN
 from .batches import length_sorted_batches, padded, search_all
 from .constraints import ConstrainedBeam, Phrase, Tokens, beam_width
 from .teacher_forcing import examine

@@ -13,6 +13,8 @@ from ..errors import UserError
 # For the `regex` module: a character of a script that has no spaces between words, and a part of any other word.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]"
 LETTER = rf"(?:(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{Nd}}])"
+# How a vocabulary spells one byte of a character that it lacks.
+BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 _FILLER_WORDS = {"text", "sentence", "sentences", "string", "segment", "translation", "source", "target", "src", "tgt"}
 
 
@@ -76,6 +78,10 @@ def best_matches(labels: Sequence[str], language: str, written_in: tuple[str, ..
 
 def spaces_words(language: str | None) -> bool:
     return base_language(language) not in ("ja", "zh")
+
+
+def capitalised(term: str) -> str:
+    return term[:1].upper() + term[1:]
 
 
 def require_languages(source_lang: str | None, target_lang: str | None) -> tuple[str, str]:

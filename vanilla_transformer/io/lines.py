@@ -1,6 +1,7 @@
 """Reads lines of UTF-8 text. Only a line feed ends a line, so stray separators cannot shift a corpus."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from typing import IO
 from ..errors import UserError
 
 MAX_LINE_BYTES = 2**20
+# All that any program may take for the end of a line.
+LINE_BREAKS = re.compile(r"([\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+)")
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import matplotlib
 from matplotlib import font_manager
@@ -10,10 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..io.storage import new_file
-from .maps import KINDS
-
-if TYPE_CHECKING:
-    from .maps import AttentionMap, AttentionMaps
+from .kinds import KINDS, AttentionMap
 
 _CELL_INCHES, _MARGIN_INCHES = 0.26, 1.5
 _LONGEST_LABEL = 24
@@ -36,7 +32,7 @@ def _label(word: str) -> str:
     return word if len(word) <= _LONGEST_LABEL else word[: _LONGEST_LABEL - 1] + "…"
 
 
-def _draw_grid(axes: Axes, kind: str, attention: "AttentionMap", layer: int | None, head: int | None) -> None:
+def _draw_grid(axes: Axes, kind: str, attention: AttentionMap, layer: int | None, head: int | None) -> None:
     layer = layer or len(attention.weights)
     heads = attention.weights[layer - 1]
     axes.pcolormesh(
@@ -52,8 +48,8 @@ def _draw_grid(axes: Axes, kind: str, attention: "AttentionMap", layer: int | No
     axes.set_title(f"{KINDS[kind]}\nlayer {layer}{shown}", fontsize=10)
 
 
-def draw(maps: "AttentionMaps", path: Path, kinds: list[str], layer: int | None, head: int | None) -> None:
-    chosen = [getattr(maps, kind) for kind in kinds]
+def draw(maps: dict[str, AttentionMap], path: Path, layer: int | None, head: int | None) -> None:
+    kinds, chosen = list(maps), list(maps.values())
     widths = [max(2.0, len(attention.keys) * _CELL_INCHES) for attention in chosen]
     height = max(2.0, *(len(attention.queries) * _CELL_INCHES for attention in chosen))
     # Words stay text: no $...$ is read as a formula, and an SVG leaves the glyphs to its viewer.

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import torch
 from transformers import PreTrainedTokenizerBase
@@ -19,6 +19,8 @@ from ..hub.loading import load_model
 from ..io.languages import spaces_words
 from ..io.pairs import Report
 from ..model.translation_model import TranslationModel
+from ..pictures.maps import AttentionMaps
+from .attention_maps import attention_maps
 from .best_variant import choose
 from .prepare.glossary import Glossary, read_glossary
 from .prepare.segments import Plan, Segment, Segmenter
@@ -29,9 +31,6 @@ from .rendering import render_choices
 from .restore.quality_warnings import warnings_about
 from .results import Result, Translation, best_combinations, join
 from .scoring import score_pairs
-
-if TYPE_CHECKING:
-    from ..pictures.maps import AttentionMaps
 
 # A model goes astray on sources longer than any it was trained on; very short pieces lose their context.
 _SHORTEST_LIMIT, _LIMIT_IF_UNKNOWN = 64, 256
@@ -166,10 +165,8 @@ class Translator:
         scored = score_pairs(self._searcher, self._readable, sides[0], sides[1], alignment)
         return scored[0] if isinstance(source, str) else scored
 
-    def attention(self, text: str, translation: str | None = None) -> "AttentionMaps":
+    def attention(self, text: str, translation: str | None = None) -> AttentionMaps:
         """What each head attends to as the model reads `text`, as one segment, and writes its translation or yours."""
-        from ..pictures.maps import attention_maps
-
         return attention_maps(self._searcher, self._readable(text).text, translation)
 
     def _readable(self, text: str) -> TrackedText:

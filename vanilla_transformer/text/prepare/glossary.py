@@ -11,9 +11,9 @@ import regex
 
 from ...errors import UserError
 from ...io.delimited import read_table
-from ...io.languages import LETTER
+from ...io.languages import LETTER, capitalised
+from ...io.lines import LINE_BREAKS
 from ...io.pairs import Report, Selection
-from .sentences import LINE_BREAKS
 
 MAX_TERM_CHARACTERS = 200
 _UNIT = regex.compile(rf"{LETTER}+|\S")
@@ -84,10 +84,6 @@ def read_glossary(
     if not pairs:
         raise UserError(f"{path}: the glossary has no term for {' to '.join(selection.languages)}.")
     return pairs
-
-
-def capitalised(term: str) -> str:
-    return term[:1].upper() + term[1:]
 
 
 @functools.lru_cache(maxsize=4096)

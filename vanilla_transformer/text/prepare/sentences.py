@@ -6,8 +6,8 @@ from collections.abc import Callable
 import sentencex
 
 from ...io.languages import base_language
+from ...io.lines import LINE_BREAKS
 
-LINE_BREAKS = re.compile(r"([\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+)")
 _INITIAL = re.compile(r"(?:^|\s)(\w)\.\s*$")
 # From the best place to cut an over-long sentence to the worst.
 _CUTS = [re.compile(pattern) for pattern in (r"[;:.!?]\s+|[。；]", r",\s+|[、，]", r"\s+")]

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 import regex
 from transformers import PreTrainedTokenizerBase
 
-from ...io.languages import LETTER
+from ...io.languages import BYTE_TOKEN, LETTER
 from .shields import ENTITY, Kind, Span, spelt_out
 from .tracked_text import TrackedText
 
-BYTE_TOKEN = regex.compile(r"<0x([0-9A-F]{2})>")
 _GRAPHEME, _LETTERS, _WORD = regex.compile(r"\X"), regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(LETTER + "+")
 _IF_UNKNOWN = {"…": "...", "«": '"', "»": '"', "œ": "oe", "Œ": "Oe", **dict.fromkeys("‐‑‒–—−", "-")}
 _EMPHASIS = regex.compile(r"\b\p{Lu}{4,}\b")  # shorter words in capitals are mostly acronyms

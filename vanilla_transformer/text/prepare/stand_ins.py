@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import regex
 
-from ...io.languages import base_language
-from .glossary import capitalised, whole_word
+from ...io.languages import base_language, capitalised
+from .glossary import whole_word
 from .segments import Segment
 from .shields import WORD_LIKE, Kind, Span
 

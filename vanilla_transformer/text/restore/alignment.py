@@ -8,8 +8,7 @@ import regex
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from ...io.languages import LETTER
-from ..prepare.spelling import BYTE_TOKEN
+from ...io.languages import BYTE_TOKEN, LETTER
 
 Range = tuple[int, int]
 # A tag may part "l'" from "eau" in a source, but is never put inside "don't" or "3.5" in a translation.
