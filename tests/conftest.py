@@ -46,10 +46,12 @@ def refusal():
 
 
 @pytest.fixture(scope="session")
-def bundled():
-    from vanilla_transformer import Translator, bundled_model_path
+def french():
+    from toys import FRENCH_MODEL
 
-    return Translator.from_pretrained(bundled_model_path(), device="cpu")
+    from vanilla_transformer import Translator
+
+    return Translator.from_pretrained(FRENCH_MODEL, device="cpu")
 
 
 @pytest.fixture(params=["AVX2", "AVX512"])

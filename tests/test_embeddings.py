@@ -11,13 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 from toy_runs import same_weights, train_arguments, weights
-from toys import WORDS
+from toys import FRENCH_MODEL, WORDS
 from transformers import AutoTokenizer, pipeline
 from vanilla_training.corpus.batching import Sentences, TokenPairs
 from vanilla_training.corpus.embeddings import starting_vectors
 from vanilla_training.corpus.vector_files import VectorFile
 
-from vanilla_transformer import bundled_model_path
 from vanilla_transformer.errors import UserError
 
 GLOVE = "the 0.5 -1 2e-1\ncafé 1 2 3\n1 4 5 6\n"
@@ -95,8 +94,8 @@ def test_the_file_is_streamed(tmp_path):
     assert list(found) == ["w9999"] and peak < path.stat().st_size / 20
 
 
-def test_words_go_to_tokens_that_begin_one_and_a_frozen_vector_to_only_one_token(tmp_path, bundled):
-    tokenizer, ids = bundled.tokenizer, bundled.tokenizer.get_vocab()
+def test_words_go_to_tokens_that_begin_one_and_a_frozen_vector_to_only_one_token(tmp_path, french):
+    tokenizer, ids = french.tokenizer, french.tokenizer.get_vocab()
     text = Sentences.of(tokenizer(["The cat saw the dog and the bird."])["input_ids"])
     first = written(tmp_path / "a.txt", "9 2\nthe 3 4\nil 5 0\nIl 0 5\nil 1 1\ning 4 3\nand 0 0\n")
     second = written(tmp_path / "b.txt", "the 1 1\ne\u0301te\u0301 0 -2\n")
@@ -152,7 +151,7 @@ def test_mistakes_are_refused_before_training(tmp_path, vectors, refusal):
     assert "vectors of 3 dimensions" in said and "d_model is 16" in said
     assert "give them with --embeddings" in refusal(*train, "--freeze-embeddings")
     assert "None of the 1 words" in refusal(*train, "--embeddings", written(tmp_path / "o.txt", "ξ" + " 1" * 16))
-    tune = ["train", "--train", tmp_path / "train.tsv", "--output", tmp_path / "t", "--from", bundled_model_path()]
+    tune = ["train", "--train", tmp_path / "train.tsv", "--output", tmp_path / "t", "--from", FRENCH_MODEL]
     assert "for new models" in refusal(*tune, "--embeddings", vectors)
 
 
@@ -167,15 +166,15 @@ def test_a_run_from_before_these_settings_resumes_but_not_with_vectors(tmp_path,
     assert "Resuming" in command(*train, "--max-steps", 3).err
 
 
-def test_feature_extraction_gives_the_encoders_vectors_and_they_depend_on_the_context(bundled):
+def test_feature_extraction_gives_the_encoders_vectors_and_they_depend_on_the_context(french):
     texts = ["Il ouvre la porte.", "Elle porte un chapeau rouge et des gants.", "Nous fermons la porte."]
-    extract = pipeline("feature-extraction", model=bundled_model_path(), device="cpu")
-    batch = bundled.tokenizer(texts, padding=True, return_tensors="pt")
-    states = bundled.model.get_encoder()(**batch).last_hidden_state
+    extract = pipeline("feature-extraction", model=FRENCH_MODEL, device="cpu")
+    batch = french.tokenizer(texts, padding=True, return_tensors="pt")
+    states = french.model.get_encoder()(**batch).last_hidden_state
     for found, row, real in zip(
         extract(texts, return_tensors=True), states, batch["attention_mask"].bool(), strict=True
     ):
         assert_close(found[0], row[real], atol=1e-4, rtol=0)
     assert_close(torch.cat(extract(texts, batch_size=3, return_tensors=True)), states, atol=1e-4, rtol=0)
-    door, wears, other_door = states[batch["input_ids"] == bundled.tokenizer.convert_tokens_to_ids(" porte")]
+    door, wears, other_door = states[batch["input_ids"] == french.tokenizer.convert_tokens_to_ids(" porte")]
     assert torch.cosine_similarity(door, other_door, 0) > torch.cosine_similarity(door, wears, 0) + 0.1

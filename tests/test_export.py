@@ -2,10 +2,10 @@ import sys
 
 import pytest
 import torch
-from toys import batch_of, sentences, toy_model
+from toys import FRENCH_MODEL, batch_of, sentences, toy_model
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, MarianMTModel
 
-from vanilla_transformer import Translator, bundled_model_path
+from vanilla_transformer import Translator
 from vanilla_transformer.bundled import SAMPLE_CORPUS
 from vanilla_transformer.convert.ct2 import export_ctranslate2
 from vanilla_transformer.convert.marian import to_marian
@@ -15,7 +15,7 @@ from vanilla_transformer.errors import UserError
 @pytest.fixture(scope="module")
 def greedy():
     texts = [line.split("\t")[0] for line in SAMPLE_CORPUS.read_text(encoding="utf-8").splitlines()[1:21]]
-    return texts, Translator.from_pretrained(bundled_model_path(), device="cpu", beam_size=1).translate(texts)
+    return texts, Translator.from_pretrained(FRENCH_MODEL, device="cpu", beam_size=1).translate(texts)
 
 
 def test_marian_gives_the_same_logits():
@@ -25,7 +25,7 @@ def test_marian_gives_the_same_logits():
 
 
 def test_an_exported_marian_model_translates_the_same(tmp_path, command, greedy):
-    command("export", bundled_model_path(), "--to", "marian", "--output", tmp_path)
+    command("export", FRENCH_MODEL, "--to", "marian", "--output", tmp_path)
     model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(tmp_path), AutoTokenizer.from_pretrained(tmp_path)
     assert type(model) is MarianMTModel
     output = model.generate(**tokenizer(greedy[0], padding=True, return_tensors="pt"), num_beams=1)
@@ -35,7 +35,7 @@ def test_an_exported_marian_model_translates_the_same(tmp_path, command, greedy)
 def test_an_exported_ctranslate2_model_translates_the_same_and_int8_scores_alike(tmp_path, command, greedy):
     ctranslate2 = pytest.importorskip("ctranslate2")
     for name, options in (("fp32", []), ("int8", ["--quantization", "int8"])):
-        command("export", bundled_model_path(), "--to", "ctranslate2", "--output", tmp_path / name, *options)
+        command("export", FRENCH_MODEL, "--to", "ctranslate2", "--output", tmp_path / name, *options)
     exact, small = (ctranslate2.Translator(str(tmp_path / name)) for name in ("fp32", "int8"))
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "fp32" / "tokenizer")
     sources = [tokenizer.tokenize(text, add_special_tokens=True) for text in greedy[0]]
@@ -49,9 +49,9 @@ def test_an_exported_ctranslate2_model_translates_the_same_and_int8_scores_alike
 
 
 @pytest.mark.parametrize("positions", ["learned", "none"])
-def test_ctranslate2_takes_other_positions_and_unequal_depths(tmp_path, bundled, positions):
+def test_ctranslate2_takes_other_positions_and_unequal_depths(tmp_path, french, positions):
     ctranslate2 = pytest.importorskip("ctranslate2")
-    tokenizer = bundled.tokenizer
+    tokenizer = french.tokenizer
     model = toy_model(dtype=torch.float32, vocab_size=len(tokenizer), position_encoding=positions, layer_norm_eps=0.01)
     export_ctranslate2(model, tokenizer, tmp_path)
     source, target = sentences([9, 7])
@@ -63,15 +63,15 @@ def test_ctranslate2_takes_other_positions_and_unequal_depths(tmp_path, bundled,
 @pytest.mark.parametrize(
     "setting", [{"d_k": 4}, {"d_v": 4}, {"scale_attention": False}, {"position_encoding": "learned"}]
 )
-def test_a_setting_that_the_target_lacks_is_refused_by_name(tmp_path, bundled, setting):
+def test_a_setting_that_the_target_lacks_is_refused_by_name(tmp_path, french, setting):
     (name,) = setting
     with pytest.raises(UserError, match=f"Marian cannot express {name}"):
         to_marian(toy_model(**setting))
     if name != "position_encoding":
         with pytest.raises(UserError, match=f"CTranslate2 cannot express {name}"):
-            export_ctranslate2(toy_model(**setting), bundled.tokenizer, tmp_path)
+            export_ctranslate2(toy_model(**setting), french.tokenizer, tmp_path)
 
 
 def test_a_missing_runtime_names_its_extra(tmp_path, refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "ctranslate2.specs", None)
-    assert "[ctranslate2]" in refusal("export", bundled_model_path(), "--to", "ctranslate2", "--output", tmp_path)
+    assert "[ctranslate2]" in refusal("export", FRENCH_MODEL, "--to", "ctranslate2", "--output", tmp_path)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import FRENCH_MODEL
 
 from vanilla_transformer import Translator
 from vanilla_transformer.decoding import constraints
@@ -17,21 +18,21 @@ from vanilla_transformer.text.prepare.glossary import Glossary, read_glossary
 END, VOCAB = 0, 4
 
 
-def with_terms(bundled, glossary, **options):
-    return Translator(bundled.model, bundled.tokenizer, glossary=glossary, **options)
+def with_terms(french, glossary, **options):
+    return Translator(french.model, french.tokenizer, glossary=glossary, **options)
 
 
 @pytest.mark.parametrize("beam_size", [1, 4])
-def test_a_term_is_enforced_on_whole_words_only(bundled, beam_size):
-    translator = with_terms(bundled, {"chant": "melody"}, beam_size=beam_size)
+def test_a_term_is_enforced_on_whole_words_only(french, beam_size):
+    translator = with_terms(french, {"chant": "melody"}, beam_size=beam_size)
     assert re.search(r"\bmelody\b", translator.translate("J'aime ce chant."))
-    assert translator.translate("Elle chante bien.") == with_terms(bundled, None, beam_size=beam_size).translate(
+    assert translator.translate("Elle chante bien.") == with_terms(french, None, beam_size=beam_size).translate(
         "Elle chante bien."
     )
 
 
-def test_a_term_takes_the_place_of_the_model_s_own_word(bundled):
-    translator = with_terms(bundled, [("chien", "hound"), ("bronchite aiguë", "acute bronchitis")])
+def test_a_term_takes_the_place_of_the_model_s_own_word(french):
+    translator = with_terms(french, [("chien", "hound"), ("bronchite aiguë", "acute bronchitis")])
     assert translator.translate("Le chien est noir.") == "The hound is black."
     assert translator.translate("LE CHIEN EST NOIR.") == "THE HOUND IS BLACK."
     assert translator.translate("Le chien de {name} est <b>noir</b>.") == "{name}'s hound is <b>black</b>."
@@ -40,14 +41,14 @@ def test_a_term_takes_the_place_of_the_model_s_own_word(bundled):
     assert translator.translate("Regarde `chien` ici.").count("hound") == 0
 
 
-def test_no_term_is_lost_to_a_cut_or_joins_two_lines(bundled):
-    translator = with_terms(bundled, {"Oui. Non": "Quiz", "chat noir": "panther"})
+def test_no_term_is_lost_to_a_cut_or_joins_two_lines(french):
+    translator = with_terms(french, {"Oui. Non": "Quiz", "chat noir": "panther"})
     assert "Quiz" in translator.translate("Je joue à Oui. Non ce soir.")
-    assert translator.translate("Le chat\nnoir dort.") == bundled.translate("Le chat\nnoir dort.")
+    assert translator.translate("Le chat\nnoir dort.") == french.translate("Le chat\nnoir dort.")
 
 
-def test_every_alternative_has_the_term_even_one_in_unseen_letters(bundled):
-    translator = with_terms(bundled, {"Москва": "Moscow", "chat": "猫"})
+def test_every_alternative_has_the_term_even_one_in_unseen_letters(french):
+    translator = with_terms(french, {"Москва": "Moscow", "chat": "猫"})
     (result,) = translator.translate_with_details(["Mon chat est à Москва."], n_best=3)
     assert len(result.translations) > 1 and not result.warnings
     assert all(
@@ -81,25 +82,25 @@ def test_the_longest_term_wins_in_any_case_but_an_acronym_needs_its_capitals():
 )
 def test_a_glossary_file_is_read_as_users_save_it(tmp_path, command, name, text):
     (tmp_path / name).write_text(text, encoding="utf-8", newline="")
-    outcome = command("translate", "--glossary", tmp_path / name, stdin=b"Le chien est noir.")
+    outcome = command("translate", FRENCH_MODEL, "--glossary", tmp_path / name, stdin=b"Le chien est noir.")
     assert outcome.out == "The hound is black.\n" and "1 term" in outcome.err
     assert ("empty side: 1" in outcome.err) == (name == "g.txt")
 
 
-def test_a_real_term_list_is_read_in_either_direction(public_data, bundled):
+def test_a_real_term_list_is_read_in_either_direction(public_data, french):
     path = public_data / "formats" / "tico19-terms.en-fr.csv"
     forward, backward = (read_glossary(path, *languages, Report()) for languages in (("en", "fr"), ("fr", "en")))
     assert len(forward) == 306 and ("AIDS", "SIDA") in forward and backward == [pair[::-1] for pair in forward]
-    assert "AIDS" in with_terms(bundled, path).translate("Il a peur du SIDA.")
+    assert "AIDS" in with_terms(french, path).translate("Il a peur du SIDA.")
 
 
-def test_a_useless_glossary_is_refused(tmp_path, refusal, bundled):
+def test_a_useless_glossary_is_refused(tmp_path, refusal, french):
     (tmp_path / "g.csv").write_text("fr,en\n")
-    assert "has no term" in refusal("translate", "--glossary", tmp_path / "g.csv")
-    assert "no such file" in refusal("translate", "--glossary", tmp_path / "none.csv")
-    assert "CSV or TSV" in refusal("translate", "--glossary", tmp_path / "g.xlsx")
+    assert "has no term" in refusal("translate", FRENCH_MODEL, "--glossary", tmp_path / "g.csv")
+    assert "no such file" in refusal("translate", FRENCH_MODEL, "--glossary", tmp_path / "none.csv")
+    assert "CSV or TSV" in refusal("translate", FRENCH_MODEL, "--glossary", tmp_path / "g.xlsx")
     with pytest.raises(UserError, match="over 200 characters"):
-        with_terms(bundled, {"a" * 201: "b"})
+        with_terms(french, {"a" * 201: "b"})
 
 
 class TableStepper:

@@ -14,11 +14,10 @@ from hub_double import READ_TOKEN, WRITE_TOKEN, running_hub
 from huggingface_hub import ModelCard
 from huggingface_hub.errors import LocalEntryNotFoundError
 from toy_runs import events, train_arguments
-from toys import toy_model
+from toys import FRENCH_MODEL, toy_model
 from vanilla_training.job import Blueprint, Job
 from vanilla_training.recipes import Recipe, read_settings
 
-from vanilla_transformer import bundled_model_path
 from vanilla_transformer.hub import push
 from vanilla_transformer.hub.card import model_card
 
@@ -31,17 +30,17 @@ import vanilla_transformer
 
 def never(*_): raise AssertionError("something prompted")
 builtins.input = never
-train, (bundled, write_token, read_token) = json.loads(sys.argv[1]), sys.argv[2:]
+train, (french, write_token, read_token) = json.loads(sys.argv[1]), sys.argv[2:]
 said = {}
 for name, token in (("no token", ""), ("bad token", "hf_unknown"), ("no permission", read_token)):
     os.environ["HF_TOKEN"] = token
-    said[name] = run_command("push", bundled, "me/refused").err
+    said[name] = run_command("push", french, "me/refused").err
 said["early"] = run_command(*train, "--push-to-hub", "me/refused").err + str(Path(train[-1]).exists())
 os.environ["HF_TOKEN"] = write_token
 said["train"] = run_command(*train, "--push-to-hub", "me/trained", "--private").out
 said["own card"] = run_command("push", train[-1], "me/described").err
 said["public"] = run_command("push", train[-1], "me/described", "--private").err
-run_command("push", bundled, "me/fr-en")
+run_command("push", french, "me/fr-en")
 said["translate"] = run_command("translate", "me/fr-en", stdin="Je suis étudiant.".encode()).out
 said["pipeline"] = pipeline("translation", model="me/fr-en")("Je suis étudiant.")
 model = AutoModel.from_pretrained(train[-1])
@@ -66,7 +65,7 @@ def pushed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hub")
     with running_hub() as hub:
         hub.repos["me/described"] = {"README.md": b"My own words."}
-        arguments = [json.dumps(train_arguments(folder)), bundled_model_path(), WRITE_TOKEN, READ_TOKEN]
+        arguments = [json.dumps(train_arguments(folder)), FRENCH_MODEL, WRITE_TOKEN, READ_TOKEN]
         yield hub, folder, json.loads(run_python(PUSHES, *arguments, endpoint=hub.url, home=folder / "home"))
 
 
@@ -99,13 +98,13 @@ def test_the_card_has_the_runs_own_figures_and_loses_them_when_the_weights_chang
     assert not ModelCard(hub.repos["me/changed"]["README.md"].decode()).data.eval_results
 
 
-def test_with_the_package_a_hub_id_translates_without_remote_code(pushed, bundled):
-    said, expected = pushed[2], bundled.translate("Je suis étudiant.")
+def test_with_the_package_a_hub_id_translates_without_remote_code(pushed, french):
+    said, expected = pushed[2], french.translate("Je suis étudiant.")
     assert said["translate"] == expected + "\n" and said["pipeline"] == [{"translation_text": expected}]
     assert said["remote code"] == []
 
 
-def test_without_the_package_the_cards_example_and_the_auto_classes_work(pushed, bundled, tmp_path):
+def test_without_the_package_the_cards_example_and_the_auto_classes_work(pushed, french, tmp_path):
     hub = pushed[0]
     example = re.search(r"```python\n(.*?)```", hub.repos["me/fr-en"]["README.md"].decode(), re.DOTALL)[1]
     code = f"""import sys
@@ -121,7 +120,7 @@ for auto_class in (AutoModel, AutoModelForSeq2SeqLM):
     print(tokenizer.decode(output[0], skip_special_tokens=True))
 """
     printed = run_python(code, endpoint=hub.url, home=tmp_path).splitlines()
-    assert "translation_text" in printed[0] and printed[1:] == [bundled.translate("Je suis étudiant.")] * 3
+    assert "translation_text" in printed[0] and printed[1:] == [french.translate("Je suis étudiant.")] * 3
 
 
 def test_each_refusal_names_its_cause(pushed):
@@ -137,7 +136,7 @@ def test_no_network_is_named(tmp_path):
     with socket.socket() as deaf:  # our own port, on which nothing listens
         deaf.bind(("127.0.0.1", 0))
         endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
-        said = run_python(code, bundled_model_path(), endpoint=endpoint, home=tmp_path, HF_TOKEN=WRITE_TOKEN)
+        said = run_python(code, FRENCH_MODEL, endpoint=endpoint, home=tmp_path, HF_TOKEN=WRITE_TOKEN)
     assert "cannot be reached" in said
 
 

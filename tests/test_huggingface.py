@@ -12,7 +12,7 @@ import torch
 from datasets import Dataset
 from torch.testing import assert_close
 from toy_runs import ACCELERATE_LAUNCH, finished, launch, torchrun
-from toys import batch_of, gradients, sentences, toy_model
+from toys import FRENCH_MODEL, batch_of, gradients, sentences, toy_model
 from transformers import (
     AutoConfig,
     AutoModel,
@@ -32,7 +32,6 @@ from transformers.pipelines import PIPELINE_REGISTRY
 from transformers.pipelines.pt_utils import KeyDataset
 from vanilla_training.metrics import score
 
-from vanilla_transformer import bundled_model_path
 from vanilla_transformer.bundled import SAMPLE_CORPUS
 
 BATCH = batch_of(sentences([3, 17, 9]), sentences([11, 2, 20], seed=1))
@@ -61,8 +60,8 @@ def test_saving_and_loading_keeps_the_logits_and_the_tie(tmp_path, settings):
 
 def test_added_tokens_leave_the_old_ones_alone_and_can_be_fine_tuned(tmp_path, command):
     model, tokenizer = (
-        AutoModel.from_pretrained(bundled_model_path()),
-        AutoTokenizer.from_pretrained(bundled_model_path()),
+        AutoModel.from_pretrained(FRENCH_MODEL),
+        AutoTokenizer.from_pretrained(FRENCH_MODEL),
     )
     batch = tokenizer(FRENCH, text_target=FRENCH, padding=True, return_tensors="pt")
     before, size = model(**batch).logits, len(tokenizer)
@@ -92,11 +91,11 @@ def test_added_tokens_leave_the_old_ones_alone_and_can_be_fine_tuned(tmp_path, c
 
 @pytest.fixture(scope="module")
 def translate():
-    return pipeline("translation", model=bundled_model_path())
+    return pipeline("translation", model=FRENCH_MODEL)
 
 
-def test_the_pipeline_takes_strings_lists_and_datasets(translate, bundled):
-    expected = [{"translation_text": text} for text in bundled.translate(FRENCH)]
+def test_the_pipeline_takes_strings_lists_and_datasets(translate, french):
+    expected = [{"translation_text": text} for text in french.translate(FRENCH)]
     dataset = Dataset.from_dict({"fr": FRENCH})
     assert translate(FRENCH[0]) == expected[:1]
     assert translate(FRENCH) == translate(FRENCH, batch_size=2) == translate(dataset["fr"], batch_size=8) == expected
@@ -139,8 +138,8 @@ print(json.dumps(pipeline("translation", model="again", trust_remote_code=True)(
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 def test_seq2seqtrainer_trains_and_reports_bleu(tmp_path, smoothing):
-    model = AutoModelForSeq2SeqLM.from_pretrained(bundled_model_path())
-    tokenizer = AutoTokenizer.from_pretrained(bundled_model_path())
+    model = AutoModelForSeq2SeqLM.from_pretrained(FRENCH_MODEL)
+    tokenizer = AutoTokenizer.from_pretrained(FRENCH_MODEL)
     rows = [tokenizer(f"Il est {'très ' * n}grand.", text_target=f"He stands {'so ' * n}high.") for n in range(10)]
 
     def metrics(prediction):
@@ -183,7 +182,7 @@ def test_the_fast_search_honours_lora_adapters():
 
 
 def test_a_dtype_and_a_device_map_work():
-    path = bundled_model_path()
+    path = FRENCH_MODEL
     config = AutoConfig.from_pretrained(path, trust_remote_code=True)
     model = AutoModelForSeq2SeqLM.from_pretrained(path, from_tf=False, config=config, trust_remote_code=True)
     half = AutoModel.from_pretrained(path, dtype=torch.bfloat16, device_map="auto")
@@ -200,8 +199,8 @@ def test_torch_compile_gives_the_same_loss_and_gradients():
     assert_close(gradients(found, model), gradients(expected, model))
 
 
-def test_streamers_and_logits_processors_work(bundled, capsys):
-    model, tokenizer = bundled.model, bundled.tokenizer
+def test_streamers_and_logits_processors_work(french, capsys):
+    model, tokenizer = french.model, french.tokenizer
     batch = {**tokenizer(FRENCH[:1], return_tensors="pt"), "num_beams": 1}
     output = model.generate(**batch, streamer=TextStreamer(tokenizer, skip_special_tokens=True))
     assert capsys.readouterr().out.strip() == tokenizer.decode(output[0], skip_special_tokens=True)
@@ -210,22 +209,22 @@ def test_streamers_and_logits_processors_work(bundled, capsys):
 
 
 def test_a_task_that_names_the_languages_is_checked_against_the_model(translate):
-    assert pipeline("translation_fra_to_en-GB", model=bundled_model_path())(FRENCH) == translate(FRENCH)
+    assert pipeline("translation_fra_to_en-GB", model=FRENCH_MODEL)(FRENCH) == translate(FRENCH)
     with pytest.raises(ValueError, match="target_lang is 'en'"):
-        pipeline("translation_fr_to_de", model=bundled_model_path())
+        pipeline("translation_fr_to_de", model=FRENCH_MODEL)
 
 
-def test_the_pipeline_gives_other_models_their_prefix_and_settings(bundled):
+def test_the_pipeline_gives_other_models_their_prefix_and_settings(french):
     tasks = {"translation_en_to_de": {"prefix": "to German: ", "max_length": 5, "min_length": 5}}
     shape = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
-    config = T5Config(vocab_size=len(bundled.tokenizer), eos_token_id=2, task_specific_params=tasks, **shape)
+    config = T5Config(vocab_size=len(french.tokenizer), eos_token_id=2, task_specific_params=tasks, **shape)
     model, sources = T5ForConditionalGeneration(config), []
     model.encoder.embed_tokens.register_forward_pre_hook(lambda _, ids: sources.append(ids[0][0]))
     with pytest.warns(UserWarning, match="length limit"):
-        pipeline("translation_en_to_de", model=model, tokenizer=bundled.tokenizer, device="cpu")("Hello")
-    assert bundled.tokenizer.decode(sources[0], skip_special_tokens=True) == "to German: Hello"
+        pipeline("translation_en_to_de", model=model, tokenizer=french.tokenizer, device="cpu")("Hello")
+    assert french.tokenizer.decode(sources[0], skip_special_tokens=True) == "to German: Hello"
     with pytest.raises(ValueError, match="translation_en_to_de"):
-        pipeline("translation", model=model, tokenizer=bundled.tokenizer, device="cpu")("Hello")
+        pipeline("translation", model=model, tokenizer=french.tokenizer, device="cpu")("Hello")
 
 
 def test_a_translation_task_that_transformers_has_is_left_in_place(monkeypatch):
@@ -243,7 +242,7 @@ def test_the_accelerate_script_fine_tunes(tmp_path, command, processes):
     launcher = torchrun(None, "--nproc-per-node", "2") if processes == 2 else ACCELERATE_LAUNCH
     files = [text for name in ("train", "valid", "output") for text in (f"--{name}", tmp_path / name)]
     script = Path(__file__).parents[1] / "docs" / "finetune.py"
-    out, _ = finished(launch(launcher, *files, "--batch-size", 4, "--learning-rate", 1e-3, program=[script]))
+    out, _ = finished(launch(launcher, *files, "--model", FRENCH_MODEL, "--batch-size", 4, "--learning-rate", 1e-3, program=[script]))
     scores = [float(score) for score in re.findall(rf"BLEU (\S+) \(7 sentences, {processes} processes", out)]
     assert len(scores) == 4 and scores[-1] > scores[0] + 10
     assert is_tied(AutoModel.from_pretrained(tmp_path / "output"))

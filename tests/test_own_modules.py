@@ -87,11 +87,11 @@ def test_a_subclass_decides_the_loss_and_the_search_and_no_sentence_leaks_into_a
 
 
 @pytest.mark.parametrize("subclass", SUBCLASSES)
-def test_a_subclass_takes_effect_in_a_translator(bundled, subclass):
-    own = Translator(with_subclass(copy.deepcopy(bundled.model), subclass), bundled.tokenizer, beam_size=2, raw=True)
+def test_a_subclass_takes_effect_in_a_translator(french, subclass):
+    own = Translator(with_subclass(copy.deepcopy(french.model), subclass), french.tokenizer, beam_size=2, raw=True)
     (found,) = own.translate_with_details(["Le chat dort.", "Oui."], confidences=True)[0].translations
     assert found.log_probability == pytest.approx(sum(math.log(p) for _, p in found.confidences), abs=1e-3)
-    assert abs(found.log_probability - bundled.score("Le chat dort.", found.text).log_probability) > 0.01
+    assert abs(found.log_probability - french.score("Le chat dort.", found.text).log_probability) > 0.01
 
 
 def test_the_train_command_runs_subclasses_and_hooks(tmp_path, command, monkeypatch):
@@ -116,8 +116,8 @@ def test_the_train_command_runs_subclasses_and_hooks(tmp_path, command, monkeypa
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_a_hook_fires_everywhere_sees_a_batch_of_sequences_and_changes_no_result(bundled, place):
-    model, shapes = copy.deepcopy(bundled.model), []
+def test_a_hook_fires_everywhere_sees_a_batch_of_sequences_and_changes_no_result(french, place):
+    model, shapes = copy.deepcopy(french.model), []
     hooked = model.get_submodule(place)
 
     def watch(module, _, output):
@@ -130,12 +130,12 @@ def test_a_hook_fires_everywhere_sees_a_batch_of_sequences_and_changes_no_result
         lambda model: trainers_loss(model).item(),
         lambda model: model(**batch_of(SOURCES, TARGETS)).loss.item(),
         lambda model: model.generate(**batch_of(SOURCES), max_new_tokens=5).flatten().tolist(),
-        lambda model: Translator(model, bundled.tokenizer).translate_with_details(texts)[1].translations[0].score,
-        lambda model: Translator(model, bundled.tokenizer).score(["Oui."] * 3, ["Yes."] * 3)[0].score,
+        lambda model: Translator(model, french.tokenizer).translate_with_details(texts)[1].translations[0].score,
+        lambda model: Translator(model, french.tokenizer).score(["Oui."] * 3, ["Yes."] * 3)[0].score,
     ]
     for use in uses:
         shapes.clear()
-        assert use(model) == pytest.approx(use(bundled.model), rel=1e-4)
+        assert use(model) == pytest.approx(use(french.model), rel=1e-4)
         assert shapes[0][0] == 3 and {len(shape) for shape in shapes} == {3}
 
 

@@ -6,27 +6,28 @@ import numpy as np
 import pytest
 import torch
 from matplotlib.image import imread
+from toys import FRENCH_MODEL
 
 SENTENCE = "J'ai une voiture rouge."
 MARKUP = "Le </script><img src=x onerror=\"document.title='run'\"> $a_$ <b>chat</b> __DATA__ &amp; <!--"
 
 
-def test_the_maps_hold_the_model_s_own_weights_word_by_word(bundled):
-    maps = bundled.attention("Le chat anticonstitutionnel dort.", "The cat is sleeping.")
+def test_the_maps_hold_the_model_s_own_weights_word_by_word(french):
+    maps = french.attention("Le chat anticonstitutionnel dort.", "The cat is sleeping.")
     assert maps.encoder.keys == maps.cross.keys == ["Le", "chat", "anticonstitutionnel", "dort", ".", "</s>"]
     assert maps.decoder.queries == ["<s>", "The", "cat", "is", "sleeping", "."]
     assert maps.cross.queries == [*maps.decoder.queries[1:], "</s>"]
     for attention in (maps.encoder, maps.decoder, maps.cross):
         assert np.allclose(attention.weights.sum(3), 1, atol=1e-5)
     assert not np.triu(maps.decoder.weights, 1).any()
-    batch = bundled.tokenizer([maps.source], text_target=[maps.translation], return_tensors="pt")
+    batch = french.tokenizer([maps.source], text_target=[maps.translation], return_tensors="pt")
     with torch.no_grad():
-        plain = torch.cat(bundled.model(**batch, output_attentions=True).cross_attentions)
+        plain = torch.cat(french.model(**batch, output_attentions=True).cross_attentions)
     assert np.allclose(maps.cross.weights[:, :, 1, :2], plain[:, :, 1, :2], atol=1e-5)
 
 
-def test_labels_are_whole_characters_and_words(bundled):
-    assert bundled.attention("J'aime 東京 🎂, l'été.").encoder.keys == [
+def test_labels_are_whole_characters_and_words(french):
+    assert french.attention("J'aime 東京 🎂, l'été.").encoder.keys == [
         "J'aime",
         "東",
         "京",
@@ -39,11 +40,22 @@ def test_labels_are_whole_characters_and_words(bundled):
 
 
 def test_pictures_are_written_with_the_words_as_text(tmp_path, command, refusal):
-    arguments = ["attention", "--text", SENTENCE, "--output"]
+    arguments = ["attention", FRENCH_MODEL, "--text", SENTENCE, "--output"]
     assert command(*arguments, tmp_path / "a.PNG").out == "I have a red car.\n"
     assert imread(tmp_path / "a.PNG", "png").std() > 0.05
     command(
-        "attention", "--text", MARKUP, "--output", tmp_path / "a.svg", "--kind", "encoder", "--layer", 1, "--head", 2
+        "attention",
+        FRENCH_MODEL,
+        "--text",
+        MARKUP,
+        "--output",
+        tmp_path / "a.svg",
+        "--kind",
+        "encoder",
+        "--layer",
+        1,
+        "--head",
+        2,
     )
     texts = [element.text for element in ElementTree.parse(tmp_path / "a.svg").iter() if element.tag.endswith("text")]
     assert {"chat", "script", "<", "$", "layer 1, head 2"} <= set(texts)
@@ -51,8 +63,10 @@ def test_pictures_are_written_with_the_words_as_text(tmp_path, command, refusal)
     assert ".html, .png or .svg" in refusal(*arguments, tmp_path / "a.pdf")
     assert "from 1 to 4" in refusal(*arguments, tmp_path / "b.png", "--head", 0)
     assert "one of encoder" in refusal(*arguments, tmp_path / "b.png", "--kind", "all")
-    assert "limit for a picture" in refusal("attention", "--text", "chat " * 200, "--output", tmp_path / "b.png")
-    assert "no text" in refusal("attention", "--text", " ", "--output", tmp_path / "b.png")
+    assert "limit for a picture" in refusal(
+        "attention", FRENCH_MODEL, "--text", "chat " * 200, "--output", tmp_path / "b.png"
+    )
+    assert "no text" in refusal("attention", FRENCH_MODEL, "--text", " ", "--output", tmp_path / "b.png")
 
 
 @pytest.fixture(scope="module")
@@ -79,11 +93,11 @@ def words(browser, side):
     return browser.find_elements("css selector", f"#{side} .word")
 
 
-def test_in_a_browser_one_picks_a_view_and_hovers_over_a_word(browser, bundled, tmp_path):
+def test_in_a_browser_one_picks_a_view_and_hovers_over_a_word(browser, french, tmp_path):
     from selenium.webdriver import ActionChains
     from selenium.webdriver.support.select import Select
 
-    maps = bundled.attention(SENTENCE)
+    maps = french.attention(SENTENCE)
     maps.save(tmp_path / "page.html")
     browser.get((tmp_path / "page.html").as_uri())
     for kind, layer, head in (("cross", 2, 3), ("encoder", 1, 1), ("decoder", 3, 0)):
@@ -104,8 +118,8 @@ def test_in_a_browser_one_picks_a_view_and_hovers_over_a_word(browser, bundled, 
 
 
 @pytest.mark.parametrize("in_notebook", [False, True])
-def test_in_a_browser_markup_stays_text(browser, bundled, tmp_path, in_notebook):
-    maps, path = bundled.attention(MARKUP, MARKUP), tmp_path / "page.html"
+def test_in_a_browser_markup_stays_text(browser, french, tmp_path, in_notebook):
+    maps, path = french.attention(MARKUP, MARKUP), tmp_path / "page.html"
     path.write_text("<meta charset=utf-8>" + maps._repr_html_(), encoding="utf-8") if in_notebook else maps.save(path)
     browser.get(path.as_uri())
     if in_notebook:

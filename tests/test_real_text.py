@@ -9,10 +9,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import FRENCH_MODEL
 from transformers import pipeline
 from vanilla_training.corpus.tokenizer import train_tokenizer
 
-from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel, bundled_model_path
+from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.text.prepare.code_fences import with_code_marked
 from vanilla_transformer.text.prepare.segments import Segment
 from vanilla_transformer.text.prepare.shields import find_spans
@@ -36,16 +37,16 @@ FRENCH = ["le", "chat", "mange", "une", "pomme", "rouge", "Il", "pleut", "l'eau"
 
 
 @pytest.fixture(scope="module")
-def babbler(bundled):
+def babbler(french):
     """Random weights, so it has learnt neither to copy nor to attend."""
     torch.manual_seed(0)
     shape = {"d_model": 16, "d_ff": 16, "num_heads": 2, "encoder_layers": 1, "decoder_layers": 1}
-    model = VanillaTransformerModel(VanillaTransformerConfig(len(bundled.tokenizer), source_lang="fr", **shape))
-    words = [i for token, i in bundled.tokenizer.get_vocab().items() if re.fullmatch(" ?[a-z]{2,}|[.,]", token)]
-    mask = torch.full((len(bundled.tokenizer),), -1e4).index_fill(0, torch.tensor(words), 0)
+    model = VanillaTransformerModel(VanillaTransformerConfig(len(french.tokenizer), source_lang="fr", **shape))
+    words = [i for token, i in french.tokenizer.get_vocab().items() if re.fullmatch(" ?[a-z]{2,}|[.,]", token)]
+    mask = torch.full((len(french.tokenizer),), -1e4).index_fill(0, torch.tensor(words), 0)
     model.lm_head.register_forward_hook(lambda *call: call[2] + mask)
     model.generation_config.max_length = 7
-    return Translator(model, bundled.tokenizer, beam_size=1)
+    return Translator(model, french.tokenizer, beam_size=1)
 
 
 def translated(translator, text):
@@ -74,7 +75,7 @@ def test_ordinary_text_has_no_span(text):
     assert find_spans(text) == []
 
 
-@pytest.mark.parametrize("model", ["bundled", "babbler"])
+@pytest.mark.parametrize("model", ["french", "babbler"])
 def test_every_item_comes_back_once_from_any_model(model, request):
     items = ITEMS + UNSEEN
     results = request.getfixturevalue(model).translate_with_details(f"Donne {item} à ma mère." for item in items)
@@ -83,25 +84,25 @@ def test_every_item_comes_back_once_from_any_model(model, request):
         assert text.count(item) == 1 and "mère" not in text and "<unk>" not in text
 
 
-def test_placeholders_stand_where_their_words_would(bundled):
-    assert bundled.translate("{{team}} a donné {count} livres à %2$s.") == "{{team}} gave {count} books to %2$s."
-    assert bundled.translate("Le chien de {name} est noir.") == "{name}'s dog is black."
+def test_placeholders_stand_where_their_words_would(french):
+    assert french.translate("{{team}} a donné {count} livres à %2$s.") == "{{team}} gave {count} books to %2$s."
+    assert french.translate("Le chien de {name} est noir.") == "{name}'s dog is black."
     address = "https://Example.com/Open-The/Door?a=1&b=Two"
-    assert bundled.translate(f"Je vais à {address} demain.").endswith(f" to {address} tomorrow.")
+    assert french.translate(f"Je vais à {address} demain.").endswith(f" to {address} tomorrow.")
 
 
-def test_tags_follow_their_words(bundled):
-    assert bundled.translate("J'ai une voiture <em>rouge</em>.<br/>") == "I have a <em>red</em> car.<br/>"
-    assert bundled.translate("<p>Il fait <b>très <i>froid</i></b>.</p>") == "<p>It's <b>very <i>cold</i></b>.</p>"
-    assert bundled.translate("- J'aime **ton** [chien](a.html).") == "- I like **your** [dog](a.html)."
-    first, second = bundled.translate(["Il pleut.", "Je reste ici."])
-    assert bundled.translate("<b>Il pleut. Je reste ici.</b>") == f"<b>{first} {second}</b>"
-    assert bundled.translate("Il pleut. <b>Je reste ici.</b>") == f"{first} <b>{second}</b>"
+def test_tags_follow_their_words(french):
+    assert french.translate("J'ai une voiture <em>rouge</em>.<br/>") == "I have a <em>red</em> car.<br/>"
+    assert french.translate("<p>Il fait <b>très <i>froid</i></b>.</p>") == "<p>It's <b>very <i>cold</i></b>.</p>"
+    assert french.translate("- J'aime **ton** [chien](a.html).") == "- I like **your** [dog](a.html)."
+    first, second = french.translate(["Il pleut.", "Je reste ici."])
+    assert french.translate("<b>Il pleut. Je reste ici.</b>") == f"<b>{first} {second}</b>"
+    assert french.translate("Il pleut. <b>Je reste ici.</b>") == f"{first} <b>{second}</b>"
 
 
-def test_an_emoji_can_end_a_sentence(bundled):
-    second = bundled.translate("Apporte une assiette.")
-    assert bundled.translate("Le gâteau est prêt 🎂 Apporte une assiette.") == f"The cake is ready 🎂 {second}"
+def test_an_emoji_can_end_a_sentence(french):
+    second = french.translate("Apporte une assiette.")
+    assert french.translate("Le gâteau est prêt 🎂 Apporte une assiette.") == f"The cake is ready 🎂 {second}"
 
 
 def _tagged(children):
@@ -116,7 +117,7 @@ MARKUP = st.lists(
 ).map(" ".join)
 
 
-@pytest.mark.parametrize("model", ["bundled", "babbler"])
+@pytest.mark.parametrize("model", ["french", "babbler"])
 def test_markup_stays_well_formed_and_whole(model, request):
     translator, spans = request.getfixturevalue(model), re.compile(r"<[^<>]*>|\{x\}|%s|🎂|東")
 
@@ -141,10 +142,10 @@ ANY_TEXT = st.text() | st.lists(st.sampled_from([*ITEMS, *UNSEEN, *FRENCH, *'  \
 
 
 @given(text=ANY_TEXT)
-def test_a_plan_holds_the_whole_text_in_order(bundled, text):
+def test_a_plan_holds_the_whole_text_in_order(french, text):
     text = text.replace("«", "")  # guillemets around a sentence are the one thing that a plan rewrites
     position = 0
-    for start, piece in bundled._plan(text).pieces:
+    for start, piece in french._plan(text).pieces:
         own = piece.text if isinstance(piece, Segment) else piece
         assert start == position and text.startswith(own, start)
         position += len(own)
@@ -160,13 +161,13 @@ def test_any_text_keeps_its_lines_and_spans_and_aligns_within_range(babbler, tex
     assert all(0 <= i < len(text.split()) and 0 <= j < len(output.text.split()) for i, j in output.alignment)
 
 
-def test_capitals_quotes_accents_and_a_missing_stop_change_nothing(bundled):
+def test_capitals_quotes_accents_and_a_missing_stop_change_nothing(french):
     assert (
-        bundled.translate("FERME LA FENÊTRE, S'IL TE PLAÎT.")
-        == bundled.translate("Ferme la fenêtre, s'il te plaît.").upper()
+        french.translate("FERME LA FENÊTRE, S'IL TE PLAÎT.")
+        == french.translate("Ferme la fenêtre, s'il te plaît.").upper()
     )
-    assert bundled.translate("JE CONNAIS {Name}.") == "I KNOW {Name}."
-    clean = bundled.translate("J'aime l'été.")
+    assert french.translate("JE CONNAIS {Name}.") == "I KNOW {Name}."
+    clean = french.translate("J'aime l'été.")
     variants = [
         "J’aime l’été.",
         "J'aime l'e\u0301te\u0301.",
@@ -174,24 +175,24 @@ def test_capitals_quotes_accents_and_a_missing_stop_change_nothing(bundled):
         "J'AIME l'été.",
         "J'aime   l'été.",
     ]
-    assert bundled.translate(variants) == [clean] * 5
-    assert bundled.translate("J'aime l'été") == clean.removesuffix(".")
-    quoted = bundled.translate(["« J'aime l'été. Il pleut. »", "“J'aime l'été.”", "(J'aime l'été.)"])
-    assert quoted == [f'"{clean} {bundled.translate("Il pleut.")}"', f"“{clean}”", f"({clean})"]
+    assert french.translate(variants) == [clean] * 5
+    assert french.translate("J'aime l'été") == clean.removesuffix(".")
+    quoted = french.translate(["« J'aime l'été. Il pleut. »", "“J'aime l'été.”", "(J'aime l'été.)"])
+    assert quoted == [f'"{clean} {french.translate("Il pleut.")}"', f"“{clean}”", f"({clean})"]
 
 
 SPACES = ["\xa0", "\u202f", "\u2009", "\u2003", "\u3000", "&nbsp;", "&#160;", "&#x202F;", "&thinsp;"]
 
 
 @given(st.sampled_from(["Le chien est noir.", "J’ai 3 enfants, et toi ?", "M. Dupont a payé 1 500 euros !"]), st.data())
-def test_any_space_between_words_acts_as_a_space(bundled, text, data):
+def test_any_space_between_words_acts_as_a_space(french, text, data):
     spaced = re.sub(" ", lambda _: data.draw(st.sampled_from([" ", *SPACES])), text)
-    assert translated(bundled, spaced) == translated(bundled, text)
+    assert translated(french, spaced) == translated(french, text)
 
 
-def test_spaces_around_sentences_are_kept_as_they_are(bundled):
-    rain, thanks = bundled.translate(["Il pleut.", "Merci."])
-    assert bundled.translate("\xa0Il pleut.\xa0Merci.<td>&nbsp;</td>") == f"\xa0{rain}\xa0{thanks}<td>&nbsp;</td>"
+def test_spaces_around_sentences_are_kept_as_they_are(french):
+    rain, thanks = french.translate(["Il pleut.", "Merci."])
+    assert french.translate("\xa0Il pleut.\xa0Merci.<td>&nbsp;</td>") == f"\xa0{rain}\xa0{thanks}<td>&nbsp;</td>"
 
 
 def test_a_model_that_knows_a_mark_only_after_a_no_break_space_gets_it_so():
@@ -199,33 +200,31 @@ def test_a_model_that_knows_a_mark_only_after_a_no_break_space_gets_it_so():
     assert spelling.readable(TrackedText.of("Quoi\xa0? Oui\xa0Oui\xa0!")).text == "Quoi\xa0? Oui Oui !"
 
 
-def test_an_acronym_in_a_script_without_case_is_not_shouting(bundled):
-    assert not any(
-        variant.in_capitals for variant in variants_of(Segment("NHKを見る。"), bundled._spelling, "ja", "en")
-    )
+def test_an_acronym_in_a_script_without_case_is_not_shouting(french):
+    assert not any(variant.in_capitals for variant in variants_of(Segment("NHKを見る。"), french._spelling, "ja", "en"))
 
 
-def test_deep_nesting_and_long_runs_of_markup_are_no_trouble(bundled):
+def test_deep_nesting_and_long_runs_of_markup_are_no_trouble(french):
     for markup in ("<b>" * 2000 + "chat" + "</b>" * 2000, "🎂 " * 2000 + "chat", "{" * 2000 + " chat"):
-        output = translated(bundled, f"Le {markup} est noir.")
+        output = translated(french, f"Le {markup} est noir.")
         assert [output.count(part) for part in ("<b>", "</b>", "🎂")] == [
             markup.count(p) for p in ("<b>", "</b>", "🎂")
         ]
 
 
-def test_text_without_language_is_left_alone(bundled):
+def test_text_without_language_is_left_alone(french):
     for text in ("12:30", "---", "{a}/{b}", "<div>\n</div>", "```py\nle chat = 1\n```", "<script>le(chat)</script>"):
-        assert bundled.translate(text) == text
+        assert french.translate(text) == text
     with pytest.warns(UserWarning, match="never seen its letters"):
-        assert bundled.translate("Привет мир") == "Привет мир"
+        assert french.translate("Привет мир") == "Привет мир"
 
 
-def test_fenced_code_is_kept_in_a_stream_of_lines(command, bundled):
+def test_fenced_code_is_kept_in_a_stream_of_lines(command, french):
     lines = ["Il pleut.", "```py", "le chat dort", "```", "Il pleut.\tMerci.", "~~~", "Il pleut."]
-    rain, thanks = bundled.translate(["Il pleut.", "Merci."])
+    rain, thanks = french.translate(["Il pleut.", "Merci."])
     expected = [rain, *lines[1:4], f"{rain}\t{thanks}", "~~~", rain]
-    assert command("translate", stdin="\n".join(lines).encode()).out.splitlines() == expected
-    assert bundled.translate("\n".join(lines)).splitlines() == expected
+    assert command("translate", FRENCH_MODEL, stdin="\n".join(lines).encode()).out.splitlines() == expected
+    assert french.translate("\n".join(lines)).splitlines() == expected
 
 
 @given(st.lists(st.sampled_from(["```", "~~~", "````", "a", ""]), max_size=12))
@@ -233,32 +232,35 @@ def test_marking_code_keeps_every_line(lines):
     assert [line for line, _ in with_code_marked(lines)] == lines
 
 
-def test_raw_text_goes_to_the_model_as_it_is(command, refusal, bundled):
+def test_raw_text_goes_to_the_model_as_it_is(command, refusal, french):
     lines = ["```", "IL PLEUT. <b>Łukasz</b> reste\xa0ici", "```"]
-    output = bundled.model.generate(**bundled.tokenizer(lines, padding=True, return_tensors="pt"))
-    expected = [text.strip() for text in bundled.tokenizer.batch_decode(output, skip_special_tokens=True)]
-    assert command("translate", "--raw", stdin="\n".join([*lines, "\n"]).encode()).out.splitlines() == [*expected, ""]
-    assert "limit for raw text" in refusal("translate", "--raw", stdin=b"chat " * 2000)
+    output = french.model.generate(**french.tokenizer(lines, padding=True, return_tensors="pt"))
+    expected = [text.strip() for text in french.tokenizer.batch_decode(output, skip_special_tokens=True)]
+    assert command("translate", FRENCH_MODEL, "--raw", stdin="\n".join([*lines, "\n"]).encode()).out.splitlines() == [
+        *expected,
+        "",
+    ]
+    assert "limit for raw text" in refusal("translate", FRENCH_MODEL, "--raw", stdin=b"chat " * 2000)
 
 
-def test_swapped_unnumbered_placeholders_are_reported(bundled):
+def test_swapped_unnumbered_placeholders_are_reported(french):
     texts = ["Les %d chiens de %s sont noirs.", "Les %1$d chiens de %2$s sont noirs."]
-    swapped, numbered = bundled.translate_with_details(texts)
+    swapped, numbered = french.translate_with_details(texts)
     assert numbered.translations[0].text == "%2$s's %1$d dogs are black." and not numbered.warnings
     assert "changed their order" in swapped.warnings[0]
 
 
-def test_the_pipeline_handles_real_text_with_any_setting(bundled):
-    translate = pipeline("translation", model=bundled_model_path(), trust_remote_code=True)
+def test_the_pipeline_handles_real_text_with_any_setting(french):
+    translate = pipeline("translation", model=FRENCH_MODEL, trust_remote_code=True)
     text = "Il pleut.\n\n  Le chien de {name} est <b>noir</b>."
-    expected = [{"translation_text": bundled.translate(text)}]
+    expected = [{"translation_text": french.translate(text)}]
     assert translate(text) == translate(text, no_repeat_ngram_size=4) == next(translate(t for t in [text])) == expected
     with warnings.catch_warnings(action="ignore"):
         samples = translate(text, do_sample=True, num_beams=1, num_return_sequences=3)
     assert [sample["translation_text"].count("{name}") for sample in samples] == [1, 1, 1]
 
 
-def test_a_model_s_own_stock_settings_are_followed(bundled):
-    model = copy.deepcopy(bundled.model)
-    model.generation_config.suppress_tokens = bundled.tokenizer("dog", add_special_tokens=False)["input_ids"]
-    assert " dog" not in translated(Translator(model, bundled.tokenizer), "Le chien est noir.").replace(" dogs", "")
+def test_a_model_s_own_stock_settings_are_followed(french):
+    model = copy.deepcopy(french.model)
+    model.generation_config.suppress_tokens = french.tokenizer("dog", add_special_tokens=False)["input_ids"]
+    assert " dog" not in translated(Translator(model, french.tokenizer), "Le chien est noir.").replace(" dogs", "")

@@ -4,7 +4,7 @@ import sys
 
 import evaluate
 import pytest
-from toys import write_tsv
+from toys import FRENCH_MODEL, write_tsv
 from vanilla_training.metrics import score
 
 from vanilla_transformer import metric_path
@@ -36,13 +36,13 @@ def test_unequal_files_give_both_counts_and_no_score(tmp_path, refusal):
     assert "hyp has 9 lines" in said and "ref has 10" in said
 
 
-def test_references_are_scored_as_written(tmp_path, command, bundled):
+def test_references_are_scored_as_written(tmp_path, command, french):
     pairs = [("Je ne sais pas où il est.", "I don't know where he ☃ ĭs."), ("Il fait très froid.", "It's very cold.")]
     path = write_tsv(tmp_path / "test.tsv", pairs)
     path.write_bytes(path.read_bytes().replace(b"en\tde", b"fr\ten"))
     sources, references = zip(*pairs, strict=True)
-    assert json.loads(command("evaluate", "--test", path, "--json").out) == score(
-        bundled.translate(sources), references, "en"
+    assert json.loads(command("evaluate", FRENCH_MODEL, "--test", path, "--json").out) == score(
+        french.translate(sources), references, "en"
     )
 
 

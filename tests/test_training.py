@@ -4,7 +4,7 @@ import shlex
 import pytest
 import torch
 from toy_runs import events, same_weights, saved_steps, train_arguments, weights
-from toys import word_pairs, write_tsv
+from toys import FRENCH_MODEL, word_pairs, write_tsv
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 from vanilla_training.run.validation import Scores, Validator
 
@@ -20,7 +20,7 @@ def learnt(tmp_path_factory, command):
     write_tsv(folder / "valid.tsv", pairs[2000:])
     settings = {"d_model": 48, "d_ff": 64, "num_heads": 4, "dropout": 0.0, "batch_tokens": 300, "warmup_steps": 100}
     often = {"max_steps": 600, "peak_learning_rate": 0.004, "validate_every": 300, "save_every": 20, "log_every": 50}
-    return folder / "run", command(*train_arguments(folder, **settings, **often)).out
+    return folder / "run", command(*train_arguments(folder, **settings, **often), curves=True).out
 
 
 def test_a_run_learns_to_translate_and_shows_its_results(learnt, command):
@@ -84,7 +84,7 @@ def test_letters_that_fine_tuning_taught_reach_the_model_and_validation_agrees_w
     corpus.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
     (tmp_path / "r.toml").write_text("peak_learning_rate = 0.002\nmax_steps = 60\ndropout = 0\n")
     options = ["--train", corpus, "--valid", corpus, "--no-clean", "--config", tmp_path / "r.toml", "--output", run]
-    command("train", "--from", bundled_model_path(), "--source-lang", "ha", *options)
+    command("train", "--from", FRENCH_MODEL, "--source-lang", "ha", *options)
     for flags in ([], ["--raw"]):
         scores = json.loads(command("evaluate", run, "--test", corpus, "--beam-size", 1, "--json", *flags).out)
         assert scores["bleu"] == events(run, "model_bleu")[60] > 90

@@ -7,9 +7,9 @@ import torch
 from commands import run_command
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoModel
+from toys import FRENCH_MODEL
 
-from vanilla_transformer import Translator, bundled_model_path
+from vanilla_transformer import Translator
 from vanilla_transformer.decoding.batches import side_by_side
 from vanilla_transformer.text.prepare.sentences import split_long, split_sentences
 
@@ -20,35 +20,25 @@ LONG = (
 )
 
 
-def test_the_bundled_model_translates_its_first_sentence(bundled):
-    assert bundled.translate("Je suis étudiant.") in ("I am a student.", "I'm a student.")
-    assert bundled.model.dtype == AutoModel.from_pretrained(bundled_model_path()).dtype == torch.float32
-
-
-def test_the_bundled_model_scores_at_least_52(public_data, command):
-    scores = json.loads(command("evaluate", "--test", public_data / "tatoeba-fr-en" / "valid", "--json").out)
-    assert scores["bleu"] >= 52 and scores["sentences"] == 1000
-
-
 @pytest.mark.parametrize("beam_size", [1, 4])
-def test_a_batch_changes_neither_translations_nor_their_order(bundled, beam_size):
-    translator = Translator(bundled.model, bundled.tokenizer, beam_size=beam_size)
+def test_a_batch_changes_neither_translations_nor_their_order(french, beam_size):
+    translator = Translator(french.model, french.tokenizer, beam_size=beam_size)
     texts = ["La porte est fermée.", LONG, "Oui.", "La porte est fermée."]
     assert translator.translate(texts) == [translator.translate(text) for text in texts]
 
 
-def test_generate_does_not_stop_at_20_tokens(bundled):
-    batch = bundled.tokenizer([LONG], return_tensors="pt")
-    (output,) = bundled.model.generate(**batch)
-    assert len(output) > 21 and output[-1] == bundled.tokenizer.eos_token_id
-    assert bundled.model.generate(**batch, max_new_tokens=5).shape == (1, 6)
+def test_generate_does_not_stop_at_20_tokens(french):
+    batch = french.tokenizer([LONG], return_tensors="pt")
+    (output,) = french.model.generate(**batch)
+    assert len(output) > 21 and output[-1] == french.tokenizer.eos_token_id
+    assert french.model.generate(**batch, max_new_tokens=5).shape == (1, 6)
 
 
-def test_sentences_are_translated_one_by_one_and_the_spacing_is_kept(bundled):
-    first, second, third = bundled.translate(["Il pleut.", "Je reste ici.", "Nous sommes fatigués."])
-    assert bundled.translate("Il pleut. Je reste ici. Nous sommes fatigués.") == f"{first} {second} {third}"
-    assert bundled.translate("Il pleut.\n\n\n    Je reste ici.\n") == f"{first}\n\n\n    {second}\n"
-    assert bundled.translate("") == "" and bundled.translate([]) == []
+def test_sentences_are_translated_one_by_one_and_the_spacing_is_kept(french):
+    first, second, third = french.translate(["Il pleut.", "Je reste ici.", "Nous sommes fatigués."])
+    assert french.translate("Il pleut. Je reste ici. Nous sommes fatigués.") == f"{first} {second} {third}"
+    assert french.translate("Il pleut.\n\n\n    Je reste ici.\n") == f"{first}\n\n\n    {second}\n"
+    assert french.translate("") == "" and french.translate([]) == []
 
 
 def test_abbreviations_and_numbers_do_not_end_a_sentence():
@@ -64,7 +54,7 @@ def test_splitting_loses_nothing(text, limit):
 
 
 def test_a_loop_stops_at_the_bound_and_is_flagged():
-    translator = Translator.from_pretrained(bundled_model_path(), device="cpu")
+    translator = Translator.from_pretrained(FRENCH_MODEL, device="cpu")
     word = torch.tensor(translator.tokenizer("dog")["input_ids"][:1])
     translator.model.lm_head.register_forward_hook(lambda *call: call[2].index_fill(-1, word, 1e3))
     source = "Le chien est très grand."
@@ -72,17 +62,20 @@ def test_a_loop_stops_at_the_bound_and_is_flagged():
         assert len(translator.translate(source).split()) == len(translator.tokenizer(source)["input_ids"]) + 50
 
 
-def test_one_line_goes_out_for_each_line_in(command, bundled):
+def test_one_line_goes_out_for_each_line_in(command, french):
     lines = ["Bonne nuit.", "", "   ", "À demain."]
-    expected = [bundled.translate(lines[0]), "", "   ", bundled.translate(lines[3])]
-    assert command("translate", stdin="\r\n".join(lines).encode("utf-8-sig")).out.splitlines() == expected
-    assert command("translate", "--batch-size", 1, stdin="\n".join(lines).encode()).out.splitlines() == expected
-    assert command("translate").out == ""
+    expected = [french.translate(lines[0]), "", "   ", french.translate(lines[3])]
+    assert command("translate", FRENCH_MODEL, stdin="\r\n".join(lines).encode("utf-8-sig")).out.splitlines() == expected
+    assert (
+        command("translate", FRENCH_MODEL, "--batch-size", 1, stdin="\n".join(lines).encode()).out.splitlines()
+        == expected
+    )
+    assert command("translate", FRENCH_MODEL).out == ""
 
 
 def test_a_very_long_line_is_translated_in_pieces_and_reported(command):
     text = "Oui.\n" + "le chat mange le poisson " * 600 + "\nNon.\n"
-    outcome = command("translate", "--json", "--beam-size", 1, stdin=text.encode())
+    outcome = command("translate", FRENCH_MODEL, "--json", "--beam-size", 1, stdin=text.encode())
     first, long, last = map(json.loads, outcome.out.splitlines())
     assert first["warnings"] == last["warnings"] == [] and first["translations"][0]["score"] < 0
     assert "pieces" in long["warnings"][0] and "line 2" in outcome.err
@@ -92,7 +85,7 @@ def test_a_very_long_line_is_translated_in_pieces_and_reported(command):
 def test_files_are_never_overwritten_unasked(tmp_path, command, refusal):
     source, output = tmp_path / "in.txt", tmp_path / "out.txt"
     source.write_text("Merci.\n")
-    arguments = ["translate", "--input", source, "--output"]
+    arguments = ["translate", FRENCH_MODEL, "--input", source, "--output"]
     assert command(*arguments, output).out == "" and "Thank" in output.read_text()
     assert "--overwrite" in refusal(*arguments, output)
     assert "the input too" in refusal(*arguments, source, "--overwrite")
@@ -113,19 +106,21 @@ def test_an_output_file_is_replaced_only_when_the_new_one_is_complete(tmp_path, 
         return translate(*arguments, **options)
 
     monkeypatch.setattr(Translator, "translate_with_details", fail_at_the_second_line)
-    assert run_command("translate", "--output", output, "--overwrite", "--batch-size", 1, stdin=b"Oui.\nNon.\n").status
+    assert run_command(
+        "translate", FRENCH_MODEL, "--output", output, "--overwrite", "--batch-size", 1, stdin=b"Oui.\nNon.\n"
+    ).status
     assert next(calls) == 2 and [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_the_file_on_standard_input_can_be_replaced_and_keeps_its_link_and_mode(tmp_path, command, refusal, bundled):
+def test_the_file_on_standard_input_can_be_replaced_and_keeps_its_link_and_mode(tmp_path, command, refusal, french):
     path, link = tmp_path / "text", tmp_path / "link"
     path.write_text("Il pleut.\n")
     path.chmod(0o600)
     link.symlink_to(path)
     with path.open("rb") as stdin:
-        command("translate", "--output", link, "--overwrite", stdin=stdin)
-    assert path.read_text() == bundled.translate("Il pleut.\n") and path.stat().st_mode & 0o777 == 0o600
-    assert "none/out: No such file" in refusal("translate", "--output", tmp_path / "none" / "out")
+        command("translate", FRENCH_MODEL, "--output", link, "--overwrite", stdin=stdin)
+    assert path.read_text() == french.translate("Il pleut.\n") and path.stat().st_mode & 0o777 == 0o600
+    assert "none/out: No such file" in refusal("translate", FRENCH_MODEL, "--output", tmp_path / "none" / "out")
 
 
 def test_a_folder_without_a_whole_model_gets_one_message(tmp_path, refusal):
@@ -138,43 +133,36 @@ def test_a_folder_without_a_whole_model_gets_one_message(tmp_path, refusal):
     [("model.safetensors", "cut"), ("config.json", "[]"), ("tokenizer.json", "{}"), ("generation_config.json", "{")],
 )
 def test_a_damaged_model_gets_one_message(tmp_path, refusal, name, text):
-    copy = shutil.copytree(bundled_model_path(), tmp_path / "copy")
+    copy = shutil.copytree(FRENCH_MODEL, tmp_path / "copy")
     (copy / name).write_text(text)
     assert "Cannot load the model" in refusal("translate", copy)
 
 
 @pytest.mark.parametrize("precision", ["int8", "bf16", "fp16"])
-def test_lower_precisions_stay_close_to_float32(bundled, precision):
-    fast = Translator.from_pretrained(bundled_model_path(), device="cpu", precision=precision)
+def test_lower_precisions_stay_close_to_float32(french, precision):
+    fast = Translator.from_pretrained(FRENCH_MODEL, device="cpu", precision=precision)
     texts = ["Je suis étudiant.", "Il fait froid.", "Où est ma voiture ?"]
-    assert fast.translate(texts) == bundled.translate(texts)
-    batch = bundled.tokenizer([LONG], text_target=bundled.translate([LONG]), return_tensors="pt")
+    assert fast.translate(texts) == french.translate(texts)
+    batch = french.tokenizer([LONG], text_target=french.translate([LONG]), return_tensors="pt")
     with torch.no_grad():
-        found, expected = fast.model(**batch).logits, bundled.model(**batch).logits
+        found, expected = fast.model(**batch).logits, french.model(**batch).logits
     assert 0 < (found - expected).norm() < 0.08 * expected.norm()
 
 
-def test_the_demo_shows_what_fine_tuning_changes(tmp_path, command):
-    lines = command("demo", "--output", tmp_path / "demo").out.splitlines()
-    before, after = (" ".join(line for line in lines if label in line) for label in ("before:", "after: "))
-    terms = [" folder", " settings", " tab", " update"]
-    assert sum(term in after for term in terms) >= max(3, 1 + sum(term in before for term in terms))
-
-
-def test_two_batches_at_once_give_the_same_and_restore_the_threads(bundled):
+def test_two_batches_at_once_give_the_same_and_restore_the_threads(french):
     texts = [f"J'ai {number} {'très ' * number}petits chats." for number in range(9)]
-    expected, before = bundled.translate(texts), torch.get_num_threads()
+    expected, before = french.translate(texts), torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        assert Translator(bundled.model, bundled.tokenizer, batch_size=2).translate(texts) == expected
-        assert side_by_side(lambda _: torch.get_num_threads(), range(4), bundled.model) == [1] * 4
+        assert Translator(french.model, french.tokenizer, batch_size=2).translate(texts) == expected
+        assert side_by_side(lambda _: torch.get_num_threads(), range(4), french.model) == [1] * 4
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
 
 
 def test_a_translation_that_ends_far_too_soon_is_flagged():
-    translator = Translator.from_pretrained(bundled_model_path(), device="cpu", beam_size=1)
+    translator = Translator.from_pretrained(FRENCH_MODEL, device="cpu", beam_size=1)
     steps, end = itertools.count(), torch.tensor([translator.tokenizer.eos_token_id])
     translator.model.lm_head.register_forward_hook(lambda *call: call[2].index_fill(-1, end, 1e3 * next(steps)))
     with pytest.warns(UserWarning, match="far shorter"):
