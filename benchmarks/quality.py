@@ -22,13 +22,16 @@ def moses_tokenised(texts: Sequence[str], language: str) -> list[str]:
     return [tokeniser.tokenize(normaliser.normalize(text.lower()), return_str=True) for text in texts]
 
 
-def translated(model: str, corpus: str) -> tuple[list[str], list[str], str]:
-    """Translations, references and their language."""
-    translator = Translator.from_pretrained(model)
+def translated(translator: Translator, corpus: str) -> tuple[list[str], list[str], list[str]]:
+    """Translations, references and sources."""
     config = translator.model.config
     pairs = list(open_corpus(corpus, Selection(config.source_lang, config.target_lang)).pairs(Report()))
     results = translator.translate_with_details(pair.source for pair in pairs)
-    return [result.translations[0].text for result in results], [pair.target for pair in pairs], config.target_lang
+    return (
+        [result.translations[0].text for result in results],
+        [pair.target for pair in pairs],
+        [p.source for p in pairs],
+    )
 
 
 def main() -> None:
@@ -37,7 +40,8 @@ def main() -> None:
     parser.add_argument("corpus")
     parser.add_argument("--moses", action="store_true")
     arguments = parser.parse_args()
-    found, wanted, language = translated(arguments.model, arguments.corpus)
+    translator = Translator.from_pretrained(arguments.model)
+    (found, wanted, _), language = translated(translator, arguments.corpus), translator.model.config.target_lang
     measures = [("sacreBLEU", BLEU(), found, wanted), ("chrF", CHRF(), found, wanted)]
     if arguments.moses:
         sides = moses_tokenised(found, language), moses_tokenised(wanted, language)

@@ -12,10 +12,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from sacrebleu import BLEU
-from vanilla_training.corpus.sources import open_corpus
 
 from vanilla_transformer import Translator, bundled_model_path
-from vanilla_transformer.io.pairs import Report, Selection
+
+from .quality import translated
 
 ITEMS = ["{name}", "%s", "%2$s", "{{user}}", "${item}", "%(count)d", "`git status`", "🎂", "<br/>", "ana@example.org"]
 ITEMS += ["https://example.com/Open-The/Door?id=7&Lang=fr", "www.example.org/help"]
@@ -26,10 +26,7 @@ ROUNDS = 5
 class Trial:
     def __init__(self, model: str, corpus: str) -> None:
         self.translator = Translator.from_pretrained(model)
-        config = self.translator.model.config
-        pairs = list(open_corpus(corpus, Selection(config.source_lang, config.target_lang)).pairs(Report()))
-        self.sources, self.references = [pair.source for pair in pairs], [pair.target for pair in pairs]
-        self.clean = self.translate(self.sources)
+        self.clean, self.references, self.sources = translated(self.translator, corpus)
         self.random = random.Random(0)
 
     def translate(self, texts: Sequence[str], glossary: dict[str, str] | None = None) -> list[str]:

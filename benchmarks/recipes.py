@@ -7,10 +7,11 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 from vanilla_training.run.logs import read_events
+
+from .common import command, train_command
 
 SMALL_CORPUS_PAIRS = 5000
 # Each takes one ingredient away from the fast method.
@@ -39,12 +40,8 @@ def corpora(data: Path, output: Path) -> dict[str, tuple[Path, Path, str]]:
     }
 
 
-def run(*arguments: object) -> str:
-    command = [sys.executable, "-m", "vanilla_transformer", *map(str, arguments)]
-    result = subprocess.run(command, env={**os.environ, "OMP_NUM_THREADS": "1"}, capture_output=True, text=True)
-    if result.returncode:
-        sys.exit(result.stderr)
-    return result.stdout
+def run(arguments: list[str]) -> bytes:
+    return subprocess.check_output(arguments, env={**os.environ, "OMP_NUM_THREADS": "1"})
 
 
 def main() -> None:
@@ -60,12 +57,12 @@ def main() -> None:
     print("| Variant | Updates | Greedy BLEU | BLEU with its beam |\n|---|--:|--:|--:|")
     for name in arguments.only:
         folder = arguments.output / f"{arguments.corpus}-{name}"
-        recipe = folder.with_suffix(".toml")
         settings = {**VARIANTS[name], "max_minutes": arguments.minutes, "validate_every": 10**6}
-        recipe.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
-        languages = ["--source-lang", "en", "--target-lang", language]
-        run("train", "--train", train, "--valid", valid, *languages, "--config", recipe, "--output", folder)
-        finished, scores = read_events(folder)[-1], json.loads(run("evaluate", folder, "--test", valid, "--json"))
+        run(train_command(folder, settings, "--train", train, "--valid", valid, target_lang=language))
+        finished, scores = (
+            read_events(folder)[-1],
+            json.loads(run(command("evaluate", folder, "--test", valid, "--json"))),
+        )
         print(f"| {name} | {finished['step']:,} | {finished['model_bleu']:.1f} | {scores['bleu']:.1f} |", flush=True)
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from .common import table
+
 
 def _ratios(tops: list[float], bottoms: list[float]) -> list[float]:
     return [top / bottom for top, bottom in zip(tops, bottoms, strict=True)]
@@ -32,8 +34,7 @@ def tables(report: dict[str, Any]) -> str:
     lines = [f"{report['machine']}; {', '.join(f'{name} {value}' for name, value in report['setup'].items())}."]
     for title, results in report["events"].items():
         rows = [{title: name, **_cells(result, results["Ours"])} for name, result in results.items()]
-        lines += ["", f"| {' | '.join(rows[0])} |", "|---" + "|--:" * (len(rows[0]) - 1) + "|"]
-        lines += [f"| {' | '.join(row.values())} |" for row in rows]
+        lines += ["", table(list(rows[0]), (row.values() for row in rows))]
     return "\n".join(lines) + "\n"
 
 

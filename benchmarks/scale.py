@@ -4,13 +4,13 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
+from .common import train_command
 from .machine import describe_machine
 
 _WORD_TYPES, _BLOCK = 1_000_000, 50_000
@@ -45,10 +45,7 @@ def generate(prefix: Path, pairs: int) -> int:
 
 def first_update(prefix: Path, output: Path, cache: Path) -> dict[str, float]:
     """The base recipe and vocabulary. The update is kept small, since its own cost is not in question."""
-    config = output.with_suffix(".toml")
-    config.write_text("preset = 'base'\nbatch_tokens = 200\nlog_every = 1\n")
-    command = [sys.executable, "-m", "vanilla_transformer", "train", "--train", str(prefix), "--output", str(output)]
-    command += ["--source-lang", "en", "--target-lang", "de", "--config", str(config)]
+    command = train_command(output, {"preset": "base", "batch_tokens": 200, "log_every": 1}, "--train", prefix)
     start, metrics = time.monotonic(), output / "metrics.jsonl"
     process = subprocess.Popen(command, env={**os.environ, "HF_ASSETS_CACHE": str(cache)})
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from vanilla_transformer.io.lines import read_lines
 
+from .common import command
 from .machine import describe_machine
 
 
@@ -22,8 +23,8 @@ def main() -> None:
             path = Path(folder, "text")
             path.write_text("".join(line + "\n" for line in lines[:count]), encoding="utf-8")
             start = time.monotonic()
-            command = [sys.executable, "-m", "vanilla_transformer", "translate", "--input", str(path)]
-            _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+            process = subprocess.Popen(command("translate", "--input", path), stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(process.pid, 0)
             if status:
                 sys.exit("Translating failed; its error is above.")
             print(f"{count:,} lines: {time.monotonic() - start:.1f} s, peak {usage.ru_maxrss * 1024 / 1e9:.2f} GB")

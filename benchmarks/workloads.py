@@ -8,22 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
-from vanilla_training.corpus.aligned import read_aligned
 from vanilla_training.corpus.batching import Sentences, TokenPairs
 from vanilla_training.corpus.tokenizer import train_tokenizer
 from vanilla_training.presets import PRESETS
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.hub.loading import load_model
-from vanilla_transformer.io.pairs import Pair, Report
+from vanilla_transformer.io.pairs import Pair
+
+from .common import english_german
 
 _SHAPE = ("vocab_size", "d_model", "d_ff", "num_heads", "encoder_layers", "decoder_layers", "dropout")
 _TEXTS = {"tiny": ("multi30k/train", "multi30k/valid"), "base": ("wmt14/newstest2013", "wmt14/newstest2013")}
 Rows = list[list[int]]
-
-
-def _read(prefix: Path) -> list[Pair]:
-    return list(read_aligned(Path(f"{prefix}.en"), Path(f"{prefix}.de"), Report()))
 
 
 @dataclass
@@ -45,7 +42,7 @@ class Size:
 
     def __init__(self, name: str, data: Path, trained: Path | None) -> None:
         self.name, self.is_trained, self.shape = name, trained is not None, PRESETS[name].select(_SHAPE)
-        training, decoding = (_read(data / prefix) for prefix in _TEXTS[name])
+        training, decoding = (english_german(data / prefix) for prefix in _TEXTS[name])
         if trained:
             self.model, self.tokenizer = load_model(trained)
         else:

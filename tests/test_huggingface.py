@@ -242,7 +242,9 @@ def test_the_accelerate_script_fine_tunes(tmp_path, command, processes):
     launcher = torchrun(None, "--nproc-per-node", "2") if processes == 2 else ACCELERATE_LAUNCH
     files = [text for name in ("train", "valid", "output") for text in (f"--{name}", tmp_path / name)]
     script = Path(__file__).parents[1] / "docs" / "finetune.py"
-    out, _ = finished(launch(launcher, *files, "--model", FRENCH_MODEL, "--batch-size", 4, "--learning-rate", 1e-3, program=[script]))
+    out, _ = finished(
+        launch(launcher, *files, "--model", FRENCH_MODEL, "--batch-size", 4, "--learning-rate", 1e-3, program=[script])
+    )
     scores = [float(score) for score in re.findall(rf"BLEU (\S+) \(7 sentences, {processes} processes", out)]
     assert len(scores) == 4 and scores[-1] > scores[0] + 10
     assert is_tied(AutoModel.from_pretrained(tmp_path / "output"))

@@ -1,6 +1,5 @@
 """Tables and plots of the stages that have run."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
+from ..common import table
 from .runs import ABLATIONS, ARCHITECTURES
 from .timing import BATCH_TOKENS, LENGTHS
 
 _STYLES = dict(zip(ARCHITECTURES, ("C0o-", "C1s-", "C2^-", "C3v-"), strict=True))
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|---|" + "--:|" * (len(header) - 1), *lines[1:]])
 
 
 def _score_table(results: dict[str, Any], labels: dict[str, str]) -> str:
@@ -26,13 +21,13 @@ def _score_table(results: dict[str, Any], labels: dict[str, str]) -> str:
         for name, label in labels.items()
         if name in results
     ]
-    return _table(["Model", "Parameters", "Updates", "sacreBLEU", "chrF"], rows)
+    return table(["Model", "Parameters", "Updates", "sacreBLEU", "chrF"], rows)
 
 
 def _points_table(curves: dict[str, list], corner: str, digits: int) -> str:
     header = [corner, *(f"{x:.0f}" for x, _ in next(iter(curves.values())))]
     rows = [[ARCHITECTURES[name], *(f"{y:,.{digits}f}" for _, y in points)] for name, points in curves.items()]
-    return _table(header, rows)
+    return table(header, rows)
 
 
 def _draw(axes: Axes, curves: dict[str, list], **labels: Any) -> None:

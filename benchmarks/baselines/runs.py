@@ -1,6 +1,5 @@
 """Trains one model with the `train` command, and scores it."""
 
-import json
 import random
 import subprocess
 import sys
@@ -11,9 +10,10 @@ from typing import Any
 from sacrebleu import BLEU, CHRF
 from vanilla_training.run.logs import read_events
 
+from vanilla_transformer import Translator
 from vanilla_transformer.hub.loading import load_model
-from vanilla_transformer.io.lines import read_lines
 
+from ..common import english_german, train_command
 from ..publish import bleu_by_minute
 from ..quality import RESAMPLES, translated
 
@@ -37,7 +37,7 @@ _BATCH_SENTENCES = 50
 
 
 def _sides(prefix: Path) -> list[list[str]]:
-    return [list(read_lines(prefix.with_name(f"{prefix.name}.{language}"))) for language in LANGUAGES]
+    return list(map(list, zip(*english_german(prefix), strict=True)))
 
 
 def write_joined(corpus: Path, output: Path) -> Path:
@@ -53,12 +53,8 @@ def write_joined(corpus: Path, output: Path) -> Path:
 
 
 def train(folder: Path, corpora: dict[Path, float], valid: Path, settings: dict[str, Any]) -> None:
-    recipe = folder.with_suffix(".toml")
-    recipe.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in {**COMMON, **settings}.items()))
-    arguments = [part for corpus, weight in corpora.items() for part in ("--train", corpus, "--weight", weight)]
-    arguments += ["--valid", valid, "--source-lang", "en", "--target-lang", "de", "--config", recipe]
-    command = [sys.executable, "-m", "vanilla_transformer", "train", *map(str, arguments), "--output", str(folder)]
-    subprocess.run(command, check=True, stdout=sys.stderr)
+    flags = [part for corpus, weight in corpora.items() for part in ("--train", corpus, "--weight", weight)]
+    subprocess.run(train_command(folder, COMMON | settings, *flags, "--valid", valid), check=True, stdout=sys.stderr)
 
 
 def _with_interval(metric: BLEU | CHRF, found: Sequence[str], wanted: Sequence[str]) -> list[float]:
@@ -67,9 +63,9 @@ def _with_interval(metric: BLEU | CHRF, found: Sequence[str], wanted: Sequence[s
 
 
 def _scores(folder: Path, test: Path) -> dict[str, Any]:
-    found, wanted, _ = translated(str(folder), str(test))
+    found, wanted, _ = translated(translator := Translator.from_pretrained(folder), str(test))
     return {
-        "parameters": load_model(folder)[0].num_parameters(),
+        "parameters": translator.model.num_parameters(),
         "updates": read_events(folder)[-1]["step"],
         "bleu": _with_interval(BLEU(), found, wanted),
         "chrf": _with_interval(CHRF(), found, wanted),

@@ -1,7 +1,7 @@
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -9,6 +9,7 @@ from .options import CORPUS_HELP, Columns, NoClean, Private, SourceLang, TargetL
 
 
 def train(
+    context: typer.Context,
     train: Annotated[list[str], typer.Option(metavar="CORPUS", help=f"{CORPUS_HELP} Repeat it to mix corpora.")],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the run and the finished model.")],
     valid: Annotated[str | None, typer.Option(metavar="CORPUS", help="Left out: split off from --train.")] = None,
@@ -30,8 +31,8 @@ def train(
         typer.Option(metavar="FILE", help="Start from word2vec, fastText or GloVe vectors in text form. Repeatable."),
     ] = None,
     freeze_embeddings: Annotated[
-        bool, typer.Option("--freeze-embeddings", help="Keep the vectors of --embeddings as they are.")
-    ] = False,
+        bool | None, typer.Option("--freeze-embeddings", help="Keep the vectors of --embeddings as they are.")
+    ] = None,
     max_steps: Annotated[int | None, typer.Option(help="Stop after this many updates.")] = None,
     max_minutes: Annotated[float | None, typer.Option(help="Finish within this time, counted over resumes.")] = None,
     batch_tokens: Annotated[int | None, typer.Option(help="Tokens of each side in an update, on all devices.")] = None,
@@ -52,29 +53,16 @@ def train(
     started = time.monotonic()
     from vanilla_training.job import Job
     from vanilla_training.presets import NO_CLEANING
-    from vanilla_training.recipes import read_settings
+    from vanilla_training.recipes import Recipe, read_settings
     from vanilla_training.run.loop import Interrupted
     from vanilla_training.run.ranks import joined_ranks
     from vanilla_training.trainer import train as run
 
     from ..hub.push import push_folder, require_access
 
-    flags: dict[str, Any] = {
-        "preset": preset,
-        "method": method,
-        "architecture": architecture,
-        "freeze_embeddings": freeze_embeddings or None,
-        "max_steps": max_steps,
-        "max_minutes": max_minutes,
-        "batch_tokens": batch_tokens,
-        "max_length": max_length,
-        "validate_every": validate_every,
-        "save_every": save_every,
-        "keep": keep,
-        "seed": seed,
-    }
     settings = (read_settings(config) if config else {}) | (NO_CLEANING if no_clean else {})
-    settings |= {name: value for name, value in flags.items() if value is not None}
+    known = {"preset", "method", *Recipe().flat()}  # a flag that is named like a setting is that setting
+    settings |= {name: value for name, value in context.params.items() if name in known and value is not None}
     corpora = source_lang, target_lang, column_names(columns), weight or ()
     job = Job(train, output, valid, *corpora, settings, start_from, embeddings or ())
     with joined_ranks() as ranks:

@@ -14,18 +14,7 @@ from ..bundled import bundled_model_path
 from ..errors import UserError
 from ..io.lines import read_lines, stream_lines
 from ..io.storage import new_file
-from .options import (
-    AsJson,
-    BatchSize,
-    BeamSize,
-    Columns,
-    Model,
-    Overwrite,
-    Precision,
-    Raw,
-    column_names,
-    require_free,
-)
+from .options import AsJson, BatchSize, BeamSize, Columns, Model, Overwrite, Precision, Raw, column_names, require_free
 
 if TYPE_CHECKING:
     from vanilla_training.run.ranks import Ranks
