@@ -155,6 +155,27 @@ def test_a_subclass_of_the_model_and_a_patched_forward_are_not_skipped(monkeypat
     assert_close(trainers_loss(toy_model()), expected)
 
 
+@pytest.mark.parametrize(
+    ("place", "replacement"),
+    [
+        ("decoder.layers.0.dropout", lambda _: nn.Identity()),
+        ("decoder.layers.0.feed_forward", lambda _: nn.ReLU()),
+        ("encoder.layers.0.feed_forward.fc1", lambda _: nn.Sequential(nn.Linear(16, 24), nn.Sigmoid()).double()),
+        ("decoder.layers.1.source_attn.attention.softmax", lambda _: nn.ReLU()),
+        ("decoder.layers.1", lambda model: model.decoder.layers[0]),
+        ("decoder.layers", lambda model: model.decoder.layers[1:]),
+    ],
+)
+def test_torchs_own_modules_and_rearranged_layers_are_honoured_too(monkeypatch, place, replacement):
+    model = copying_model()
+    model.set_submodule(place, replacement(model))
+    with monkeypatch.context() as plain:
+        plain.setenv("VANILLA_TRANSFORMER_PLAIN", "1")
+        loss, expected = trainers_loss(model), greedy_by_whole_passes(model, SOURCES[1], 12)
+    assert_close(trainers_loss(model), loss)
+    assert model.generate(torch.tensor(SOURCES[1:2]), max_new_tokens=12).tolist() == [expected]
+
+
 def test_a_hook_on_all_modules_fires_for_each():
     model, seen = toy_model(), set()
     with nn.modules.module.register_module_forward_hook(lambda module, *_: seen.add(module)):

@@ -71,8 +71,11 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
     def can_cache(self) -> bool:
         """A user's own module may read earlier positions, as a convolution does, and so must be shown them all."""
         known = (__name__.partition(".")[0], "torch", "peft")
-        own = (module for module in self.decoder.modules() if not isinstance(module, nn.Linear))
-        return all(type(module).__module__.partition(".")[0] in known for module in own)
+        modules = [module for module in self.decoder.modules() if not isinstance(module, nn.Linear)]
+        # Each layer's two attentions have their place in the cache, unless layers were removed or shared.
+        places = [module.layer_index for module in modules if hasattr(module, "layer_index")]
+        is_in_order = places == sorted([*range(len(self.decoder.layers))] * 2)
+        return is_in_order and all(type(module).__module__.partition(".")[0] in known for module in modules)
 
     @torch.no_grad()
     def generate(

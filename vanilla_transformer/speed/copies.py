@@ -10,17 +10,28 @@ from typing import Any
 from torch import nn
 from torch.nn.modules import module as torch_modules
 
-from ..model import baseline_conv, baseline_rnn, modeling_vanilla
+from ..model import baseline_conv, baseline_rnn
+from ..model import modeling_vanilla as paper
+from ..model.translation_model import TranslationModel
 from .int8 import Int8Linear
 
 # By a module's class: a function from the module's copy to what is called in its place.
 StandIns = Mapping[type, Callable[[Any], Any]]
 _KNOWN_CLASSES = [
-    *(nn.Linear, nn.Embedding, nn.LayerNorm, nn.Dropout, nn.Softmax, nn.ReLU, nn.SiLU, nn.GELU, nn.Identity),
-    *(nn.ModuleList, nn.ModuleDict, nn.ParameterDict, Int8Linear),
-    *(kind for file in (modeling_vanilla, baseline_rnn, baseline_conv) for kind in vars(file).values()),
+    *(nn.Linear, nn.Embedding, nn.LayerNorm, nn.Dropout, nn.Softmax, nn.ReLU, nn.SiLU, nn.GELU, nn.ModuleList),
+    Int8Linear,
+    *(kind for file in (paper, baseline_rnn, baseline_conv) for kind in vars(file).values()),
 ]
 _FORWARDS = {kind: kind.forward for kind in _KNOWN_CLASSES if isinstance(kind, type) and issubclass(kind, nn.Module)}
+# The stand-ins rely on what these places hold, so here even another known class is the user's choice.
+_CLASS_AT = {
+    "self_attn": paper.SelfAttention,
+    "source_attn": paper.SourceAttention,
+    "attention": paper.ScaledDotProductAttention,
+    "softmax": nn.Softmax,
+    "feed_forward": paper.FeedForward,
+    "dropout": nn.Dropout,
+}
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
@@ -34,20 +45,30 @@ def _is_adapter(module: nn.Module) -> bool:
     return type(module).__module__.startswith("peft.tuners.")
 
 
-def _is_users(module: nn.Module, is_root: bool) -> bool:
+def _is_hooked(module: nn.Module) -> bool:
     state = vars(module)
     # Accelerate wraps a whole model's forward for mixed precision.
-    is_patched = "forward" in state and not (is_root and "_original_forward" in state)
-    is_hooked = any(state[name] for name in _HOOKS) or state.get("_compiled_call_impl")
-    return bool(is_patched or is_hooked or not (has_known_class(module) or _is_adapter(module)))
+    is_patched = "forward" in state and not ("_original_forward" in state and isinstance(module, TranslationModel))
+    return is_patched or any(map(state.get, (*_HOOKS, "_compiled_call_impl")))
 
 
 class Copier:
     """Leaves alone each module that a user has hooked or replaced, with all that is inside it."""
 
-    def __init__(self, model: nn.Module) -> None:
-        all_hooked = any(getattr(torch_modules, f"_global{name}") for name in _HOOKS)
-        self.users = {module for module in model.modules() if all_hooked or _is_users(module, module is model)}
+    def __init__(self, root: nn.Module) -> None:
+        self.users: set[nn.Module] = set()
+        if any(getattr(torch_modules, f"_global{name}") for name in _HOOKS):
+            self.users.update(root.modules())
+        self._inspect("", root)
+
+    def _inspect(self, name: str, module: nn.Module) -> None:
+        if _is_adapter(module):
+            return self.users.update(filter(_is_hooked, module.modules()))
+        if _is_hooked(module) or not has_known_class(module) or _CLASS_AT.get(name, type(module)) is not type(module):
+            self.users.add(module)
+        for child_name, child in module._modules.items():
+            if child is not None:
+                self._inspect(child_name, child)
 
     def is_as_written(self, *modules: nn.Module) -> bool:
         return not self.users or all(self.users.isdisjoint(module.modules()) for module in modules)

@@ -31,17 +31,15 @@ _LEAVES: StandIns = {
     nn.Dropout: kernels.dropout,
     paper.PositionalEncoding: lambda module: shallow_copy(module, sinusoids_like=kernels.stored_sinusoids),
 }
-_SEARCH_LEAVES: StandIns = {
-    **_LEAVES,
-    nn.Linear: kernels.linear_for_search,
-    GatedConvolution: kernels.linear_for_search,
-}
 # For layers that nobody watches: no hook holds the input of ReLU, and calling a module need not look for hooks.
 _UNWATCHED: StandIns = {
+    **_LEAVES,
     nn.ReLU: lambda _: torch.relu_,
     nn.LayerNorm: kernels.layer_norm,
     paper.FeedForward: lambda module: module.forward,
+    paper.ScaledDotProductAttention: lambda module: kernels.attention(module, prefers_products=lambda _: False),
 }
+_FOR_SEARCH: StandIns = dict.fromkeys((nn.Linear, GatedConvolution), kernels.linear_for_search)
 # Beyond this length, storing the attention weights for the backward pass outweighs the gain of plain products.
 _LONGEST_FOR_PLAIN_PRODUCTS = 128
 
@@ -86,8 +84,12 @@ class FastRunner(Runner):
         self, plain: Callable[..., Any], model: Any, call: Call, loss_only: tuple[int, int] | None = None, **_: Any
     ) -> Any:
         """The trainer needs no logits, and gives as `loss_only` the real tokens of both sides, which it has counted."""
-        if call.cache is not None or _must_be_plain():
+        if _must_be_plain():
             return super().forward(plain, model, call)
+        if call.cache is not None:  # one step of a search, which has no padding to skip
+            copier = Copier(model.decoder)
+            decoder = copier.copy(model.decoder, _LEAVES if copier.users else _UNWATCHED)
+            return super().forward(plain, shallow_copy(model, decoder=decoder), call)
         copier, (source_count, target_count) = Copier(model), loss_only or (None, None)
         source, target = Packing(call.source_real, source_count), Packing(call.target_real, target_count)
         is_short = bool(loss_only) and max(source.length, target.length) <= _LONGEST_FOR_PLAIN_PRODUCTS
@@ -116,7 +118,7 @@ class FastRunner(Runner):
         if not (is_ours and copier.is_as_written(stack.dropout, stack.layers)):
             return copier.copy(stack, _LEAVES)
         attention = functools.partial(VarlenAttention if self.varlen_attention else GatheredAttention, own, source)
-        stand_ins = {**_LEAVES, **_UNWATCHED}
+        stand_ins = dict(_UNWATCHED)
         stand_ins[paper.SelfAttention] = stand_ins[paper.SourceAttention] = attention
         # On a CPU, products beat the fused kernel in training: on short sentences, and tenfold in half precision.
         stand_ins[paper.ScaledDotProductAttention] = lambda module: kernels.attention(
@@ -135,15 +137,15 @@ class FastRunner(Runner):
     def start_decoding(self, model: Any, input_ids: Tensor, real: Tensor, beam_size: int) -> Stepper:
         copier = Copier(model)
         if isinstance(model, BaselineModel) and not _must_be_plain():
-            return copier.copy(model, _SEARCH_LEAVES)._start_decoding(input_ids, real)
-        if _must_be_plain() or model in copier.users or not copier.is_as_written(model.decoder, model.lm_head):
+            return copier.copy(model, {**_LEAVES, **_FOR_SEARCH})._start_decoding(input_ids, real)
+        is_as_written = model not in copier.users and copier.is_as_written(model.decoder, model.lm_head)
+        if _must_be_plain() or not (is_as_written and model.can_cache()):
             return super().start_decoding(model, input_ids, real, beam_size)
         source, positions = Packing(real), copier.copy(model.decoder.positions, _LEAVES)
         memory = self._stack(copier, model.encoder, source, None, is_short=False)(input_ids, real)[0]
-        cache = (StaticBeamCache if self.cuda_graphs else BeamCache)(
-            model.decoder, positions, memory, source, beam_size
-        )
-        stand_ins = {**_SEARCH_LEAVES, **_UNWATCHED, **cache.stand_ins()}
+        kind = StaticBeamCache if self.cuda_graphs else BeamCache
+        cache = kind(model.decoder, positions, memory, source, beam_size)
+        stand_ins = {**_UNWATCHED, **_FOR_SEARCH, **cache.stand_ins()}
         stand_ins[paper.DecoderLayer] = lambda layer: layer.forward
         decoder, head = (copier.copy(module, stand_ins) for module in (model.decoder, model.lm_head))
 
