@@ -21,6 +21,8 @@ class Runner:
 
     def forward(self, plain: Callable[..., Any], model: Any, call: Call, **_: Any) -> Any:
         output = plain(model, *call)
+        if call.cache is not None:
+            return output
         return dataclasses.replace(output, logits=without_padding(output.logits, call.target_real))
 
     def start_decoding(self, model: Any, input_ids: Tensor, real: Tensor, beam_size: int) -> Stepper:
