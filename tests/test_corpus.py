@@ -178,6 +178,19 @@ def test_a_requested_region_matches_only_itself_or_no_region(tmp_path):
             read(written(tmp_path / "c.csv", f"{header}\na,b\n"), ("pt-PT", "es-ES"))
 
 
+@pytest.mark.parametrize(
+    ("header", "languages"),
+    [
+        ("id,deDE,enUS", ("en", "de")),
+        ("No.,nb-NO,en", ("en", "no")),
+        ("zh-TW,zh-CN,eng_Latn", ("en-US", "zh-Hans")),
+        ("gaa,ga,en", ("en", "gle")),
+    ],
+)
+def test_other_ways_to_write_a_tag(tmp_path, header, languages):
+    assert read(written(tmp_path / "c.csv", f"{header}\n1,b,c\n"), languages) == [("c", "b")]
+
+
 def test_columns_can_be_chosen_by_name_or_number(tmp_path):
     path = written(tmp_path / "c.csv", "id,left,right\n1,a,b\n")
     assert read(path, columns=("right", "Left")) == [("b", "a")]

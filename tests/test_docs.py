@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
     ROOT / "model_card.md",
+    ROOT / "CONTRIBUTING.md",
     *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*/*.md")]),
 ]
 EXAMPLE = re.compile(r"```(python|bash)\n(.*?)```", re.DOTALL)

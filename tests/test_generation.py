@@ -92,6 +92,14 @@ def test_a_sentence_is_translated_the_same_alone_and_in_any_batch(beam_size):
         assert together == alone
 
 
+def test_a_config_that_asks_for_every_output_changes_no_search():
+    model = copying_model()
+    expected, loss = model.generate(**batch_of(SOURCES)), model(**batch_of(SOURCES, SOURCES)).loss
+    model.config.output_hidden_states, model.config.return_dict = True, False
+    assert torch.equal(model.generate(**batch_of(SOURCES)), expected)
+    torch.testing.assert_close(model(**batch_of(SOURCES, SOURCES), output_hidden_states=False)[0], loss)
+
+
 def endless_model():
     model = toy_model()
     model.lm_head.register_forward_hook(lambda *call: call[2].index_fill(-1, torch.tensor([END, 0]), -1e4))

@@ -64,7 +64,7 @@ def test_padding_never_changes_a_sentences_logits(lengths, pad_left):
 
 def test_padding_anywhere_in_the_target_changes_nothing(either_path):
     model, real = toy_model(), torch.tensor([[0, 0, 1, 1, 0, 1, 0]], dtype=torch.bool)
-    source, target = padded(SOURCES[:1]), padded(sentences([7]))
+    source, target = padded(SOURCES[:1]), padded(sentences([7])).where(real, -100)
     logits = model(source, None, target, real).logits
     assert_close(logits[real], model(source, None, target[real][None]).logits[0])
     assert not logits[~real].any()

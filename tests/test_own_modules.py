@@ -11,7 +11,7 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
-from toy_runs import events, train_arguments
+from toy_runs import events, train_arguments, weights
 from toys import batch_of, copying_model, gradients, sentences, toy_model
 from vanilla_training.corpus.batching import Sentences, TokenPairs
 from vanilla_training.optim.updates import SummedLoss
@@ -176,6 +176,79 @@ def test_torchs_own_modules_and_rearranged_layers_are_honoured_too(monkeypatch, 
     assert model.generate(torch.tensor(SOURCES[1:2]), max_new_tokens=12).tolist() == [expected]
 
 
+def summed(forward):
+    return lambda *arguments: forward(*arguments).cumsum(1)
+
+
+class SummingLinear(nn.Linear):
+    forward = summed(nn.Linear.forward)
+
+
+def patch_attend(model, patch):
+    attend = paper.MultiHeadAttention.attend
+    patch.setattr(paper.MultiHeadAttention, "attend", lambda *arguments: -attend(*arguments))
+
+
+def patch_one_forward(model, patch):
+    module = model.decoder.layers[0].feed_forward
+    module.forward = summed(module.forward)
+
+
+def patch_masks(model, patch):
+    masks = model.decoder.masks
+    model.decoder.masks = lambda *given: (masks(*given)[0], masks(*given)[1].index_fill(3, torch.tensor(0), -9))
+
+
+def patch_loss(model, patch):
+    model.summed_loss = lambda logits, *_: logits[:, 0].sum() * model.decoder.embed_tokens.weight.norm()
+
+
+def subclass_head(model, patch):
+    model.lm_head.__class__ = SummingLinear
+
+
+def narrow_one_layer(model, patch):
+    model.decoder.layers[1] = paper.DecoderLayer(toy_model(num_heads=4).config, 1).double()
+
+
+@pytest.mark.parametrize(
+    "change", [patch_attend, patch_one_forward, patch_masks, patch_loss, subclass_head, narrow_one_layer]
+)
+def test_patches_give_what_the_plain_model_gives(monkeypatch, change):
+    model = copying_model()
+    change(model, monkeypatch)
+    with monkeypatch.context() as plain:
+        plain.setenv("VANILLA_TRANSFORMER_PLAIN", "1")
+        loss, expected = trainers_loss(model), greedy_by_whole_passes(model, SOURCES[1], 12)
+    assert_close(trainers_loss(model), loss)
+    assert model.generate(torch.tensor(SOURCES[1:2]), max_new_tokens=12).tolist() == [expected]
+
+
+def test_a_layer_with_buffers_and_idle_weights_trains_and_resumes(tmp_path, command, monkeypatch):
+    class Counting(paper.FeedForward):
+        def __init__(self, config):
+            super().__init__(config)
+            self.register_buffer("calls", torch.tensor(0))
+            self.unused = nn.Linear(16, 16)
+            self.fc1.requires_grad_(False)
+
+        def forward(self, x):
+            self.calls += self.training
+            return super().forward(x)
+
+    monkeypatch.setattr(paper, "FeedForward", Counting)
+    for steps in (2, 3):
+        command(*train_arguments(tmp_path, max_steps=steps))
+    assert weights(tmp_path / "run" / "checkpoints" / "step-3")["encoder.layers.0.feed_forward.calls"] == 3
+
+
+def test_attention_that_gives_no_weights_is_reported():
+    model = toy_model()
+    model.decoder.layers[0].source_attn.attention.forward = nn.functional.scaled_dot_product_attention
+    with pytest.warns(UserWarning, match="never called its `softmax`"):
+        assert len(model(**batch_of(SOURCES, TARGETS), output_attentions=True).cross_attentions) == 2
+
+
 def test_a_hook_on_all_modules_fires_for_each():
     model, seen = toy_model(), set()
     with nn.modules.module.register_module_forward_hook(lambda module, *_: seen.add(module)):
@@ -209,7 +282,8 @@ def test_int8_leaves_a_hooked_layer_alone():
 
 def test_a_search_frees_its_cache_without_the_garbage_collector(monkeypatch):
     caches = []
-    monkeypatch.setattr(swap, "BeamCache", lambda *given: caches.append(beam_cache.BeamCache(*given)) or caches[-1])
+    build = beam_cache.BeamCache.__init__
+    monkeypatch.setattr(beam_cache.BeamCache, "__init__", lambda *given: caches.append(given[0]) or build(*given))
     gc.disable()
     try:
         toy_model().generate(**batch_of(SOURCES), max_new_tokens=2)

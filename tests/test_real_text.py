@@ -181,7 +181,19 @@ def test_capitals_quotes_accents_and_a_missing_stop_change_nothing(french):
     assert quoted == [f'"{clean} {french.translate("Il pleut.")}"', f"“{clean}”", f"({clean})"]
 
 
-SPACES = ["\xa0", "\u202f", "\u2009", "\u2003", "\u3000", "&nbsp;", "&#160;", "&#x202F;", "&thinsp;"]
+SPACES = [
+    "\xa0",
+    "\u202f",
+    "\u2009",
+    "\u2003",
+    "\u3000",
+    "&nbsp;",
+    "&#160;",
+    "&#x202F;",
+    "&thinsp;",
+    "&nbsp;&nbsp;",
+    " &nbsp;",
+]
 
 
 @given(st.sampled_from(["Le chien est noir.", "J’ai 3 enfants, et toi ?", "M. Dupont a payé 1 500 euros !"]), st.data())

@@ -105,6 +105,25 @@ def test_letters_that_fine_tuning_taught_reach_the_model_and_validation_agrees_w
     assert set("ɗɓƙ") <= set(AutoModel.from_pretrained(tmp_path / "again").config.byte_characters)
 
 
+def test_a_letter_that_training_hardly_showed_still_passes_through(tmp_path, command):
+    corpus = write_tsv(tmp_path / "c.tsv", [*word_pairs(120), ("Łukasz → ƙƙƙ", "Łukasz → ƙƙƙ")])
+    options = [
+        "--train",
+        corpus,
+        "--valid",
+        corpus,
+        "--no-clean",
+        "--columns",
+        "en,de",
+        "--max-steps",
+        1,
+        "--output",
+        tmp_path / "run",
+    ]
+    command("train", "--from", FRENCH_MODEL, *options)
+    assert set("Ł→ƙ") & set(AutoModel.from_pretrained(tmp_path / "run").config.byte_characters) == {"ƙ"}
+
+
 def test_a_time_limit_still_ends_with_a_finished_model(tmp_path, command):
     arguments = [*train_arguments(tmp_path, max_steps=10**6), "--max-minutes", "0.01"]
     assert "--max-minutes 0.01" in command(*arguments).out

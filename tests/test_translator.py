@@ -123,6 +123,13 @@ def test_the_file_on_standard_input_can_be_replaced_and_keeps_its_link_and_mode(
     assert "none/out: No such file" in refusal("translate", FRENCH_MODEL, "--output", tmp_path / "none" / "out")
 
 
+def test_an_open_descriptor_is_written_and_not_replaced(tmp_path, command):
+    with (tmp_path / "log").open("a") as log:
+        command("translate", FRENCH_MODEL, "--output", f"/dev/fd/{log.fileno()}", stdin=b"Merci.")
+        log.write("after")
+    assert (tmp_path / "log").read_text().endswith(".\nafter")
+
+
 def test_a_folder_without_a_whole_model_gets_one_message(tmp_path, refusal):
     assert "holds no model" in refusal("translate", tmp_path)
     assert "no such folder" in refusal("translate", tmp_path / "missing")

@@ -5,6 +5,7 @@ and takes its share, so the number of devices changes nothing.
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -40,13 +41,14 @@ class Sentences:
         return np.sum(counts, axis=0)
 
     def spelt_in_bytes(self, byte_ids: Sequence[int]) -> set[str]:
-        """The characters that stand here as bytes. `byte_ids` are the tokens of the bytes 0 to 255."""
-        characters: set[str] = set()
+        """The characters that stand here as bytes, often enough to be learnt. `byte_ids` are the bytes' tokens."""
+        characters: Counter[str] = Counter()
         byte_of = dict(zip(byte_ids, range(256), strict=False))
         for values, ends in self.chunks:
             ids = values[ends[0] : ends[-1]]
             characters.update(bytes(map(byte_of.__getitem__, ids[np.isin(ids, byte_ids)].tolist())).decode())
-        return characters
+        enough = min(5, len(self.lengths) / 50)
+        return {character for character, count in characters.items() if count >= enough}
 
     def padded(self, rows: np.ndarray, padding: int) -> Tensor:
         batch = np.full((len(rows), self.lengths[rows].max()), padding, dtype=np.int64)

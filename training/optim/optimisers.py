@@ -14,16 +14,17 @@ class Optimisers:
 
     def __init__(self, model: nn.Module, recipe: Recipe, dtype: torch.dtype, device: torch.device) -> None:
         self.recipe, settings = recipe, recipe.optimisation
-        self.param_groups = [{"params": list(model.parameters())}]  # the scaler takes this object for one optimiser
+        weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self.param_groups = [{"params": list(weights.values())}]  # the scaler takes this object for one optimiser
         self.scaler = torch.amp.GradScaler(device.type, _FIRST_LOSS_SCALE, enabled=dtype == torch.float16)
         tables = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
         matrices: dict[str, Tensor] = {
             name: weight
-            for name, weight in model.named_parameters()
+            for name, weight in weights.items()
             if settings.muon_learning_rate and weight.dim() == 2 and id(weight) not in tables
         }
         self.muon = Muon(matrices, settings.weight_decay, dtype if dtype == torch.bfloat16 else torch.float32)
-        self.adam_weights = {name: weight for name, weight in model.named_parameters() if name not in matrices}
+        self.adam_weights = {name: weight for name, weight in weights.items() if name not in matrices}
         groups = [  # biases and the gains of the normalisations do not decay
             {"params": [w for w in self.adam_weights.values() if w.dim() > 1], "weight_decay": settings.weight_decay},
             {"params": [w for w in self.adam_weights.values() if w.dim() <= 1], "weight_decay": 0.0},
@@ -34,6 +35,8 @@ class Optimisers:
     def step(self, step: int, time_spent: float) -> Tensor:
         """Gives 1 if nothing changed because a gradient was not finite, else 0."""
         recipe, settings = self.recipe, self.recipe.optimisation
+        for weight in self.param_groups[0]["params"]:  # a user's layer may leave one unused
+            weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
         self.scaler.unscale_(self)  # type: ignore[arg-type]
         norm = torch.nn.utils.get_total_norm([weight.grad for weight in self.param_groups[0]["params"]])  # type: ignore[misc]
         skipped = (~norm.isfinite()).float()

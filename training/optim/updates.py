@@ -128,6 +128,8 @@ class Updater:
             share = max(1 - self.recipe.optimisation.moving_average, 10 / (step + 9)) * (1 - skipped)
             for mean, weight in zip(self.result.parameters(), self.model.parameters(), strict=True):
                 mean.lerp_(weight, share)
+            for copied, buffer in zip(self.result.buffers(), self.model.buffers(), strict=True):
+                copied.copy_(buffer)
 
     def _ramp_dropout(self, epochs_done: float) -> float:
         """Sets the model's dropout for this point of the ramp, and gives the token dropout."""

@@ -57,8 +57,9 @@ def _checksum(path: Path) -> str:
 @torch.no_grad()
 def copy_weights(weights: dict[str, Tensor], model: PreTrainedModel) -> None:
     """A checkpoint names a tied matrix only once, which a strict `load_state_dict` would refuse."""
+    own = model.state_dict()
     for name, tensor in weights.items():
-        model.get_parameter(name).copy_(tensor)
+        own[name].copy_(tensor)
 
 
 class Checkpoints:
@@ -151,4 +152,4 @@ class Checkpoints:
         for step in steps[1:]:
             for name, tensor in load_file(self.path(step) / _WEIGHTS).items():
                 total[name] += tensor
-        return {name: tensor.div_(len(steps)) for name, tensor in total.items()}
+        return {name: tensor.copy_(tensor / len(steps)) for name, tensor in total.items()}

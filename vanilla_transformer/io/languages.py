@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from babel import Locale
 from babel.core import get_global, parse_locale
@@ -19,7 +20,7 @@ _FILLER_WORDS = {"text", "sentence", "sentences", "string", "segment", "translat
 
 
 def words_of(label: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", label).casefold())
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][A-Za-z])", " ", label).casefold())
 
 
 @functools.cache
@@ -27,9 +28,24 @@ def _codes_by_english_name(kind: str) -> dict[str, str]:
     return {" ".join(words_of(name)): code for code, name in getattr(Locale("en"), kind).items()}
 
 
+class _Tag(NamedTuple):
+    """`language` is the shortest code. `variant` may be any other words of the label."""
+
+    language: str
+    region: str | None = None
+    script: str | None = None
+    variant: str | None = None
+
+    @property
+    def likely_script(self) -> str | None:
+        """A region implies one: zh-TW is written in Hant."""
+        likely = get_global("likely_subtags")
+        full = self.region and (likely.get(f"{self.language}_{self.region}") or likely.get(self.language))
+        return self.script or (parse_locale(full)[2] if full else None)
+
+
 @functools.lru_cache(maxsize=1024)
-def _parse(label: str) -> tuple[str, frozenset[str]]:
-    """The language's shortest code, and what narrows it: a script, a region, or words that are neither."""
+def _parse(label: str) -> _Tag:
     words = [word for word in words_of(label) if word not in _FILLER_WORDS] or words_of(label) or [""]
     # Two letters are a code, though a few languages have so short a name.
     languages = _codes_by_english_name("languages") if len(words[0]) > 2 else {}
@@ -38,19 +54,19 @@ def _parse(label: str) -> tuple[str, frozenset[str]]:
     elif "(" in label:  # "German (Austria)"
         region = _codes_by_english_name("territories").get(" ".join(words[1:]))
         words = [languages.get(words[0], words[0]), *([region] if region else words[1:])]
-    elif any(len(word) > 4 for word in words[1:]):  # a phrase that happens to start with a code
-        return " ".join(words), frozenset()
+    elif label.rstrip().endswith(".") or any(len(word) > 4 for word in words[1:]):  # "No.", or a phrase
+        return _Tag(label.casefold())
     try:
-        language, *narrower = parse_locale("_".join(words))
+        language, region, script, variant = parse_locale("_".join(words))[:4]
     except ValueError:
-        language, *narrower = words  # type: ignore[assignment]
+        language, region, script, variant = words[0], None, None, " ".join(words[1:]) or None
     shortest = get_global("language_aliases").get(language, language).partition("_")[0]
-    return shortest, frozenset(filter(None, narrower)) - {"XX"}  # mBART writes en_XX
+    return _Tag(shortest, None if region == "XX" else region, script, variant)  # mBART writes en_XX
 
 
 def base_language(label: str | None) -> str:
     """All of pt-BR, PT_br and por give pt."""
-    return _parse(label or "")[0]
+    return _parse(label or "").language
 
 
 def is_language(label: str) -> bool:
@@ -59,14 +75,20 @@ def is_language(label: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def closeness(label: str, language: str, written_in: tuple[str, ...] = ()) -> int:
-    """3 for the same spelling, 2 for the same language, 1 if only one names a region, else 0."""
+    """3 for the same spelling, 2 for the same language, 1 if only one names a region or script, else 0."""
     if label.strip().casefold() == language.casefold():
         return 3
-    (found, found_parts), (wanted, wanted_parts) = _parse(label), _parse(language)
+    found, wanted = _parse(label), _parse(language)
     if found == wanted:
-        return 2 if found_parts == wanted_parts else int(found_parts < wanted_parts or wanted_parts < found_parts)
+        return 2
+    if found.language == wanted.language or {found.language, wanted.language} == {"no", "nb"}:
+        scripts = (found.likely_script, wanted.likely_script) if found.script or wanted.script else (None, None)
+        parts = (found.region, wanted.region), scripts, (found.variant, wanted.variant)
+        return int(all(one == other for one, other in parts if one and other))
     locales = [Locale(code) for code in map(base_language, written_in) if exists(code)]
-    return int(any(locale.languages.get(wanted, "\0").casefold() == label.strip().casefold() for locale in locales))
+    return int(
+        any(locale.languages.get(wanted.language, "\0").casefold() == label.strip().casefold() for locale in locales)
+    )
 
 
 def best_matches(labels: Sequence[str], language: str, written_in: tuple[str, ...] = ()) -> list[int]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL = ".partial"
+_STREAM_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")  # /dev/stdout may lead to a file that the shell holds open
 
 
 def sync(path: Path) -> None:
@@ -53,7 +54,7 @@ def remove_folder(path: Path) -> None:
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """Gives a file to write, which then replaces `path` in one step. A pipe or a device is written directly."""
-    if path.exists() and not path.is_file():
+    if (path.exists() and not path.is_file()) or path.absolute().parent.as_posix() in _STREAM_FOLDERS:
         yield path
         return
     if path.exists() and not os.access(path, os.W_OK):

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -59,7 +60,9 @@ def real_positions(inputs: Tensor, mask: Tensor | None, earlier: int = 0) -> Ten
 
 
 def without_padding(x: Tensor, real: Tensor) -> Tensor:
-    return x.where(real[:, real.shape[1] - x.shape[1] :, None].to(x.device), 0)
+    """Zeros in the padding of ids or of vectors. With a cache, `x` has only the last positions of `real`."""
+    real = real[:, real.shape[1] - x.shape[1] :].to(x.device)
+    return x.where(real if x.dim() == 2 else real[:, :, None], 0)
 
 
 def _settled(config: Any, *given: bool | None) -> list[bool]:
@@ -87,6 +90,9 @@ def _recorded(run: Callable[[], Any], stack: nn.Module, real: Tensor, attentions
                 if re.fullmatch(_RECORDED[kind], name):
                     hooks.enter_context(module.register_forward_hook(collect(found[kind])))
         result = run()
+    layers = sum(name.endswith(("self_attn", "source_attn")) for name, _ in stack.named_modules())
+    if attentions and len(found["self"] + found["cross"]) < layers:
+        warnings.warn("An attention module never called its `softmax`, so its weights are left out.", stacklevel=2)
     found["states"] = [without_padding(state, real) for state in found["states"]]
     return result, *(tuple(outputs) or None for outputs in found.values())
 
@@ -108,7 +114,9 @@ def encoder_call(plain: Callable[..., BaseModelOutput]) -> Callable[..., Any]:
             raise ValueError("The encoder needs input_ids or inputs_embeds.")
         real = real_positions(inputs, attention_mask)
         *wanted, as_dict = _settled(self.config, output_attentions, output_hidden_states, return_dict)
-        output, attentions, _cross, states = _recorded(lambda: plain(self, inputs, real), self, real, *wanted)
+        output, attentions, _cross, states = _recorded(
+            lambda: plain(self, without_padding(inputs, real), real), self, real, *wanted
+        )
         output = BaseModelOutput(without_padding(output.last_hidden_state, real), states, attentions)
         return output if as_dict else output.to_tuple()
 
@@ -165,7 +173,9 @@ def model_call(plain: Callable[..., Seq2SeqLMOutput]) -> Callable[..., Any]:
             real = real & ((labels != IGNORED_LABEL).flip(1).cumsum(1).flip(1) > 0)  # a label is still to come
             labels = labels.where(real, IGNORED_LABEL)
 
-        call = Call(source, source_real, target, real, labels, label_smoothing, encoder_outputs, cache)
+        call = Call(
+            source, source_real, without_padding(target, real), real, labels, label_smoothing, encoder_outputs, cache
+        )
         output, attentions, cross, states = _recorded(
             lambda: self.runner.forward(plain, self, call, **kwargs), self.decoder, real, *wanted
         )

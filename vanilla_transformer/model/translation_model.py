@@ -72,12 +72,14 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
 
     def can_cache(self) -> bool:
         """A user's own module may read earlier positions, as a convolution does, and so must be shown them all."""
-        known = (__name__.partition(".")[0], "torch", "peft")
-        modules = [module for module in self.decoder.modules() if not isinstance(module, nn.Linear)]
+        modules = [*self.decoder.modules(), *self.lm_head.modules()]
+        patched = [vars(module).get("forward") for module in modules if "_hf_hook" not in vars(module)]
+        code = {type(module) for module in modules} | {type(module).forward for module in modules}
+        origins = {getattr(one, "__module__", "").partition(".")[0] for one in code}
         # Each layer's two attentions have their place in the cache, unless layers were removed or shared.
-        places = [module.layer_index for module in modules if hasattr(module, "layer_index")]
+        places = [vars(module)["layer_index"] for module in modules if "layer_index" in vars(module)]
         is_in_order = places == sorted([*range(len(self.decoder.layers))] * 2)
-        return is_in_order and all(type(module).__module__.partition(".")[0] in known for module in modules)
+        return is_in_order and not any(patched) and origins <= {__name__.partition(".")[0], "torch", "peft"}
 
     @torch.no_grad()
     def generate(

@@ -13,7 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..model import modeling_vanilla as paper
+from ..model.modeling_vanilla import (
+    Decoder,
+    PositionalEncoding,
+    ScaledDotProductAttention,
+    SelfAttention,
+    SourceAttention,
+    additive_mask,
+)
 from .copies import StandIns, shallow_copy
 from .kernels import attention
 from .packing import Packing
@@ -31,21 +38,28 @@ class BeamCache:
         # (layers, sentences, heads, slots, d_k or d_v), as are self.keys and self.values
         self.source_keys, self.source_values = (torch.stack(tensors) for tensors in zip(*projected, strict=True))
         self.keys, self.values = self.source_keys[:, :, :, :0], self.source_values[:, :, :, :0]
-        self.source_mask = paper.additive_mask(source.real[:, None, None, :], self.keys.dtype)
+        self.source_mask = additive_mask(source.real[:, None, None, :], self.keys.dtype)
         self.own_slot = self.keys.new_full((beam_size, beam_size), -math.inf).fill_diagonal_(0)
         self.ancestry = self.keys.new_zeros(source.batch, 1, 1, 0)  # (sentences, 1, beams, filled slots)
         self.table = memory.new_zeros(0, memory.shape[2])  # the encoding of each position that there is room for
         self.position = torch.zeros(1, dtype=torch.long, device=memory.device)
         self.length, self.first_steps = 0, source.length + 8
 
+    @staticmethod
+    def suits(decoder: Any) -> bool:
+        """All layers share one tensor, so their heads must be alike."""
+        attentions = [one for layer in decoder.layers for one in (layer.self_attn, layer.source_attn)]
+        sizes = decoder.config.num_heads, decoder.config.key_size, decoder.config.value_size
+        return all((one.num_heads, one.d_k, one.d_v) == sizes for one in attentions)
+
     def stand_ins(self) -> StandIns:
         return {
-            paper.Decoder: lambda module: shallow_copy(module, masks=lambda *_: (self.ancestry, self.source_mask)),
-            paper.PositionalEncoding: lambda _: lambda x, _: x[:, 0] + self.table.index_select(0, self.position),
-            paper.SelfAttention: lambda module: functools.partial(self._attend_to_self, module),
-            paper.SourceAttention: lambda module: functools.partial(self._attend_to_source, module),
+            Decoder: lambda module: shallow_copy(module, masks=lambda *_: (self.ancestry, self.source_mask)),
+            PositionalEncoding: lambda _: lambda x, _: x[:, 0] + self.table.index_select(0, self.position),
+            SelfAttention: lambda module: functools.partial(self._attend_to_self, module),
+            SourceAttention: lambda module: functools.partial(self._attend_to_source, module),
             # Several sentences have too few queries each for the fused kernel.
-            paper.ScaledDotProductAttention: lambda module: attention(module, lambda q: len(q) > 1 and q.itemsize > 2),
+            ScaledDotProductAttention: lambda module: attention(module, lambda q: len(q) > 1 and q.itemsize > 2),
         }
 
     def step(self, decode: Decode, tokens: Tensor, parents: Tensor) -> Tensor:

@@ -22,7 +22,13 @@ _KNOWN_CLASSES = [
     Int8Linear,
     *(kind for file in (paper, baseline_rnn, baseline_conv) for kind in vars(file).values()),
 ]
-_FORWARDS = {kind: kind.forward for kind in _KNOWN_CLASSES if isinstance(kind, type) and issubclass(kind, nn.Module)}
+# The methods that a stand-in may bypass, as they were written.
+_METHOD_NAMES = ("forward", "attend", "split_heads", "keys_and_values", "masks", "sinusoids_like", "summed_loss")
+_METHODS = {
+    kind: {name: getattr(kind, name) for name in _METHOD_NAMES if hasattr(kind, name)}
+    for kind in _KNOWN_CLASSES
+    if isinstance(kind, type) and issubclass(kind, nn.Module)
+}
 # The stand-ins rely on what these places hold, so here even another known class is the user's choice.
 _CLASS_AT = {
     "self_attn": paper.SelfAttention,
@@ -35,9 +41,13 @@ _CLASS_AT = {
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
-def has_known_class(module: nn.Module) -> bool:
-    """Not a subclass, and not a class whose `forward` has been patched."""
-    return _FORWARDS.get(type(module)) is type(module).forward
+def is_unchanged(module: nn.Module) -> bool:
+    """Neither a subclass, nor patched in its class or by itself."""
+    kind, own = type(module), vars(module)
+    if isinstance(module, TranslationModel) and "_original_forward" in own:  # Accelerate's wrapper for mixed precision
+        own = {name: value for name, value in own.items() if name != "forward"}
+    written = _METHODS.get(kind)
+    return written is not None and all(own.get(name, getattr(kind, name)) is written[name] for name in written)
 
 
 def _is_adapter(module: nn.Module) -> bool:
@@ -46,10 +56,7 @@ def _is_adapter(module: nn.Module) -> bool:
 
 
 def _is_hooked(module: nn.Module) -> bool:
-    state = vars(module)
-    # Accelerate wraps a whole model's forward for mixed precision.
-    is_patched = "forward" in state and not ("_original_forward" in state and isinstance(module, TranslationModel))
-    return is_patched or any(map(state.get, (*_HOOKS, "_compiled_call_impl")))
+    return any(map(vars(module).get, (*_HOOKS, "_compiled_call_impl")))
 
 
 class Copier:
@@ -64,7 +71,7 @@ class Copier:
     def _inspect(self, name: str, module: nn.Module) -> None:
         if _is_adapter(module):
             return self.users.update(filter(_is_hooked, module.modules()))
-        if _is_hooked(module) or not has_known_class(module) or _CLASS_AT.get(name, type(module)) is not type(module):
+        if _is_hooked(module) or not is_unchanged(module) or _CLASS_AT.get(name, type(module)) is not type(module):
             self.users.add(module)
         for child_name, child in module._modules.items():
             if child is not None:

@@ -10,16 +10,25 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..model import modeling_vanilla as paper
 from ..model.baseline_conv import GatedConvolution
 from ..model.baseline_model import BaselineModel
 from ..model.huggingface_calls import Call
+from ..model.modeling_vanilla import (
+    DecoderLayer,
+    EncoderLayer,
+    FeedForward,
+    PositionalEncoding,
+    ScaledDotProductAttention,
+    SelfAttention,
+    SourceAttention,
+    Stack,
+)
 from ..model.search import Stepper
 from ..model.translation_model import Runner, TranslationModel
 from . import kernels
 from .beam_cache import BeamCache
 from .chunked_loss import chunked_cross_entropy
-from .copies import Copier, StandIns, has_known_class, shallow_copy
+from .copies import Copier, StandIns, is_unchanged, shallow_copy
 from .cuda_graphs import StaticBeamCache
 from .int8 import quantize
 from .packed_attention import GatheredAttention, VarlenAttention
@@ -29,15 +38,15 @@ _LEAVES: StandIns = {
     nn.Linear: kernels.linear,
     GatedConvolution: kernels.linear,
     nn.Dropout: kernels.dropout,
-    paper.PositionalEncoding: lambda module: shallow_copy(module, sinusoids_like=kernels.stored_sinusoids),
+    PositionalEncoding: lambda module: shallow_copy(module, sinusoids_like=kernels.stored_sinusoids),
 }
 # For layers that nobody watches: no hook holds the input of ReLU, and calling a module need not look for hooks.
 _UNWATCHED: StandIns = {
     **_LEAVES,
     nn.ReLU: lambda _: torch.relu_,
     nn.LayerNorm: kernels.layer_norm,
-    paper.FeedForward: lambda module: module.forward,
-    paper.ScaledDotProductAttention: lambda module: kernels.attention(module, prefers_products=lambda _: False),
+    FeedForward: lambda module: module.forward,
+    ScaledDotProductAttention: lambda module: kernels.attention(module, prefers_products=lambda _: False),
 }
 _FOR_SEARCH: StandIns = dict.fromkeys((nn.Linear, GatedConvolution), kernels.linear_for_search)
 # Beyond this length, storing the attention weights for the backward pass outweighs the gain of plain products.
@@ -89,7 +98,7 @@ class FastRunner(Runner):
         if call.cache is not None:  # one step of a search, which has no padding to skip
             copier = Copier(model.decoder)
             decoder = copier.copy(model.decoder, _LEAVES if copier.users else _UNWATCHED)
-            return super().forward(plain, shallow_copy(model, decoder=decoder), call)
+            return super().forward(plain, shallow_copy(model, decoder=decoder, summed_loss=model.summed_loss), call)
         copier, (source_count, target_count) = Copier(model), loss_only or (None, None)
         source, target = Packing(call.source_real, source_count), Packing(call.target_real, target_count)
         is_short = bool(loss_only) and max(source.length, target.length) <= _LONGEST_FOR_PLAIN_PRODUCTS
@@ -97,8 +106,8 @@ class FastRunner(Runner):
             "encoder": self._stack(copier, model.encoder, source, None, is_short),
             "decoder": self._stack(copier, model.decoder, target, source, is_short),
         }
-        if not (has_known_class(model) and copier.is_as_written(model.lm_head)):
-            return super().forward(plain, shallow_copy(model, **stacks), call)
+        if not (is_unchanged(model) and copier.is_as_written(model.lm_head)):
+            return super().forward(plain, shallow_copy(model, **stacks, summed_loss=model.summed_loss), call)
 
         is_chunked = loss_only and model not in copier.users and type(model.lm_head) is nn.Linear
         head = copier.copy(model.lm_head, _LEAVES)
@@ -114,24 +123,24 @@ class FastRunner(Runner):
 
     def _stack(self, copier: Copier, stack: Any, own: Packing, source: Packing | None, is_short: bool) -> Any:
         """Skips the padding, unless a module of the user's would notice: the layers get only the real tokens."""
-        is_ours = isinstance(stack, paper.Stack) and stack not in copier.users
+        is_ours = isinstance(stack, Stack) and stack not in copier.users
         if not (is_ours and copier.is_as_written(stack.dropout, stack.layers)):
             return copier.copy(stack, _LEAVES)
         attention = functools.partial(VarlenAttention if self.varlen_attention else GatheredAttention, own, source)
         stand_ins = dict(_UNWATCHED)
-        stand_ins[paper.SelfAttention] = stand_ins[paper.SourceAttention] = attention
+        stand_ins[SelfAttention] = stand_ins[SourceAttention] = attention
         # On a CPU, products beat the fused kernel in training: on short sentences, and tenfold in half precision.
-        stand_ins[paper.ScaledDotProductAttention] = lambda module: kernels.attention(
+        stand_ins[ScaledDotProductAttention] = lambda module: kernels.attention(
             module, lambda q: is_short or (q.requires_grad and q.itemsize == 2)
         )
-        stand_ins[paper.EncoderLayer] = stand_ins[paper.DecoderLayer] = _compiled_layer if self.compile else _layer
+        stand_ins[EncoderLayer] = stand_ins[DecoderLayer] = _compiled_layer if self.compile else _layer
         if self.compile:  # the compiler has its own
-            del stand_ins[nn.Linear], stand_ins[nn.Dropout], stand_ins[nn.LayerNorm], stand_ins[paper.FeedForward]
+            del stand_ins[nn.Linear], stand_ins[nn.Dropout], stand_ins[nn.LayerNorm], stand_ins[FeedForward]
         copy = copier.copy(stack, stand_ins)
         dropout = copy.dropout
         vars(copy).update(dropout=lambda x: dropout(own.pack(x)), layers=[*copy.layers, lambda x, *_: own.spread(x)])
         if source is None:
-            return copy
+            return functools.partial(copy, output_attentions=False, output_hidden_states=False)
         return lambda tokens, real, memory, *rest: copy(tokens, real, source.pack(memory), *rest)
 
     def start_decoding(self, model: Any, input_ids: Tensor, real: Tensor, beam_size: int) -> Stepper:
@@ -139,14 +148,14 @@ class FastRunner(Runner):
         if isinstance(model, BaselineModel) and not _must_be_plain():
             return copier.copy(model, {**_LEAVES, **_FOR_SEARCH})._start_decoding(input_ids, real)
         is_as_written = model not in copier.users and copier.is_as_written(model.decoder, model.lm_head)
-        if _must_be_plain() or not (is_as_written and model.can_cache()):
+        if _must_be_plain() or not (is_as_written and model.can_cache() and BeamCache.suits(model.decoder)):
             return super().start_decoding(model, input_ids, real, beam_size)
         source, positions = Packing(real), copier.copy(model.decoder.positions, _LEAVES)
         memory = self._stack(copier, model.encoder, source, None, is_short=False)(input_ids, real)[0]
         kind = StaticBeamCache if self.cuda_graphs else BeamCache
         cache = kind(model.decoder, positions, memory, source, beam_size)
         stand_ins = {**_UNWATCHED, **_FOR_SEARCH, **cache.stand_ins()}
-        stand_ins[paper.DecoderLayer] = lambda layer: layer.forward
+        stand_ins[DecoderLayer] = lambda layer: layer.forward
         decoder, head = (copier.copy(module, stand_ins) for module in (model.decoder, model.lm_head))
 
         def logits_after(tokens: Tensor) -> Tensor:  # the cache has the masks, the positions and the source

@@ -63,6 +63,8 @@ def attention_maps(searcher: Searcher, text: str, translation: str | None) -> At
         (target_ids,) = searcher.encode([translation], "text_target")
         searcher.require_short(translation, target_ids, "a picture", MAX_TOKENS)
     output = forced_pass(searcher.model, [source_ids], [target_ids], attend=True)
+    if not output.cross_attentions:
+        raise UserError("This model's attention modules give no weights to draw.")
 
     words, written = _words(searcher, source_ids, source), _words(searcher, target_ids, translation)
     # The decoder reads the start token, and then what it has written so far.

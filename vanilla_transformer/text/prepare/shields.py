@@ -151,7 +151,9 @@ _COUNTS = regex.compile(r"%.*[diufFeEgG]$|(?i:count|num|total|amount|size|percen
 _KINDS = [kind for kind in Kind if kind.name in _SPAN.groupindex]
 _DEEPEST_PAIR = 50
 ENTITY = regex.compile(r"&#?\w{2,30};")
-_WORD_BEFORE, _WORD_AFTER = regex.compile(r"(?<=[\w,«]|\w;|\b\p{Lu}\p{Ll}?\.)"), regex.compile(r"[\w?!:;»]")
+_SPACING = r"(?: |&#?\w{2,30};){0,9}"
+_WORD_BEFORE = regex.compile(rf"(?<=(?:[\w,«]|\b\p{{Lu}}\p{{Ll}}?\.){_SPACING})")  # or a title such as "M."
+_WORD_AFTER = regex.compile(rf"{_SPACING}[\w?!:;»]")
 
 
 def spelt_out(entity: regex.Match) -> str:
