@@ -2,12 +2,11 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
+from processes import Python
 from toy_runs import events, same_weights, train_arguments
 from transformers import pipeline
 from vanilla_training.architectures import ARCHITECTURES
@@ -125,10 +124,9 @@ for folder in sys.argv[2:]:
     print(pipeline("feature-extraction", model=folder, trust_remote_code=True)(sys.argv[1])[0][1][0])
 """
     folders, expected = [str(runs / name) for name in BASELINES[1:]], []
-    result = subprocess.run([sys.executable, "-c", code, TEXT, *folders], capture_output=True, text=True)
+    printed, _ = Python("-c", code, TEXT, *folders).finished()
     for translator in map(Translator.from_pretrained, folders):
         model, batch = translator.model, translator.tokenizer(TEXT, return_tensors="pt").to(translator.model.device)
         expected.append(translator.tokenizer.decode(model.generate(**batch)[0], skip_special_tokens=True).strip())
         expected.append(pytest.approx(model.get_encoder()(**batch).last_hidden_state[0, 1, 0].item(), abs=1e-4))
-    assert result.returncode == 0, result.stderr
-    assert [float(line) if index % 2 else line for index, line in enumerate(result.stdout.splitlines())] == expected
+    assert [float(line) if index % 2 else line for index, line in enumerate(printed.splitlines())] == expected

@@ -27,13 +27,14 @@ def stock_generate(model, **arguments):
 
 @pytest.mark.parametrize("settings", [{}, {"num_heads": 3, "d_k": 4, "d_v": 7, "position_encoding": "learned"}])
 @pytest.mark.parametrize(("beam_size", "alpha"), [(1, 0.0), (4, 0.6), (3, 2.0)])
-def test_search_matches_the_reference(settings, beam_size, alpha, either_path):
+def test_search_matches_the_reference(settings, beam_size, alpha, monkeypatch):
     model = copying_model(**settings)
     options = {"num_beams": beam_size, "length_penalty": alpha, "num_return_sequences": beam_size}
-    found = rows_of(model.generate(**batch_of(SOURCES), **options, max_new_tokens=14))
     plain = reference.Reference(model)
     expected = [tokens for source in SOURCES for _, tokens in plain.search(source, beam_size, alpha, 14)[:beam_size]]
-    assert found == expected
+    for is_plain in "01":
+        monkeypatch.setenv("VANILLA_TRANSFORMER_PLAIN", is_plain)
+        assert rows_of(model.generate(**batch_of(SOURCES), **options, max_new_tokens=14)) == expected
 
 
 class TableStepper:

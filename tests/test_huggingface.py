@@ -3,15 +3,13 @@
 import json
 import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 from datasets import Dataset
+from processes import ACCELERATE_LAUNCH, Python, torchrun
 from torch.testing import assert_close
-from toy_runs import ACCELERATE_LAUNCH, finished, launch, torchrun
 from toys import FRENCH_MODEL, batch_of, gradients, sentences, toy_model
 from transformers import (
     AutoConfig,
@@ -111,7 +109,7 @@ def test_the_pipeline_passes_settings_on_and_never_cuts_silently(translate):
         translate("Hallo", src_lang="de")
 
 
-def test_a_saved_model_translates_and_fine_tunes_where_the_package_is_absent(tmp_path, translate):
+def test_a_saved_model_translates_and_fine_tunes_where_the_package_is_absent(tmp_path, translate, monkeypatch):
     """With the calls of Hugging Face's translation scripts."""
     translate.save_pretrained(tmp_path / "model")
     script = f"""
@@ -132,7 +130,8 @@ model.save_pretrained("again")
 tokenizer.save_pretrained("again")
 print(json.dumps(pipeline("translation", model="again", trust_remote_code=True)({FRENCH!r})))
 """
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).splitlines()
+    monkeypatch.chdir(tmp_path)
+    printed = Python("-c", script).finished()[0].splitlines()
     assert list(map(json.loads, printed)) == [translate(FRENCH)] * 2
 
 
@@ -239,12 +238,10 @@ def test_the_accelerate_script_fine_tunes(tmp_path, command, processes):
     lines = command("corpus", SAMPLE_CORPUS, "--source-lang", "fr", "--target-lang", "en", "--jsonl").out.splitlines()
     for name, rows in (("train", lines[10:42]), ("valid", lines[30:37])):  # it need only learn what it has seen
         (tmp_path / name).write_text("\n".join(rows))
-    launcher = torchrun(None, "--nproc-per-node", "2") if processes == 2 else ACCELERATE_LAUNCH
     files = [text for name in ("train", "valid", "output") for text in (f"--{name}", tmp_path / name)]
     script = Path(__file__).parents[1] / "docs" / "finetune.py"
-    out, _ = finished(
-        launch(launcher, *files, "--model", FRENCH_MODEL, "--batch-size", 4, "--learning-rate", 1e-3, program=[script])
-    )
+    arguments = [script, *files, "--model", FRENCH_MODEL, "--batch-size", 4, "--learning-rate", 1e-3]
+    out, _ = (torchrun(*arguments) if processes == 2 else Python("-m", *ACCELERATE_LAUNCH, *arguments)).finished()
     scores = [float(score) for score in re.findall(rf"BLEU (\S+) \(7 sentences, {processes} processes", out)]
     assert len(scores) == 4 and scores[-1] > scores[0] + 10
     assert is_tied(AutoModel.from_pretrained(tmp_path / "output"))

@@ -7,18 +7,8 @@ import time
 import psutil
 import pytest
 import torch
-from toy_runs import (
-    ACCELERATE_LAUNCH,
-    events,
-    finished,
-    free_port,
-    launch,
-    same_weights,
-    saved_steps,
-    torchrun,
-    train_arguments,
-    weights,
-)
+from processes import ACCELERATE_LAUNCH, COMMAND, Python, free_port, torchrun
+from toy_runs import events, same_weights, saved_steps, train_arguments, weights
 from toys import word_pairs
 
 # Updates have one to three micro-batches, so a process often has less to do than the other, or nothing.
@@ -41,7 +31,7 @@ def assert_close_runs(run, alone):
 
 
 def test_two_processes_give_the_weights_and_scores_of_one(tmp_path, alone):
-    out, err = finished(launch(torchrun(), *train_arguments(tmp_path, **SETTINGS)))
+    out, err = torchrun(COMMAND, *train_arguments(tmp_path, **SETTINGS)).finished()
     assert "on 2 x cpu" in err and out.count("The finished model") == 1
     assert_close_runs(tmp_path / "run", alone)
 
@@ -51,10 +41,10 @@ def test_two_launchers_meet_like_two_machines_and_resume_the_run_of_one(tmp_path
     command(*arguments, "--max-steps", 12)
     second = [*arguments[:-1], tmp_path / "elsewhere"]  # it cannot see the first machine's folder
     machines = [
-        launch(torchrun(port, "--nnodes", "2", "--node-rank", str(rank)), *given)
+        torchrun(COMMAND, *given, port=port, layout=("--nnodes", 2, "--node-rank", rank))
         for rank, given in enumerate((arguments, second))
     ]
-    (_, err), _ = map(finished, machines)
+    (_, err), _ = map(Python.finished, machines)
     assert "on 2 x cpu" in err and "Resuming" in err
     assert not (tmp_path / "elsewhere").exists()
     assert_close_runs(tmp_path / "run", alone)
@@ -63,17 +53,17 @@ def test_two_launchers_meet_like_two_machines_and_resume_the_run_of_one(tmp_path
 def test_when_a_rank_dies_the_job_fails_and_can_be_resumed(tmp_path, command):
     # With one micro-batch in an update, the second process never has work of its own.
     arguments, run = train_arguments(tmp_path, max_steps=10**6, validate_every=10**6), tmp_path / "run"
-    job = launch(torchrun(), *arguments)
+    job = torchrun("-m", "vanilla_transformer", *arguments)
     try:
         while not any(run.glob("checkpoints/step-*[05]")):
-            assert job.poll() is None, job.communicate()[1]
+            assert job.process.is_alive(), job.finished()
             time.sleep(0.05)
-        (victim,) = (child for child in psutil.Process(job.pid).children() if child.environ().get("RANK") == "1")
+        workers = psutil.Process(job.process.pid).children()
+        (victim,) = (child for child in workers if child.environ().get("RANK") == "1")
         os.kill(victim.pid, signal.SIGKILL)
-        job.communicate(timeout=120)
+        job.finished(succeeds=False)
     finally:
-        job.terminate()
-    assert job.returncode != 0
+        job.process.terminate()
     last = 10 + max(int(name[5:]) for name in saved_steps(run) if name[5:].isdigit())
     assert "Resuming" in command(*arguments, "--max-steps", last).err
     command(*train_arguments(tmp_path, "unbroken", max_steps=last, validate_every=10**6))
@@ -83,10 +73,10 @@ def test_when_a_rank_dies_the_job_fails_and_can_be_resumed(tmp_path, command):
 def test_a_file_is_shared_among_the_processes_line_for_line(tmp_path, command, alone):
     text = tmp_path / "in.txt"
     text.write_text("".join(f"{source}\n" * (1 + index % 2) + "\n" for index, (source, _) in enumerate(word_pairs(9))))
-    out, _ = finished(launch(torchrun(), "translate", alone, "--input", text, "--batch-size", 2))
+    out, _ = torchrun(COMMAND, "translate", alone, "--input", text, "--batch-size", 2).finished()
     assert out == command("translate", alone, "--input", text).out
 
 
 def test_accelerate_launch_runs_the_same_command(tmp_path, alone):
-    finished(launch(ACCELERATE_LAUNCH, *train_arguments(tmp_path, **SETTINGS)))
+    Python("-m", *ACCELERATE_LAUNCH, "-m", "vanilla_transformer", *train_arguments(tmp_path, **SETTINGS)).finished()
     assert same_weights(tmp_path / "run", alone)

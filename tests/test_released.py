@@ -2,13 +2,12 @@
 
 import json
 import re
-import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
 import pytest
 import torch
+from processes import Python
 from toy_runs import events, weights
 from transformers import AutoModel, AutoTokenizer
 
@@ -55,7 +54,7 @@ def test_models_give_the_same_through_their_old_code_and_through_todays(expected
             auto_class.from_pretrained(name).save_pretrained(f"new-{name}")
         assert weights(Path(f"new-{name}")).keys() == weights(Path(name)).keys()
     folders = [*ARCHITECTURES, *(f"new-{name}" for name in ARCHITECTURES)]
-    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_THE_PACKAGE, *folders], text=True)
+    printed, _ = Python("-c", WITHOUT_THE_PACKAGE, *folders).finished()
     results = [[pytest.approx(expected[name]["loss"], rel=1e-5), expected[name]["tokens"]] for name in ARCHITECTURES]
     assert list(map(json.loads, printed.splitlines())) == results * 2
 

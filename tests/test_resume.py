@@ -12,11 +12,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from processes import in_child
 from safetensors.torch import load_file
-from toy_runs import events, in_child, same_weights, saved_steps, train_arguments
+from toy_runs import events, same_weights, saved_steps, train_arguments
 from toys import word_pairs, write_tsv
 from vanilla_training.optim.updates import SummedLoss, Updater
-from vanilla_training.run import checkpoints
+from vanilla_training.run import checkpoints, finish
 from vanilla_training.run.folder import RunFolder
 
 from vanilla_transformer.cli.main import main
@@ -50,6 +51,7 @@ def test_a_longer_max_steps_extends_a_run_from_the_middle_of_an_epoch(tmp_path, 
 
 
 def run_main(arguments):
+    finish.draw_curves = lambda *_: None
     sys.argv = ["vanilla-transformer", *arguments]
     main()
 

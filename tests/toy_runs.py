@@ -1,17 +1,11 @@
 """Training runs that take about a second."""
 
 import json
-import multiprocessing
-import os
-import socket
-import subprocess
-import sys
 
 import torch
 from safetensors.torch import load_file
 from toys import word_pairs, write_tsv
 
-ACCELERATE_LAUNCH = ["accelerate.commands.launch", "--num_processes", "1", "--cpu"]
 # An epoch has 8 updates.
 RECIPE = {
     "vocab_size": 340, "d_model": 16, "d_ff": 32, "num_heads": 2, "encoder_layers": 1, "decoder_layers": 1,
@@ -49,44 +43,3 @@ def events(folder, key):
 
 def saved_steps(folder):
     return sorted(path.name for path in (folder / "checkpoints").iterdir())
-
-
-def in_child(function, *arguments):
-    """Runs a function in a new process that has the libraries loaded already; gives its exit status."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["vanilla_training.trainer", "torch.utils.tensorboard", "torch._dynamo"])
-    child = context.Process(target=function, args=arguments)
-    child.start()
-    child.join(120)
-    child.kill()
-    return child.exitcode
-
-
-def launch(launcher, *arguments, program=("-m", "vanilla_transformer")):
-    return subprocess.Popen(
-        [sys.executable, "-m", *launcher, *program, *map(str, arguments)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        env={**os.environ, "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"},
-    )
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return str(probe.getsockname()[1])
-
-
-def torchrun(port=None, *options):
-    address = ["--master-addr", "127.0.0.1", "--master-port", port or free_port()]
-    return ["torch.distributed.run", *address, *(options or ["--nproc-per-node", "2"])]
-
-
-def finished(process):
-    try:
-        out, err = process.communicate(timeout=240)
-    finally:
-        process.terminate()
-    assert process.returncode == 0, err
-    return out, err
