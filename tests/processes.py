@@ -14,6 +14,7 @@ _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
         *("accelerate", "datasets", "matplotlib.figure", "pytest", "torch.distributed.run", "torch.utils.tensorboard"),
+        *("babel", "hypothesis", "lxml.etree", "pyarrow.parquet", "regex", "sacrebleu", "sentencex", "typer"),
         *("transformers.modeling_layers", "transformers.modeling_utils", "transformers.pipelines"),
     ]
 )
@@ -30,7 +31,7 @@ def in_child(function, *arguments):
 
 def _python(arguments, outputs):
     for descriptor, path in enumerate(outputs, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
     os.environ.update(CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo")
     option, program, *rest = arguments
     sys.argv = [option, *rest]
@@ -43,6 +44,8 @@ class Python:
     def __init__(self, *arguments):
         self.folder = tempfile.TemporaryDirectory()
         self.outputs = [Path(self.folder.name, name) for name in ("out", "err")]
+        for path in self.outputs:
+            path.touch()
         self.process = _forks.Process(target=_python, args=(list(map(str, arguments)), self.outputs))
         self.process.start()
 

@@ -5,13 +5,13 @@ import json
 import math
 import os
 import pty
-import subprocess
-import sys
+import time
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from processes import Python
 from toys import FRENCH_MODEL
 
 from vanilla_transformer import Translator
@@ -134,13 +134,15 @@ def test_suspect_output_is_named(source, text, expected):
 
 def test_at_a_terminal_each_line_is_answered_before_the_next_is_typed():
     keyboard, terminal = pty.openpty()
-    arguments = [sys.executable, "-m", "vanilla_transformer", "translate", FRENCH_MODEL]
-    with subprocess.Popen(arguments, stdin=terminal, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        try:
-            os.write(keyboard, b"Le chat est noir.\n")
-            assert process.stdout.readline() == b"The cat is black.\n"
-        finally:
-            os.write(keyboard, b"\x04")
-        assert process.stderr.read().count(b"> ") == 2
+    code = "import sys; sys.stdin = open(sys.argv.pop()); from vanilla_transformer.cli.main import main; main()"
+    typing = Python("-c", code, "translate", FRENCH_MODEL, os.ttyname(terminal))
+    try:
+        os.write(keyboard, b"Le chat est noir.\n")
+        deadline = time.monotonic() + 120
+        while typing.outputs[0].read_text() != "The cat is black.\n":
+            assert typing.process.is_alive() and time.monotonic() < deadline
+            time.sleep(0.05)
+    finally:
+        os.write(keyboard, b"\x04")
+    assert typing.finished()[1].count("> ") == 2
     os.close(keyboard), os.close(terminal)
-    assert process.returncode == 0

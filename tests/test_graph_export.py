@@ -27,5 +27,5 @@ def test_an_exported_program_takes_other_shapes(positions):
 def test_onnx_runtime_gives_the_same_logits():
     pytest.importorskip("onnxruntime")
     model, batch = toy_model(dtype=torch.float32, encoder_layers=1, decoder_layers=1), inputs([30, 2, 11], 9)
-    logits, _ = torch.onnx.export(exported(model), verbose=False)(**batch)
+    logits, _ = torch.onnx.export(exported(model), verbose=False, optimize=False)(**batch)
     torch.testing.assert_close(logits, model(**batch).logits, atol=1e-4, rtol=0)

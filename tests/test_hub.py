@@ -131,13 +131,15 @@ def test_each_refusal_names_its_cause(pushed):
     assert "exists and is public" in said["public"]
 
 
-def test_no_network_is_named(tmp_path):
-    code = "import sys; from commands import run_command; print(run_command('push', sys.argv[1], 'me/model').err)"
+def test_no_network_is_named(refusal, monkeypatch):
     with socket.socket() as deaf:  # our own port, on which nothing listens
         deaf.bind(("127.0.0.1", 0))
-        endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
-        said = run_python(code, FRENCH_MODEL, endpoint=endpoint, home=tmp_path, HF_TOKEN=WRITE_TOKEN)
-    assert "cannot be reached" in said
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        said = refusal("push", FRENCH_MODEL, "me/model")
+    assert "cannot be reached" in said and "refused" in said
 
 
 def test_a_users_own_card_is_never_overwritten(pushed, command):

@@ -1,9 +1,7 @@
-import subprocess
-import sys
-
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from processes import Python
 from toys import word_pairs, write_tsv
 from transformers import AutoTokenizer
 from vanilla_training.corpus.tokenizer import PairEncoder
@@ -42,7 +40,7 @@ def test_common_words_of_both_languages_become_tokens(tokenizer):
 
 def test_another_process_trains_the_identical_files(saved, tmp_path):
     arguments = ["tokenizer", "--train", saved.parent / "c.tsv", *OPTIONS, "--output", tmp_path]
-    subprocess.run([sys.executable, "-m", "vanilla_transformer", *arguments], check=True)
+    Python("-m", "vanilla_transformer", *arguments).finished()
     assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {p.name: p.read_bytes() for p in saved.iterdir()}
 
 
