@@ -50,7 +50,7 @@ def run_shell_line(line, command):
     if words[0] == "echo":
         words, stdin = words[3:], words[1].encode()
     assert words[0] == "vanilla-transformer"
-    return command(*words[1:], *(["--max-steps", 2] if words[1] == "train" else []), stdin=stdin, curves=True)
+    return command(*words[1:], *(["--max-steps", 2] if words[1] == "train" else []), stdin=stdin)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=name_of)

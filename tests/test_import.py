@@ -11,7 +11,7 @@ from vanilla_transformer.model.translation_model import TranslationModel
 assert type(TranslationModel.runner).__name__ == "FastRunner"
 """
 # Forking after torch is loaded spares each order that import.
-EACH_IN_A_CHILD = """import os, sys, torch._dynamo
+EACH_IN_A_CHILD = """import os, sys, torch._dynamo, torch.distributed.tensor
 for code in sys.argv[1:]:
     if not os.fork():
         exec(code, {})
