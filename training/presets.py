@@ -17,7 +17,6 @@ _TINY = BASE.changed(
     decoder_layers=4,
     dropout=0.15,
     batch_tokens=2000,
-    micro_batch_tokens=2000,
     warmup_steps=400,
     peak_learning_rate=3e-3,
     max_steps=30_000,

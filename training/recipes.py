@@ -95,9 +95,10 @@ class RunSettings:
     select_best: bool = False
     beam_size: int = 4
     length_penalty: Amount = 0.6
-    micro_batch_tokens: int = 3125
+    micro_batch_tokens: int | None = None
     precision: str = "auto"
     gradient_checkpointing: bool = False
+    triton_kernels: bool = True
     compile: bool = False
     varlen_attention: bool = False
 

@@ -20,6 +20,7 @@ from ..recipes import Recipe
 
 # Sorting by a blurred length keeps padding low, yet mixes batches anew in each epoch.
 _LENGTH_BLUR = 0.2
+_CPU_MICRO_BATCH_TOKENS = 3125  # the paper's share for each of its 8 GPUs
 
 
 class Sentences:
@@ -69,6 +70,12 @@ class MicroBatch:
     labels: Tensor
     source_tokens: int
     target_tokens: int
+
+    def pieces(self, count: int) -> list["MicroBatch"]:
+        if count == 1:
+            return [self]
+        parts = zip(*(x.chunk(count) for x in (self.input_ids, self.source_mask, self.labels)), strict=True)
+        return [MicroBatch(*part, int(part[1].sum()), int((part[2] != IGNORED_LABEL).sum())) for part in parts]
 
 
 @dataclass(frozen=True)
@@ -145,7 +152,7 @@ def updates_from(
         plan = plan_epoch(pairs, recipe.optimisation.batch_tokens, recipe.optimisation.seed, epoch)
         for index in range(skipped if epoch == first_epoch else 0, len(plan)):
             share: list[tuple[int | None, np.ndarray]] = list(
-                enumerate(pairs.split(plan[index], recipe.run.micro_batch_tokens))
+                enumerate(pairs.split(plan[index], recipe.run.micro_batch_tokens or _CPU_MICRO_BATCH_TOKENS))
             )
             share = share[rank::processes] or [(None, plan[index][:1])]
             yield Update(

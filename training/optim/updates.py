@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
+import math
 import re
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +22,10 @@ from .optimisers import Optimisers
 
 # The dropouts of section 5.4
 _RAMPED = re.compile(r"(encoder|decoder)(\.layers\.\d+)?\.dropout")
+# A weight has a gradient, two moments, a moving average and a copy in half precision.
+_USABLE_MEMORY, _BYTES_PER_WEIGHT, _FEWEST_TOKENS = 0.8, 24, 500
+# A token gives about (weights / d_model) outputs, and for each the backward pass needs about this many numbers.
+_KEPT_PER_OUTPUT = 2
 
 
 def compute_dtype(precision: str, accelerator: Accelerator) -> torch.dtype:
@@ -90,7 +96,10 @@ class Updater:
                 model.activation_checkpointing_enable()
             else:
                 model.gradient_checkpointing_enable()
-        speed_up(model, varlen_attention=recipe.run.varlen_attention, compile=recipe.run.compile)
+        if recipe.run.micro_batch_tokens is None and accelerator.device.type == "cuda":
+            self.recipe = recipe.changed(micro_batch_tokens=self._tokens_that_fit())
+        self.pieces = 1  # of each micro-batch; more once memory has run out
+        speed_up(model, **recipe.select(["varlen_attention", "compile", "triton_kernels"]))
         self.loss = accelerator.prepare(SummedLoss(model))
         self.ramped = [module for name, module in model.named_modules() if _RAMPED.fullmatch(name)]
         self.optimisers = Optimisers(model, recipe, self.dtype, accelerator.device)
@@ -98,28 +107,58 @@ class Updater:
         self.frozen = torch.tensor(frozen, dtype=torch.long, device=accelerator.device)
         self.frozen_vectors = self.embeddings[self.frozen]
 
+    def _tokens_that_fit(self) -> int:
+        """From the card's whole memory and not its free memory, so that a resumed run chooses the same."""
+        model, accelerator = self.model, self.accelerator
+        memory = torch.cuda.get_device_properties(accelerator.device).total_memory
+        smallest = int(accelerator.gather(torch.tensor([memory], device=accelerator.device)).min())
+        room = _USABLE_MEMORY * smallest - _BYTES_PER_WEIGHT * model.num_parameters()
+        per_token = _KEPT_PER_OUTPUT * self.dtype.itemsize * model.num_parameters() / model.config.d_model
+        share = -(-self.recipe.optimisation.batch_tokens // accelerator.num_processes)
+        # Each process gets as many micro-batches as the others.
+        return -(-share // math.ceil(share / max(_FEWEST_TOKENS, room / per_token)))
+
     def update(self, update: Update, step: int, time_spent: float = 0.0) -> Tensor:
         """Gives [this process's summed loss, 1 if the update was skipped because a gradient was not finite]."""
-        self.loss.train()
-        token_dropout = self._ramp_dropout(update.epochs_done)
-        # Processes average their gradients; we want the sum, divided by the real tokens of the whole update.
-        weight = self.accelerator.num_processes / update.target_tokens
-        total = torch.zeros((), device=self.accelerator.device)
-        for index, (number, batch) in enumerate(update.micro_batches, 1):
-            self._seed_dropout(step, number or 0)
-            is_last = index == len(update.micro_batches)
-            with contextlib.nullcontext() if is_last else self.accelerator.no_sync(self.loss):
-                loss = self.loss(batch, self.recipe.optimisation.label_smoothing, self.dtype, token_dropout) * (
-                    number is not None
-                )
-                self.optimisers.scaler.scale(loss * weight).backward()
-            total += loss.detach()
-
+        while (total := self._accumulate(update, step)) is None:
+            self.model.zero_grad()
+            self.pieces *= 2
+            tokens = max(max(batch.source_tokens, batch.target_tokens) for _, batch in update.micro_batches)
+            print(
+                f"The device ran out of memory; repeating update {step:,} with micro-batches of half the size, "
+                f"about {tokens // self.pieces:,} tokens. Set micro_batch_tokens to start with that.",
+                file=sys.stderr,
+            )
         skipped = self.optimisers.step(step, time_spent)
         self.embeddings.index_copy_(0, self.frozen, self.frozen_vectors)  # a zero gradient would not stop their decay
         self.model.zero_grad()
         self._move_average(step, skipped)
         return torch.stack([total, skipped])
+
+    def _accumulate(self, update: Update, step: int) -> Tensor | None:
+        """Adds up the gradients, and gives the summed loss; None if memory ran out and smaller pieces may help."""
+        self.loss.train()
+        settings = self.recipe.optimisation.label_smoothing, self.dtype, self._ramp_dropout(update.epochs_done)
+        # Processes average their gradients; we want the sum, divided by the real tokens of the whole update.
+        weight = self.accelerator.num_processes / update.target_tokens
+        total, is_exchanging = torch.zeros((), device=self.accelerator.device), False
+        pieces = [
+            (number, *piece) for number, batch in update.micro_batches for piece in enumerate(batch.pieces(self.pieces))
+        ]
+        try:
+            for index, (number, place, piece) in enumerate(pieces, 1):
+                if not place:
+                    self._seed_dropout(step, number or 0)
+                with contextlib.nullcontext() if index == len(pieces) else self.accelerator.no_sync(self.loss):
+                    loss = self.loss(piece, *settings) * (number is not None)
+                    is_exchanging = index == len(pieces) and self.accelerator.num_processes > 1
+                    self.optimisers.scaler.scale(loss * weight).backward()
+                total += loss.detach()
+        except torch.OutOfMemoryError:
+            if is_exchanging or len(piece.labels) == 1:  # the other processes cannot take back an exchange
+                raise
+            return None
+        return total
 
     @torch.no_grad()
     def _move_average(self, step: int, skipped: Tensor) -> None:

@@ -1,5 +1,6 @@
 """The processes of one job, as `accelerate launch` or `torchrun` started them. One process is the usual case."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import torch.distributed as dist
 from accelerate import Accelerator
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.hub.loading import best_device
+from vanilla_transformer.speed.devices import choose_device
 
 Result = TypeVar("Result")
 # The others wait while the main process tokenises a corpus. A dead process is noticed at once, by its closed socket.
@@ -20,8 +21,13 @@ _LOST_PEER = ("Connection closed by peer", "Connection reset by peer", "Broken p
 
 
 class Ranks:
-    def __init__(self) -> None:
-        self.accelerator = Accelerator(cpu=best_device().type == "cpu")
+    def __init__(self, device: str | None = None) -> None:
+        chosen = choose_device(device)
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1 and (chosen.type == "mps" or chosen.index is not None):
+            raise UserError(f"Several processes cannot share --device {device}; leave it out, and each takes its own.")
+        if chosen.type == "cuda" and chosen.index is not None:
+            torch.cuda.set_device(chosen)  # a lone process's Accelerator takes the current card
+        self.accelerator = Accelerator(cpu=chosen.type == "cpu")
         self.rank, self.count = self.accelerator.process_index, self.accelerator.num_processes
         self.is_main = self.rank == 0
         # Small messages travel between CPUs, so that no GPU has to wait for them.
@@ -66,14 +72,13 @@ class Ranks:
 
 
 @contextmanager
-def joined_ranks() -> Iterator[Ranks]:
-    ranks = Ranks()
+def joined_ranks(device: str | None = None) -> Iterator[Ranks]:
+    ranks = Ranks(device)
     try:
         yield ranks
     except RuntimeError as error:
         if ranks.count > 1 and any(sign in str(error) for sign in _LOST_PEER):
             raise ConnectionError("Another process of this job has died. Run the same command again.") from error
         raise
-    finally:
-        if ranks.count > 1:
-            dist.destroy_process_group()
+    if ranks.count > 1:  # not after an error: NCCL would wait for the others, who are waiting for this process
+        dist.destroy_process_group()

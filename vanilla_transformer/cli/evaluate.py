@@ -15,6 +15,7 @@ from .options import (
     BatchSize,
     BeamSize,
     Columns,
+    Device,
     Model,
     Precision,
     Raw,
@@ -35,6 +36,7 @@ def evaluate(
     beam_size: BeamSize = None,
     batch_size: BatchSize = 32,
     precision: Precision = "fp32",
+    device: Device = None,
     metric: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A further module for evaluate.load. Can be repeated.")
     ] = None,
@@ -58,7 +60,12 @@ def evaluate(
         from ..text.translator import Translator
 
         translator = Translator.from_pretrained(
-            model or bundled_model_path(), precision=precision, beam_size=beam_size, batch_size=batch_size, raw=raw
+            model or bundled_model_path(),
+            device=device,
+            precision=precision,
+            beam_size=beam_size,
+            batch_size=batch_size,
+            raw=raw,
         )
         config, report = translator.model.config, Report()
         source_lang, target_lang = require_languages(

@@ -19,6 +19,9 @@ NoClean = Annotated[bool, typer.Option("--no-clean", help="Keep the pairs that c
 BeamSize = Annotated[int | None, typer.Option(min=1, max=1000, help="1 is greedy. Left out: the model's own.")]
 BatchSize = Annotated[int, typer.Option(min=1, help="Sentences translated at once.")]
 Precision = Annotated[str, typer.Option(metavar="fp32|bf16|fp16|int8", help="int8 is the fastest on a CPU.")]
+Device = Annotated[
+    str | None, typer.Option(metavar="cpu|cuda|cuda:N|mps", help="Left out: a CUDA GPU if there is one, else the CPU.")
+]
 Raw = Annotated[bool, typer.Option("--raw", help="No text handling: each line goes to the model as it is.")]
 Private = Annotated[bool, typer.Option("--private", help="Create the Hub repository as a private one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --output if it exists.")]

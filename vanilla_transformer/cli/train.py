@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .options import CORPUS_HELP, Columns, NoClean, Private, SourceLang, TargetLang, column_names
+from .options import CORPUS_HELP, Columns, Device, NoClean, Private, SourceLang, TargetLang, column_names
 
 
 def train(
@@ -48,6 +48,7 @@ def train(
     no_clean: NoClean = False,
     push_to_hub: Annotated[str | None, typer.Option(metavar="REPO_ID", help="Upload the finished model.")] = None,
     private: Private = False,
+    device: Device = None,
 ) -> None:
     """Train a model on a parallel corpus. The same command again resumes it."""
     started = time.monotonic()
@@ -65,7 +66,7 @@ def train(
     settings |= {name: value for name, value in context.params.items() if name in known and value is not None}
     corpora = source_lang, target_lang, column_names(columns), weight or ()
     job = Job(train, output, valid, *corpora, settings, start_from, embeddings or ())
-    with joined_ranks() as ranks:
+    with joined_ranks(device) as ranks:
         if push_to_hub:
             ranks.on_main(lambda: require_access(push_to_hub, private))
         try:

@@ -14,7 +14,19 @@ from ..bundled import bundled_model_path
 from ..errors import UserError
 from ..io.lines import read_lines, stream_lines
 from ..io.storage import new_file
-from .options import AsJson, BatchSize, BeamSize, Columns, Model, Overwrite, Precision, Raw, column_names, require_free
+from .options import (
+    AsJson,
+    BatchSize,
+    BeamSize,
+    Columns,
+    Device,
+    Model,
+    Overwrite,
+    Precision,
+    Raw,
+    column_names,
+    require_free,
+)
 
 if TYPE_CHECKING:
     from vanilla_training.run.ranks import Ranks
@@ -44,6 +56,7 @@ def translate(
         bool, typer.Option("--confidences", help="Add each token's probability. Implies --json.")
     ] = False,
     precision: Precision = "fp32",
+    device: Device = None,
     raw: Raw = False,
     as_json: AsJson = False,
 ) -> None:
@@ -73,13 +86,13 @@ def translate(
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             from vanilla_training.run.ranks import joined_ranks
 
-            ranks = stack.enter_context(joined_ranks())
+            ranks = stack.enter_context(joined_ranks(device or ("cpu" if precision.lower() == "int8" else None)))
         is_main = ranks is None or ranks.is_main
         network, tokenizer = load_model(model or bundled_model_path())
         if alignment:  # also if there is no input
             require_attention(network, "an alignment")
         terms = _read_terms(glossary, network.config, columns, is_main) if glossary else None
-        network = prepare_for_inference(network, precision, ranks.accelerator.device if ranks else None, False)
+        network = prepare_for_inference(network, precision, ranks.accelerator.device if ranks else device)
         translator = Translator(network, tokenizer, beam_size=beam_size, batch_size=batch_size, glossary=terms, raw=raw)
         details = functools.partial(
             translator.translate_with_details, n_best=n_best, confidences=confidences, alignment=alignment

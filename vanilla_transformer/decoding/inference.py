@@ -3,21 +3,21 @@
 import torch
 
 from ..errors import UserError
-from ..hub.loading import best_device
 from ..model.modeling_vanilla import VanillaTransformerModel
 from ..model.translation_model import TranslationModel
+from ..speed.devices import choose_device
 from ..speed.swap import speed_up
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
 
 
 def prepare_for_inference(
-    model: TranslationModel, precision: str, device: str | torch.device | None, cuda_graphs: bool
+    model: TranslationModel, precision: str, device: str | torch.device | None, cuda_graphs: bool | None = None
 ) -> TranslationModel:
     precision = precision.lower()
     if precision not in _DTYPES:
         raise UserError(f"precision must be one of {', '.join(_DTYPES)}, but is {precision!r}.")
-    device = torch.device(("cpu" if precision == "int8" else best_device()) if device is None else device)
+    device = choose_device("cpu" if device is None and precision == "int8" else device)
     if precision == "int8" and device.type != "cpu":
         raise UserError("int8 runs on a CPU only; use bf16 or fp16 on a GPU.")
     if cuda_graphs and not isinstance(model, VanillaTransformerModel):

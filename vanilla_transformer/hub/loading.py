@@ -27,10 +27,6 @@ def is_hub_id(name: str) -> bool:
     return "/" in name and not Path(name).parent.exists()
 
 
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-
-
 def require_model(name: str) -> None:
     if Path(name).exists():
         for needed in ("config.json", "model.safetensors*", "tokenizer_config.json"):

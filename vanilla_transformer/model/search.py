@@ -108,17 +108,21 @@ class Beam:
         # Each prefix has one way to end, so twice the beam size leaves enough that go on.
         scores, places = best_candidates(log_probs, log_probs.new_tensor(so_far), 2 * size)
         for beam, own_scores, own_places in zip(beams, scores.tolist(), places.tolist(), strict=True):
-            require_finite(own_scores[0])
-            candidates, room = [], size
-            for rank, (score, place) in enumerate(zip(own_scores, own_places, strict=True)):
-                if not room or score == -math.inf:
-                    break
-                parent, token = divmod(place, vocab)
-                goes_on = not beam.ends(token)
-                if goes_on or rank < size:
-                    candidates.append(Prefix(score, (*beam.open[parent].tokens, token), parent))
-                room -= goes_on
-            yield candidates
+            yield beam.extensions(own_scores, own_places, vocab)
+
+    def extensions(self, scores: list[float], places: list[int], vocab: int) -> list[Prefix]:
+        """From one sentence's row of `best_candidates`."""
+        require_finite(scores[0])
+        candidates, room = [], self.settings.beam_size
+        for rank, (score, place) in enumerate(zip(scores, places, strict=True)):
+            parent, token = divmod(place, vocab)
+            if not room or score == -math.inf or parent >= len(self.open):  # a dropped prefix, and all below it, lose
+                break
+            goes_on = not self.ends(token)
+            if goes_on or rank < self.settings.beam_size:
+                candidates.append(Prefix(score, (*self.open[parent].tokens, token), parent))
+            room -= goes_on
+        return candidates
 
     def select(self, candidates: list[Prefix]) -> list[Prefix]:
         return candidates
@@ -160,14 +164,19 @@ def _fill_gaps(staying: list[bool]) -> list[int]:
     return [row if staying[row] else next(movers) for row in range(count)]
 
 
-def _allowed_log_probs(logits: Tensor, settings: SearchSettings, length: int) -> Tensor:
-    forbidden = [*settings.banned_tokens, *([settings.end_token] if length <= settings.min_tokens else [])]
+def allowed_log_probs(logits: Tensor, beams: Sequence[Beam], length: int) -> Tensor:
+    settings = beams[0].settings
+    tokens = [*settings.banned_tokens, *([settings.end_token] if length <= settings.min_tokens else [])]
+    forbidden = torch.tensor(tokens).to(logits.device, non_blocking=logits.is_cuda) if tokens else None
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-    if forbidden and settings.renormalize:
-        logits[:, :, forbidden] = -math.inf
+    if forbidden is not None and settings.renormalize:
+        logits.index_fill_(2, forbidden, -math.inf)
     log_probs = torch.log_softmax(logits, 2, out=logits) if logits.is_cpu else logits.log_softmax(2)
-    if forbidden:
-        log_probs[:, :, forbidden] = -math.inf
+    if forbidden is not None:
+        log_probs.index_fill_(2, forbidden, -math.inf)
+    for row, beam in enumerate(beams if settings.force_end else ()):
+        if beam.bound == length:
+            log_probs[row].fill_(-math.inf)[:, settings.end_token].zero_()
     return log_probs
 
 
@@ -176,10 +185,7 @@ def beam_search(stepper: Stepper, beams: Sequence[Beam], device: torch.device) -
     active, settings = beams, beams[0].settings
     tokens, parents = [[settings.start_token]] * len(beams), [[0]] * len(beams)  # (active, prefixes)
     for length in itertools.count(1):
-        log_probs = _allowed_log_probs(stepper.step(*torch.tensor([tokens, parents], device=device)), settings, length)
-        if settings.force_end and (ending := [row for row, beam in enumerate(active) if beam.bound == length]):
-            log_probs[ending] = -math.inf
-            log_probs[ending, :, settings.end_token] = 0
+        log_probs = allowed_log_probs(stepper.step(*torch.tensor([tokens, parents], device=device)), active, length)
         for beam, candidates in zip(active, beams[0].propose(active, log_probs), strict=True):
             beam.advance(candidates)
         if not (rows := _fill_gaps([bool(beam.open) for beam in active])):

@@ -28,6 +28,9 @@ class Runner:
     def start_decoding(self, model: Any, input_ids: Tensor, real: Tensor, beam_size: int) -> Stepper:
         return model._start_decoding(input_ids, real)
 
+    def search(self, stepper: Stepper, beams: Sequence[Beam], device: torch.device) -> list[list[Hypothesis]]:
+        return beam_search(stepper, beams, device)
+
 
 class TranslationModel(PreTrainedModel, GenerationMixin):
     """A subclass has an `encoder` and a `decoder`, each with `embed_tokens`, and an `lm_head`."""
@@ -129,7 +132,8 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         if not real.any(1).all():
             raise ValueError("A source is all padding; each needs at least its end token.")
         beams = [kind(bound, settings) for kind, bound in zip(beam_kinds or [Beam] * len(bounds), bounds, strict=True)]
-        return beam_search(self.runner.start_decoding(self, input_ids, real, settings.beam_size), beams, real.device)
+        stepper = self.runner.start_decoding(self, input_ids, real, settings.beam_size)
+        return self.runner.search(stepper, beams, real.device)
 
     def _start_decoding(self, input_ids: Tensor, real: Tensor) -> Stepper:
         return ForwardStepper(self, input_ids, real)

@@ -1,5 +1,6 @@
 """Output projection and label-smoothed cross-entropy (section 5.4) in one pass, a chunk at a time."""
 
+import functools
 from typing import Any
 
 import torch
@@ -10,9 +11,12 @@ from ..model.huggingface_calls import IGNORED_LABEL
 from .kernels import add_weight_gradient, product, product_into
 
 _GPU_CHUNK_ROWS = 8192
+_GPU_VOCAB_MULTIPLE = 64  # a GPU's fastest products need aligned rows
 
 
-def chunked_cross_entropy(head: nn.Linear, hidden: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+def chunked_cross_entropy(
+    head: nn.Linear, hidden: Tensor, labels: Tensor, smoothing: float, triton: bool = False
+) -> Tensor:
     """`cross_entropy(head(hidden), labels, label_smoothing=smoothing, reduction="sum")`.
 
     The logits are the largest tensor in training. Here only one chunk of them exists at a time,
@@ -23,47 +27,65 @@ def chunked_cross_entropy(head: nn.Linear, hidden: Tensor, labels: Tensor, smoot
         hidden, weight = F.pad(hidden, (0, 1), value=1.0), torch.cat([weight, head.bias[:, None]], dim=1)
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
     with torch.autocast(device, enabled=False):
-        return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, dtype, torch.is_grad_enabled())
+        return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, dtype, torch.is_grad_enabled(), triton)
+
+
+def softmax_gradient(logits: Tensor, labels: Tensor, label_share: float) -> tuple[Tensor, Tensor]:
+    """Each row's `logsumexp(logits) - label_share * logits[label]`, and its gradient, perhaps written over `logits`."""
+    exact = torch.promote_types(logits.dtype, torch.float32)
+    losses = logits.amax(1, keepdim=True) - label_share * logits.gather(1, labels).to(exact)
+    probabilities = torch.softmax(logits, 1, out=logits) if logits.is_cpu else logits.softmax(1)
+    # log(normaliser) = a logit - log(its probability); the largest cannot underflow.
+    losses -= probabilities.amax(1, keepdim=True).to(exact).log()
+    at_label = probabilities.gather(1, labels).to(exact) - label_share
+    return losses, probabilities.scatter_(1, labels, at_label.to(logits.dtype))
 
 
 class _ChunkedCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype, train: bool
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        labels: Tensor,
+        smoothing: float,
+        dtype: torch.dtype,
+        train: bool,
+        triton: bool,
     ) -> Tensor:
         exact = torch.promote_types(hidden.dtype, torch.float32)
         counted = (labels != IGNORED_LABEL).to(exact)[:, None]
         labels = labels.clamp(min=0)[:, None]
         # Zeroed rows add nothing to the weight's gradient.
         hidden = hidden * counted
-        rows, matrix = hidden.to(dtype), weight.to(dtype)
+        rows, matrix, of_chunk = hidden.to(dtype), weight.to(dtype), softmax_gradient
+        if triton:
+            from .gpu import triton_loss
+
+            of_chunk = functools.partial(triton_loss.softmax_gradient, vocab=len(weight))
+            matrix = F.pad(matrix, (0, 0, 0, -len(weight) % _GPU_VOCAB_MULTIPLE))
         # Smoothing needs only the mean logit, which is the logit of the mean embedding.
         mean_embedding = weight.mean(0, dtype=exact)
         losses = -smoothing * (hidden * mean_embedding).sum(1, keepdim=True)
         d_hidden = torch.empty_like(hidden)
-        d_weight = (hidden.sum(0) * (-smoothing / len(weight))).repeat(len(weight) if train else 0, 1)
+        d_weight = (hidden.sum(0) * (-smoothing / len(weight))).repeat(len(matrix) if train else 0, 1)
 
         # Smaller chunks would spend their time adding into d_weight; larger ones leave the CPU's cache.
         size = max(256, 2 * hidden.shape[1]) if hidden.is_cpu else _GPU_CHUNK_ROWS
         spare = rows.new_empty(min(size, len(rows)), len(matrix))
         for start in range(0, len(hidden), size):
             chunk = slice(start, start + size)
-            logits = product_into(spare, rows[chunk], matrix)
-            losses[chunk] += logits.amax(1, keepdim=True) - (1 - smoothing) * logits.gather(1, labels[chunk]).to(exact)
-            probabilities = torch.softmax(logits, 1, out=logits) if logits.is_cpu else logits.softmax(1)
-            # log(normaliser) = a logit - log(its probability); the largest cannot underflow.
-            losses[chunk] -= probabilities.amax(1, keepdim=True).to(exact).log()
+            chunk_losses, d_logits = of_chunk(product_into(spare, rows[chunk], matrix), labels[chunk], 1 - smoothing)
+            losses[chunk] += chunk_losses
             if train:
-                at_label = probabilities.gather(1, labels[chunk]).to(exact) - (1 - smoothing)
-                d_logits = probabilities.scatter_(1, labels[chunk], at_label.to(probabilities.dtype)).to(dtype)
                 d_hidden[chunk] = product(d_logits, matrix.t())
                 add_weight_gradient(d_weight, d_logits, rows[chunk])
         if train:
-            ctx.save_for_backward(d_hidden.sub_(mean_embedding, alpha=smoothing).mul_(counted), d_weight)
+            ctx.save_for_backward(d_hidden.sub_(mean_embedding, alpha=smoothing).mul_(counted), d_weight[: len(weight)])
         return (losses * counted).sum()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         d_hidden, d_weight = ctx.saved_tensors
-        return d_hidden * gradient, d_weight * gradient, None, None, None, None
+        return d_hidden * gradient, d_weight * gradient, None, None, None, None, None

@@ -1,5 +1,6 @@
 """Faster stand-ins for single modules, each made from the module. Nothing here changes the mathematics."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..model.modeling_vanilla import ScaledDotProductAttention, sinusoids
 
@@ -18,6 +20,8 @@ _HAS_ONEDNN = (
 )
 # Below this many multiply-adds, or weights, oneDNN's cost per call outweighs its speed.
 _ONEDNN_MIN_WORK, _MIN_REARRANGED_WEIGHTS = 2**22, 2**17
+# cuDNN's attention makes a plan for each new shape, and ours change with every batch.
+_PLANLESS = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def _onednn_takes(x: Tensor, weight: Tensor) -> bool:
@@ -135,7 +139,8 @@ def attention(module: ScaledDotProductAttention, prefers_products: Callable[[Ten
 
     def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
         if not (q.is_cpu and prefers_products(q)):
-            return F.scaled_dot_product_attention(q, k, v, mask, rate, scale=scale)
+            with sdpa_kernel(_PLANLESS) if q.is_cuda and q.itemsize == 2 else contextlib.nullcontext():
+                return F.scaled_dot_product_attention(q, k, v, mask, rate, scale=scale)
         scores = q.flatten(0, 1).bmm(k.flatten(0, 1).mT).view(*q.shape[:3], -1)
         weights = torch.add(mask, scores, alpha=scale).softmax(3).flatten(0, 1)
         return (F.dropout(weights, rate) if rate else weights).bmm(v.flatten(0, 1)).view(*q.shape[:3], -1)

@@ -57,18 +57,19 @@ class Packing:
         self.real, (self.batch, self.length), flat = real, real.shape, real.flatten()
         self.count = count = int(flat.sum()) if count is None else count
         self.rows = count if 0 < count < _ROW_MULTIPLE else max(1, -(-count // _ROW_MULTIPLE)) * _ROW_MULTIPLE
+        places = flat.to(torch.int8).argsort(descending=True, stable=True)  # the real ones first
         self._tokens = _Layout(
-            torch.nonzero_static(flat, size=self.rows, fill_value=0).squeeze(1),
+            F.pad(places[:count], (0, self.rows - count)),
             (flat.cumsum(0) - 1).clamp_(min=0),
-            torch.nonzero_static(~flat, size=len(flat) - count).squeeze(1),
+            places[count:],
             torch.arange(count, self.rows, device=real.device),
         )
         self._heads: dict[tuple[int, int], _Layout] = {}
 
     @functools.cached_property
     def offsets(self) -> Tensor:
-        """Where each sentence's rows start, and where the last ones end."""
-        return F.pad(self.real.sum(1).cumsum(0), (1, 0)).to(torch.int32)
+        """Where each sentence's rows start, then where the filler rows start and end."""
+        return F.pad(F.pad(self.real.sum(1).cumsum(0), (1, 0)), (0, 1), value=self.rows).to(torch.int32)
 
     def pack(self, padded: Tensor) -> Tensor:
         return self._tokens.pack(padded.flatten(0, 1))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -23,15 +23,17 @@ from ..model.modeling_vanilla import (
     SourceAttention,
     Stack,
 )
-from ..model.search import Stepper
+from ..model.search import Beam, Hypothesis, Stepper
 from ..model.translation_model import Runner, TranslationModel
 from . import kernels
 from .beam_cache import BeamCache
 from .chunked_loss import chunked_cross_entropy
 from .copies import Copier, StandIns, is_unchanged, shallow_copy
-from .cuda_graphs import StaticBeamCache
+from .gpu import triton_runs_on
+from .gpu.cuda_graphs import StaticBeamCache
+from .gpu.run_ahead import search_ahead
 from .int8 import quantize
-from .packed_attention import GatheredAttention, VarlenAttention
+from .packed_attention import GatheredAttention, TritonAttention, VarlenAttention
 from .packing import Packing
 
 _LEAVES: StandIns = {
@@ -53,7 +55,7 @@ _FOR_SEARCH: StandIns = dict.fromkeys((nn.Linear, GatedConvolution), kernels.lin
 _LONGEST_FOR_PLAIN_PRODUCTS = 128
 
 
-def speed_up(model: Any, *, int8: bool = False, **options: bool) -> None:
+def speed_up(model: Any, *, int8: bool = False, **options: Any) -> None:
     """Registration does this to the class of all models. `options` are the fields of `FastRunner`.
 
     After `int8` the model can translate, but can be neither trained nor saved.
@@ -83,9 +85,29 @@ def _layer(layer: Any) -> Any:
     return shallow_copy(layer, dropout=kernels.dropout(layer._modules["dropout"], in_place=True))
 
 
+def _triton_stand_ins(own: Packing, source: Packing | None) -> StandIns:
+    from .gpu.triton_norm import add_and_norm, deferred_dropout
+
+    def layer(copy: Any) -> Any:
+        norms = {name: module for name, module in copy._modules.items() if name.endswith("_layer_norm")}
+        dropout = copy._modules["dropout"]
+        if dropout.p == 1 or not all(type(norm) is nn.LayerNorm and norm.bias is not None for norm in norms.values()):
+            return copy
+        fused = {name: add_and_norm(norm) for name, norm in norms.items()}
+        return shallow_copy(copy, dropout=deferred_dropout(dropout), **fused)
+
+    attention = functools.partial(TritonAttention, own, source)
+    return {SelfAttention: attention, SourceAttention: attention, EncoderLayer: layer, DecoderLayer: layer}
+
+
+def _is_half_precision(weight: Tensor) -> bool:
+    return weight.itemsize == 2 or (weight.itemsize == 4 and torch.is_autocast_enabled(weight.device.type))
+
+
 @dataclasses.dataclass(frozen=True)
 class FastRunner(Runner):
-    cuda_graphs: bool = False
+    cuda_graphs: bool | None = None  # left open: on a CUDA GPU
+    triton_kernels: bool = True
     varlen_attention: bool = False
     compile: bool = False
 
@@ -114,12 +136,20 @@ class FastRunner(Runner):
 
         def summed_loss(rows: Tensor, labels: Tensor, smoothing: float) -> Tensor:
             if is_chunked:
-                return chunked_cross_entropy(model.lm_head, rows, target.pack_labels(labels), smoothing)
+                return chunked_cross_entropy(
+                    model.lm_head, rows, target.pack_labels(labels), smoothing, self._takes_triton(model.decoder)
+                )
             return TranslationModel.summed_loss(model, rows, target.pack_labels(labels), smoothing)
 
         lm_head = target.pack if is_chunked else lambda x: head(target.pack(x))
         output = plain(shallow_copy(model, **stacks, lm_head=lm_head, summed_loss=summed_loss), *call)
         return dataclasses.replace(output, logits=None if is_chunked else target.unpack(output.logits))
+
+    def _takes_triton(self, stack: nn.Module) -> bool:
+        """The kernels are for training, which repays the seconds that they take to compile."""
+        weight = next(stack.parameters())
+        is_wanted = self.triton_kernels and weight.is_cuda and torch.is_grad_enabled() and _is_half_precision(weight)
+        return is_wanted and triton_runs_on(weight.device)
 
     def _stack(self, copier: Copier, stack: Any, own: Packing, source: Packing | None, is_short: bool) -> Any:
         """Skips the padding, unless a module of the user's would notice: the layers get only the real tokens."""
@@ -136,6 +166,8 @@ class FastRunner(Runner):
         stand_ins[EncoderLayer] = stand_ins[DecoderLayer] = _compiled_layer if self.compile else _layer
         if self.compile:  # the compiler has its own
             del stand_ins[nn.Linear], stand_ins[nn.Dropout], stand_ins[nn.LayerNorm], stand_ins[FeedForward]
+        if self._takes_triton(stack):
+            stand_ins |= _triton_stand_ins(own, source)
         copy = copier.copy(stack, stand_ins)
         dropout = copy.dropout
         vars(copy).update(dropout=lambda x: dropout(own.pack(x)), layers=[*copy.layers, lambda x, *_: own.spread(x)])
@@ -152,7 +184,7 @@ class FastRunner(Runner):
             return super().start_decoding(model, input_ids, real, beam_size)
         source, positions = Packing(real), copier.copy(model.decoder.positions, _LEAVES)
         memory = self._stack(copier, model.encoder, source, None, is_short=False)(input_ids, real)[0]
-        kind = StaticBeamCache if self.cuda_graphs else BeamCache
+        kind = StaticBeamCache if (real.is_cuda if self.cuda_graphs is None else self.cuda_graphs) else BeamCache
         cache = kind(model.decoder, positions, memory, source, beam_size)
         stand_ins = {**_UNWATCHED, **_FOR_SEARCH, **cache.stand_ins()}
         stand_ins[DecoderLayer] = lambda layer: layer.forward
@@ -162,3 +194,8 @@ class FastRunner(Runner):
             return head(decoder(tokens.reshape(-1, 1), None, None, None)).unflatten(0, tokens.shape)
 
         return types.SimpleNamespace(step=functools.partial(cache.step, logits_after), keep=cache.keep)
+
+    def search(self, stepper: Stepper, beams: Sequence[Beam], device: torch.device) -> list[list[Hypothesis]]:
+        # Constraints need the host at every step.
+        runs_ahead = (device.type == "cuda" or self.cuda_graphs) and type(beams[0]) is Beam and not _must_be_plain()
+        return (search_ahead if runs_ahead else super().search)(stepper, beams, device)

@@ -1,15 +1,24 @@
 """A decoding step whose shapes and addresses never change, so that a CUDA graph can replay it in one launch."""
 
 import math
+import threading
+import types
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .beam_cache import BeamCache, Decode
+from ..beam_cache import BeamCache, Decode
 
 _STEPS_MULTIPLE = 16
+_CAPTURING = threading.Lock()  # torch allows one capture at a time
+_THREAD = threading.local()
+
+
+def _workshop(device: torch.device) -> Any:
+    """This thread's side stream and latest graph. A new stream or memory pool for each batch would pile up memory."""
+    return vars(_THREAD).setdefault(str(device), types.SimpleNamespace(stream=torch.cuda.Stream(device), graph=None))
 
 
 class StaticBeamCache(BeamCache):
@@ -52,15 +61,18 @@ class StaticBeamCache(BeamCache):
             self.graph.replay()
             return self.replayed_logits
         # A capture needs a warm-up on a side stream, and runs nothing itself. This step serves as the warm-up.
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            logits = self._advance(decode)
-            self.graph = torch.cuda.CUDAGraph()
-            self.graph.capture_begin()
-            self.replayed_logits: Tensor = self._advance(decode)
-            self.graph.capture_end()
-        torch.cuda.current_stream().wait_stream(side)
+        workshop, main = _workshop(self.keys.device), torch.cuda.current_stream(self.keys.device)
+        workshop.stream.wait_stream(main)
+        with _CAPTURING, torch.cuda.stream(workshop.stream):
+            logits, graph = self._advance(decode), torch.cuda.CUDAGraph()
+            with torch.inference_mode(False):  # it makes tensors that the user's own graphs will write to
+                graph.capture_begin(workshop.graph and workshop.graph.pool(), capture_error_mode="thread_local")
+            try:
+                self.replayed_logits: Tensor = self._advance(decode)
+            finally:
+                graph.capture_end()
+            self.graph = workshop.graph = graph
+        main.wait_stream(workshop.stream)
         return logits
 
     def keep(self, sentences: list[int]) -> None:
