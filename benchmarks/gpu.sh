@@ -1,12 +1,10 @@
 #!/usr/bin/env bash
-# The GPU tests, then the speed benchmark, from a bare checkout. Needs neither datasets nor evaluate.
-# Usage: bash benchmarks/gpu.sh DATA_FOLDER [OUTPUT_FOLDER]
+# All that needs a GPU, from a checkout that need not be installed. Usage: bash benchmarks/gpu.sh DATA [OUTPUT]
+# A third argument, --rehearse, goes through the same steps at a tiny size, and needs no GPU.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+root=$(cd "$(dirname "$0")/.." && pwd)
 packages=$(mktemp -d)
 trap 'rm -r "$packages"' EXIT
-ln -s "$PWD/training" "$packages/vanilla_training"
-export PYTHONPATH="$PWD:$packages${PYTHONPATH:+:$PYTHONPATH}"
-python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'There is no CUDA GPU here.')"
-python -m pytest -q --noconftest tests/test_gpu.py
-python -m benchmarks.speed --data "$1" --output "${2:-runs/speed}" --only train-base decode-base
+ln -s "$root/training" "$packages/vanilla_training"
+export PYTHONPATH="$root:$packages${PYTHONPATH:+:$PYTHONPATH}" HF_HUB_DISABLE_PROGRESS_BARS=1
+python -m benchmarks.gpu "${1:?Give the folder that holds multi30k/ and wmt14/}" "${2:-runs/gpu}" "${@:3}"

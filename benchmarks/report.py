@@ -30,12 +30,14 @@ def _cells(result: dict[str, Any], ours: dict[str, Any]) -> dict[str, str]:
     return cells
 
 
+def contest_table(title: str, results: dict[str, Any]) -> str:
+    rows = [{title: name, **_cells(result, results["Ours"])} for name, result in results.items()]
+    return table(list(rows[0]), (row.values() for row in rows))
+
+
 def tables(report: dict[str, Any]) -> str:
-    lines = [f"{report['machine']}; {', '.join(f'{name} {value}' for name, value in report['setup'].items())}."]
-    for title, results in report["events"].items():
-        rows = [{title: name, **_cells(result, results["Ours"])} for name, result in results.items()]
-        lines += ["", table(list(rows[0]), (row.values() for row in rows))]
-    return "\n".join(lines) + "\n"
+    setup = f"{report['machine']}; {', '.join(f'{name} {value}' for name, value in report['setup'].items())}."
+    return "\n\n".join([setup, *(contest_table(*event) for event in report["events"].items())]) + "\n"
 
 
 def draw_chart(report: dict[str, Any], path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Training and decoding speed beside the peers: python -m benchmarks.speed --help"""
+"""Training and decoding speed on a CPU, beside the peers: python -m benchmarks.speed --help"""
 
 import argparse
 import importlib.util
@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import torch
+from vanilla_training.metrics import bleu_for
 
 from vanilla_transformer.convert.ct2 import export_ctranslate2
 from vanilla_transformer.convert.marian import export_marian
@@ -18,21 +18,12 @@ from vanilla_transformer.convert.marian import export_marian
 from .machine import describe_machine
 from .race import Contestant, race, started
 from .report import draw_chart, tables
-from .workloads import Size
+from .workloads import Size, in_rounds
 
 PARTS = ("train-tiny", "train-base", "decode-tiny", "decode-base")
-# For each device and size: timed rounds, then in each round the updates, their tokens, batches of 32, single sentences.
-EFFORT = {
-    ("cpu", "tiny"): (5, 5, 2000, 6, 20),
-    ("cpu", "base"): (3, 1, 2000, 2, 2),
-    ("cuda", "tiny"): (5, 10, 25000, 4, 10),
-    ("cuda", "base"): (5, 5, 12500, 2, 4),
-}
+# Timed rounds, then in each round the updates, their tokens, batches of 32, and single sentences.
+EFFORT = {"tiny": (5, 5, 2000, 6, 20), "base": (3, 1, 2000, 2, 2)}
 Result = dict[str, dict[str, Any]]
-
-
-def in_rounds(items: list[Any], size: int) -> list[list[Any]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def summarised(answers: list[dict[str, Any]], amounts: list[float]) -> dict[str, Any]:
@@ -41,8 +32,7 @@ def summarised(answers: list[dict[str, Any]], amounts: list[float]) -> dict[str,
 
 
 def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Path) -> dict[str, Result]:
-    on_gpu = workload["device"] == "cuda"
-    rounds, updates, tokens, _, _ = EFFORT[workload["device"], size.name]
+    rounds, updates, tokens, _, _ = EFFORT[size.name]
     count = (rounds + 1) * updates
     by_length, at_random = size.sorted_batches(count, tokens), size.random_batches(count, size.sentences_in(tokens))
     entries = [
@@ -53,9 +43,6 @@ def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Pat
     ]
     if eole:
         entries.append((Contestant("Eole", "eole_trainer:eole", python=eole), by_length))
-    if on_gpu:
-        tuned = {"compile": True, "varlen_attention": True}
-        entries.append((Contestant("Ours, compiled and unpadded", "trainers:ours", tuned), by_length))
     events = {f"Training {size.name}": entries}
     if size.name == "base":
         events["Stock script, base"] = [entries[0], entries.pop(1)]  # all at once would not fit in 24 GB
@@ -67,7 +54,7 @@ def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Pat
             for name, marian in (("Ours", False), ("Marian", True))
         ]
 
-    results, square, repeats = {}, 8192 if on_gpu else 1024, 100 if on_gpu else 50
+    results, square, repeats = {}, 1024, 50
     for title, entries in events.items():
         contestants = [Contestant("limit", "trainers:matrix_products"), *(contestant for contestant, _ in entries)]
         plans = [[[0] * repeats] * (rounds + 1), *(in_rounds(batches, updates) for _, batches in entries)]
@@ -85,21 +72,15 @@ def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Pat
 
 
 def decoding(size: Size, workload: dict[str, Any], folder: Path) -> dict[str, Result]:
-    rounds, _, _, batches, singles = EFFORT[workload["device"], size.name]
+    rounds, _, _, batches, singles = EFFORT[size.name]
     size.model.save_pretrained(folder / "ours")
     size.tokenizer.save_pretrained(folder / "ours")
     export_marian(size.model, size.tokenizer, folder / "marian")
     contestants = [Contestant("Ours", "decoders:ours"), Contestant("Marian", "decoders:marian")]
     if size.is_trained:
         contestants.append(Contestant("Ours, length penalty 0.6", "decoders:ours", {"penalty": 0.6}))
-    if workload["device"] == "cuda":
-        contestants.append(Contestant("Ours, CUDA graphs", "decoders:ours", {"cuda_graphs": True}))
-        contestants.append(
-            Contestant("Ours, CUDA graphs, bf16", "decoders:ours", {"cuda_graphs": True, "precision": "bf16"})
-        )
-    else:
-        contestants.append(Contestant("Ours, int8", "decoders:ours", {"precision": "int8"}))
-    if workload["device"] == "cpu" and size.name == "tiny":
+    contestants.append(Contestant("Ours, int8", "decoders:ours", {"precision": "int8"}))
+    if size.name == "tiny":
         for name, precision in (("Ours", "fp32"), ("Ours, int8", "int8")):
             options = {"precision": precision, "two_at_once": True}
             contestants.append(Contestant(f"{name}, a batch per core", "decoders:ours", options))
@@ -107,9 +88,8 @@ def decoding(size: Size, workload: dict[str, Any], folder: Path) -> dict[str, Re
         export_ctranslate2(size.model, size.tokenizer, folder / "ctranslate2")
         for name, precision in (("CTranslate2 fp32", "float32"), ("CTranslate2 int8", "int8")):
             contestants.append(Contestant(name, "decoders:ctranslate2", {"precision": precision}))
-            if workload["device"] == "cpu":
-                options = {"precision": precision, "side_by_side": True}
-                contestants.append(Contestant(f"{name}, a batch per core", "decoders:ctranslate2", options))
+            options = {"precision": precision, "side_by_side": True}
+            contestants.append(Contestant(f"{name}, a batch per core", "decoders:ctranslate2", options))
 
     results: dict[str, Result] = {}
     with started(contestants, {**workload, "model": str(folder / "ours"), "exports": str(folder)}, folder) as workers:
@@ -126,8 +106,6 @@ def decoding(size: Size, workload: dict[str, Any], folder: Path) -> dict[str, Re
                 result[name] = summarised(timed, [sum(map(len, answer["outputs"])) for answer in answers["Ours"]])
                 result[name]["same"] = f"{same}/{len(outputs)}"
                 if size.is_trained:
-                    from vanilla_training.metrics import bleu_for  # a bare GPU machine may lack sacreBLEU
-
                     texts = size.tokenizer.batch_decode(outputs, skip_special_tokens=True)
                     result[name]["bleu"] = bleu_for("de").corpus_score(texts, [references]).score
     return results
@@ -142,9 +120,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("runs/speed"), help="for speed.json, .md and .png")
     arguments = parser.parse_args()
 
-    on_gpu = torch.cuda.is_available()
-    threads = min(len(os.sched_getaffinity(0)), 4 if on_gpu else 1024)
-    workload = {"device": "cuda" if on_gpu else "cpu", "precision": "bf16" if on_gpu else "fp32", "threads": threads}
+    workload = {"device": "cpu", "precision": "fp32", "threads": len(os.sched_getaffinity(0))}
     libraries = [name for name in ("torch", "transformers", "ctranslate2") if importlib.util.find_spec(name)]
     report: dict[str, Any] = {
         "machine": describe_machine(),

@@ -56,7 +56,7 @@ def _loop(workload: dict[str, Any], model: nn.Module, loss_of: Callable[..., Ten
 def ours(workload: dict[str, Any], **settings: Any) -> Run:
     keep_freed_memory()
     recipe = Recipe().changed(**workload["shape"], precision=workload["precision"], **settings)
-    updater = Updater(_new_model(workload), recipe, Ranks().accelerator)
+    updater = Updater(_new_model(workload), recipe, Ranks(workload["device"]).accelerator)
 
     def run(batches: list[Batch]) -> None:
         for step, (sources, targets) in enumerate(batches, 100):
@@ -123,8 +123,7 @@ def matrix_products(workload: dict[str, Any]) -> Callable[[list[int]], None]:
     from vanilla_transformer.speed.kernels import product
 
     keep_freed_memory()
-    dtype = torch.bfloat16 if workload["precision"] == "bf16" else torch.float32
-    matrix = torch.randn(workload["square"], workload["square"], dtype=dtype, device=workload["device"])
+    matrix = torch.randn(workload["square"], workload["square"])
 
     def run(repeats: list[int]) -> None:
         for _ in repeats:

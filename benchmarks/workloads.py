@@ -23,6 +23,10 @@ _TEXTS = {"tiny": ("multi30k/train", "multi30k/valid"), "base": ("wmt14/newstest
 Rows = list[list[int]]
 
 
+def in_rounds(items: list[Any], size: int) -> list[list[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 @dataclass
 class Text:
     pairs: list[Pair]
@@ -40,8 +44,8 @@ class Text:
 class Size:
     """One model size, with its weights and its text. Without `trained`, the weights are random."""
 
-    def __init__(self, name: str, data: Path, trained: Path | None) -> None:
-        self.name, self.is_trained, self.shape = name, trained is not None, PRESETS[name].select(_SHAPE)
+    def __init__(self, name: str, data: Path, trained: Path | None, **shape: int) -> None:
+        self.name, self.is_trained, self.shape = name, trained is not None, PRESETS[name].select(_SHAPE) | shape
         training, decoding = (english_german(data / prefix) for prefix in _TEXTS[name])
         if trained:
             self.model, self.tokenizer = load_model(trained)
@@ -51,13 +55,16 @@ class Size:
             self.tokenizer = train_tokenizer(training, self.shape["vocab_size"])
         self.training, self.decoding = Text.of(training, self.tokenizer), Text.of(decoding, self.tokenizer)
 
-    def sorted_batches(self, count: int, tokens: int) -> list[list[Rows]]:
-        """Sorted exactly, which gives the peers less padding than our trainer's blurred order would."""
-        pairs = TokenPairs(Sentences.of(self.training.sources), Sentences.of(self.training.targets))
+    def sorted_batches(self, count: int, tokens: int, copies: int = 1) -> list[list[Rows]]:
+        """Sorted exactly, which gives the peers less padding than our trainer's blurred order would.
+
+        Large batches need `copies` of the text, to be as even in length as a large corpus would make them.
+        """
+        pairs = TokenPairs(Sentences.of(self.training.sources * copies), Sentences.of(self.training.targets * copies))
         lengths = (pairs.source.lengths, pairs.target.lengths)
         batches = pairs.cut(np.lexsort((*lengths, np.maximum(*lengths))), tokens)[:-1]  # the last is a scrap
         random.Random(0).shuffle(batches)
-        return [self.training.batch(batches[index % len(batches)]) for index in range(count)]
+        return [self.training.batch(batches[index % len(batches)] % len(self.training.pairs)) for index in range(count)]
 
     def random_batches(self, count: int, sentences: int) -> list[list[Rows]]:
         generator, rows = random.Random(0), range(len(self.training.pairs))

@@ -80,5 +80,7 @@ def joined_ranks(device: str | None = None) -> Iterator[Ranks]:
         if ranks.count > 1 and any(sign in str(error) for sign in _LOST_PEER):
             raise ConnectionError("Another process of this job has died. Run the same command again.") from error
         raise
-    if ranks.count > 1:  # not after an error: NCCL would wait for the others, who are waiting for this process
+    if (
+        dist.is_available() and dist.is_initialized()
+    ):  # not after an error: NCCL would wait for the others, who are waiting for this process
         dist.destroy_process_group()
