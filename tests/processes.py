@@ -8,10 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 ACCELERATE_LAUNCH = ["accelerate.commands.launch", "--num_processes", "1", "--cpu"]
 COMMAND = Path(sys.executable).with_name("vanilla-transformer")
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
+only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's files or shell")
+multiprocessing.set_forkserver_preload(
     [
         *("accelerate", "datasets", "matplotlib.figure", "pytest", "torch.distributed.run", "torch.utils.tensorboard"),
         *("babel", "hypothesis", "lxml.etree", "pyarrow.parquet", "regex", "sacrebleu", "sentencex", "typer"),
@@ -20,9 +22,15 @@ _forks.set_forkserver_preload(
 )
 
 
+def _process(function, arguments):
+    if sys.platform != "linux":
+        pytest.skip("this test forks processes that have torch loaded, which is safe only on Linux")
+    return multiprocessing.get_context("forkserver").Process(target=function, args=arguments)
+
+
 def in_child(function, *arguments):
     """Gives the exit status."""
-    child = _forks.Process(target=function, args=arguments)
+    child = _process(function, arguments)
     child.start()
     child.join(120)
     child.kill()
@@ -46,7 +54,7 @@ class Python:
         self.outputs = [Path(self.folder.name, name) for name in ("out", "err")]
         for path in self.outputs:
             path.touch()
-        self.process = _forks.Process(target=_python, args=(list(map(str, arguments)), self.outputs))
+        self.process = _process(_python, (list(map(str, arguments)), self.outputs))
         self.process.start()
 
     def finished(self, succeeds=True):

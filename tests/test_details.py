@@ -4,14 +4,13 @@ import itertools
 import json
 import math
 import os
-import pty
 import time
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from processes import Python
+from processes import Python, only_on_linux
 from toys import FRENCH_MODEL
 
 from vanilla_transformer import Translator
@@ -132,8 +131,9 @@ def test_suspect_output_is_named(source, text, expected):
     assert len(found) == bool(expected) and all(expected in doubt for doubt in found)
 
 
+@only_on_linux
 def test_at_a_terminal_each_line_is_answered_before_the_next_is_typed():
-    keyboard, terminal = pty.openpty()
+    keyboard, terminal = os.openpty()
     code = "import sys; sys.stdin = open(sys.argv.pop()); from vanilla_transformer.cli.main import main; main()"
     typing = Python("-c", code, "translate", FRENCH_MODEL, os.ttyname(terminal))
     try:

@@ -180,3 +180,18 @@ def test_weights_packed_for_a_search_give_the_reference_result_and_never_go_stal
         expected = [reference.Reference(model).search(source, 3, 0.6, 4)[0][1] for source in SOURCES[:2]]
         assert rows_of(model.generate(**batch_of(SOURCES[:2]), num_beams=3, max_new_tokens=4)) == expected
         model.decoder.layers[0].feed_forward.fc2.weight.data.mul_(-9)
+
+
+@given(
+    st.lists(st.integers(1, 12), min_size=1, max_size=4),
+    st.integers(1, 5),
+    st.sampled_from([-0.5, 0.0, 0.6, 2.0]),
+    st.sampled_from([{}, {"forced_eos_token_id": 2}, {"bad_words_ids": [[5]], "renormalize_logits": True}]),
+    st.integers(1, 14),
+)
+def test_running_ahead_of_the_host_finds_the_same(lengths, beam_size, alpha, rules, limit):
+    model, batch = copying_model(), batch_of(sentences(lengths, limit, vocab_size=8))
+    settings = {"num_beams": beam_size, "num_return_sequences": 1 + limit % beam_size, "length_penalty": alpha, **rules}
+    expected = model.generate(**batch, **settings, max_new_tokens=limit)
+    speed_up(model, cuda_graphs=True)
+    assert torch.equal(model.generate(**batch, **settings, max_new_tokens=limit), expected)

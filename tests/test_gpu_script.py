@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from processes import only_on_linux
 from toys import word_pairs
 
 
+@only_on_linux
 def test_the_gpu_script_goes_through_every_step_on_a_cpu(tmp_path):
     for seed, name in enumerate(["multi30k/train", "multi30k/valid", "multi30k/test2016", "wmt14/newstest2013"]):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -1,16 +1,12 @@
 """The real Hub client, pointed at a loopback double. It reads its address on import, so it runs in a new process."""
 
 import json
-import os
 import re
 import socket
-import subprocess
-import sys
 import types
-from pathlib import Path
 
 import pytest
-from hub_double import READ_TOKEN, WRITE_TOKEN, running_hub
+from hub_double import READ_TOKEN, WRITE_TOKEN, run_python, running_hub
 from huggingface_hub import ModelCard
 from huggingface_hub.errors import LocalEntryNotFoundError
 from toy_runs import events, train_arguments
@@ -49,15 +45,6 @@ model.push_to_hub("me/changed")
 said["remote code"] = [name for name in sys.modules if name.startswith("transformers_modules.")]
 print(json.dumps(said))
 """
-
-
-def run_python(code, *arguments, endpoint, home, **variables):
-    environment = {**os.environ, "HF_ENDPOINT": endpoint, "HF_HOME": str(home), "HF_HUB_OFFLINE": "0", **variables}
-    environment |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "NO_PROXY": "127.0.0.1"}
-    environment["PYTHONPATH"] = os.pathsep.join([*filter(None, [os.getenv("PYTHONPATH")]), str(Path(__file__).parent)])
-    result = subprocess.run([sys.executable, "-c", code, *arguments], env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")

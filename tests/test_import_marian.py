@@ -2,42 +2,52 @@
 
 import json
 import math
+import os
+from pathlib import Path
 
 import pytest
+import sentencepiece
 import torch
+from hub_double import run_python, running_hub
 from toy_runs import events
-from toys import word_pairs, write_tsv
+from toys import FRENCH_MODEL, word_pairs, write_tsv
 from transformers import AutoModel, AutoTokenizer, GenerationMixin, MarianConfig, MarianMTModel, MarianTokenizer
 
 from vanilla_transformer import Translator
+from vanilla_transformer.convert import marian as importer
 
-sentencepiece = pytest.importorskip("sentencepiece")
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
+SEPARATE = {"share_encoder_decoder_embeddings": False}
 TEXTS = [">>deu<< red dog sees old tree.", "small bird ☃.", ">>fra<< child and green boat near house and dog."]
 
 
-def marian_tokenizer(folder):
-    pieces = ["</s>", "<unk>", ">>deu<<", ">>fra<<"]
+def marian_tokenizer(folder, separate):
+    vocabularies = []
     for side, texts in zip(("source", "target"), zip(*word_pairs(300), strict=True), strict=True):
         with (folder / f"{side}.spm").open("wb") as file:
             options = {"vocab_size": 40, "hard_vocab_limit": False, "minloglevel": 2}
             sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(texts), model_writer=file, **options)
         model = sentencepiece.SentencePieceProcessor(str(folder / f"{side}.spm"))
-        pieces += [model.id_to_piece(index) for index in range(3, len(model))]
-    (folder / "vocab.json").write_text(json.dumps({p: i for i, p in enumerate([*dict.fromkeys(pieces), "<pad>"])}))
-    files = (str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))
-    return MarianTokenizer(*files, source_lang="en", target_lang="de")
+        vocabularies.append([model.id_to_piece(index) for index in range(3, len(model))])
+    shared = [*dict.fromkeys(["</s>", "<unk>", ">>deu<<", ">>fra<<", *vocabularies[0], *vocabularies[1]]), "<pad>"]
+    names = ["vocab.json", "target_vocab.json"][: 1 + separate]
+    for name, pieces in zip(names, (shared, [*shared[:2], *shared[-2:1:-1], "<pad>", "▁more"]), strict=False):
+        (folder / name).write_text(json.dumps({piece: index for index, piece in enumerate(pieces)}))
+    files = (str(folder / name) for name in ("source.spm", "target.spm", *names))
+    return MarianTokenizer(*files, source_lang="en", target_lang="de", separate_vocabs=separate)
 
 
 def save_marian(folder, **changes):
     torch.manual_seed(0)
-    tokenizer = marian_tokenizer(folder)
+    separate = not changes.get("share_encoder_decoder_embeddings", True)
+    tokenizer = marian_tokenizer(folder, separate)
     pad = tokenizer.pad_token_id
     settings = {
         "vocab_size": len(tokenizer), "d_model": 32, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 48,
         "decoder_ffn_dim": 48, "encoder_attention_heads": 4, "decoder_attention_heads": 4, "init_std": 0.25,
         "activation_function": "swish", "scale_embedding": True, "max_position_embeddings": 512, "pad_token_id": pad,
         "decoder_start_token_id": pad, "bos_token_id": 0, "eos_token_id": 0, "forced_eos_token_id": 0,
+        "decoder_vocab_size": len(tokenizer) + separate,
     }  # fmt: skip
     model = MarianMTModel(MarianConfig(**{**settings, **changes})).eval()
     with torch.no_grad():
@@ -51,7 +61,7 @@ def save_marian(folder, **changes):
     return model, tokenizer
 
 
-@pytest.fixture(scope="module", params=[{}, {"activation_function": "gelu", "scale_embedding": False}])
+@pytest.fixture(scope="module", params=[{}, {"activation_function": "gelu", "scale_embedding": False, **SEPARATE}])
 def imported(request, tmp_path_factory, command):
     folder = tmp_path_factory.mktemp("opus")
     marian, tokenizer = save_marian(folder, **request.param)
@@ -119,25 +129,77 @@ def test_an_imported_model_exports_to_ctranslate2(imported, tmp_path, command):
     command("export", folder, "--to", "ctranslate2", "--output", tmp_path)
     batch = tokenizer(TEXTS[:1], return_tensors="pt")
     expected = marian.generate(**batch, num_beams=1, min_new_tokens=6, max_new_tokens=7)[0, 1:7].tolist()
-    source = tokenizer.convert_ids_to_tokens(batch["input_ids"][0])
+    source = [*tokenizer.tokenize(TEXTS[0]), "</s>"]
     options = {"beam_size": 1, "min_decoding_length": 6, "max_decoding_length": 6}
     (result,) = ctranslate2.Translator(str(tmp_path)).translate_batch([source], **options)
     assert result.hypotheses[0] == tokenizer.convert_ids_to_tokens(expected)
 
 
 @pytest.mark.parametrize(
-    "change", [{"share_encoder_decoder_embeddings": False}, {"decoder_ffn_dim": 16}, {"activation_function": "tanh"}]
+    "change", [{"tie_word_embeddings": False}, {"decoder_ffn_dim": 16}, {"activation_function": "tanh"}]
 )
 def test_what_cannot_be_imported_is_refused_by_name(tmp_path, refusal, change):
     save_marian(tmp_path, **change)
     assert next(iter(change))[:10] in refusal("import-marian", tmp_path / "marian", "--output", tmp_path / "ours")
 
 
-def test_pickles_are_not_read_and_a_missing_extra_is_named(tmp_path, refusal, monkeypatch):
-    save_marian(tmp_path)
-    arguments = ["import-marian", tmp_path / "marian", "--output", tmp_path / "ours"]
-    assert "import-marian" in refusal("translate", tmp_path / "marian")
-    monkeypatch.setattr("vanilla_transformer.hub.loading.is_sentencepiece_available", lambda: False)
-    assert "[marian]" in refusal(*arguments)
-    (tmp_path / "marian" / "model.safetensors").rename(tmp_path / "marian" / "pytorch_model.bin")
-    assert "Pickled weights are never read" in refusal(*arguments)
+def as_first_published(folder, model, dtype, **extra):
+    """Only a .bin file, with the sinusoids and without the output layer; the search's settings are in config.json."""
+    weights = {name: tensor.to(dtype) for name, tensor in model.state_dict().items() if name != "lm_head.weight"}
+    torch.save(weights | extra, folder / "pytorch_model.bin", _use_new_zipfile_serialization=dtype == torch.float16)
+    search = {name: getattr(model.generation_config, name) for name in ("bad_words_ids", "num_beams", "max_length")}
+    config = json.loads((folder / "config.json").read_text()) | search | {"torch_dtype": str(dtype)[6:]}
+    (folder / "config.json").write_text(json.dumps({name: config[name] for name in config.keys() - {"dtype"}}))
+    for name in ("model.safetensors", "generation_config.json"):
+        (folder / name).unlink()
+
+
+@pytest.mark.parametrize(("dtype", "activation"), [(torch.float32, "swish"), (torch.float16, "relu")])
+def test_a_published_model_just_works_and_is_converted_once(tmp_path, command, monkeypatch, dtype, activation):
+    marian, tokenizer = save_marian(tmp_path, activation_function=activation)
+    as_first_published(folder := tmp_path / "marian", marian, dtype)
+    conversions, convert = [], importer.from_marian
+    monkeypatch.setattr(importer, "from_marian", lambda *given: conversions.append(1) or convert(*given))
+    translator, batch = Translator.from_pretrained(folder), tokenizer(TEXTS[0], text_target="Hund", return_tensors="pt")
+    torch.testing.assert_close(
+        translator.model(**batch).logits, marian.to(dtype).float()(**batch).logits, atol=0.02, rtol=0
+    )
+    search = translator.model.generation_config
+    assert (search.num_beams, search.bad_words_ids) == (4, [[tokenizer.pad_token_id]])
+    assert command("translate", folder, stdin=b"red dog.").out == translator.translate("red dog.") + "\n"
+    corpus = write_tsv(tmp_path / "c.tsv", word_pairs(9))
+    command("train", "--from", folder, "--train", corpus, "--max-steps", 1, "--output", tmp_path / "run")
+    assert len(conversions) == 1
+    os.utime(folder / "pytorch_model.bin", (0, 0))
+    assert Translator.from_pretrained(folder) and len(conversions) == 2
+
+
+class RunsCode:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def test_a_file_that_needs_more_than_weights_only_mode_is_refused(tmp_path, refusal):
+    as_first_published(tmp_path / "marian", save_marian(tmp_path)[0], torch.float32, more=RunsCode(tmp_path / "ran"))
+    for arguments in (["import-marian", "--output", tmp_path / "ours"], ["translate"]):
+        assert "holds more than weights" in refusal(*arguments, tmp_path / "marian")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_hub_id_with_only_bin_weights_asks_nothing_of_a_third_party(tmp_path, command):
+    as_first_published(tmp_path / "marian", save_marian(tmp_path)[0], torch.float32)
+    code = """if True:
+        import transformers.modeling_utils, os, sys, commands
+        transformers.modeling_utils.auto_conversion = lambda *_, **__: os._exit(9)
+        print(commands.run_command("translate", "me/ours").err)
+        print(commands.run_command("translate", "me/opus", stdin=b"red dog.").out, end="")
+    """
+    with running_hub() as hub:
+        hub.repos["me/opus"] = {path.name: path.read_bytes() for path in (tmp_path / "marian").iterdir()}
+        hub.repos["me/ours"] = hub.repos["me/opus"] | {"config.json": Path(FRENCH_MODEL, "config.json").read_bytes()}
+        refused, translated = run_python(code, endpoint=hub.url, home=tmp_path / "home").split("\n", 1)
+    assert "Only Marian models are read from .bin files" in refused
+    assert translated == command("translate", tmp_path / "marian", stdin=b"red dog.").out

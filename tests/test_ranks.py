@@ -80,3 +80,17 @@ def test_a_file_is_shared_among_the_processes_line_for_line(tmp_path, command, a
 def test_accelerate_launch_runs_the_same_command(tmp_path, alone):
     Python("-m", *ACCELERATE_LAUNCH, "-m", "vanilla_transformer", *train_arguments(tmp_path, **SETTINGS)).finished()
     assert same_weights(tmp_path / "run", alone)
+
+
+def test_when_one_rank_fails_its_error_is_printed_and_the_job_ends(tmp_path):
+    (tmp_path / "failing.py").write_text("""if True:
+        import os, time, torch.distributed
+        from vanilla_training.optim.updates import Updater
+        from vanilla_transformer.cli.main import main
+
+        torch.distributed.destroy_process_group = lambda: time.sleep(999)  # as NCCL's does while another rank waits
+        if os.environ["RANK"] == "1":
+            Updater.update = lambda *_: {}["only here"]
+        main()
+    """)
+    assert "KeyError: 'only here'" in torchrun(tmp_path / "failing.py", *train_arguments(tmp_path)).finished(False)[1]

@@ -5,7 +5,6 @@ import json
 import math
 import os
 import random
-import resource
 import shutil
 import signal
 import sys
@@ -74,6 +73,7 @@ def signal_at_call(arguments, number, signal_number, places):
     run_main(arguments)
 
 
+KILL = 9  # Windows has no name for it
 UPDATING = [("Updater", "update")]
 SAVING = [("checkpoints", "save_file"), ("checkpoints", "_checksum"), ("os", "fsync"), ("os", "unlink")]
 PUBLISHING = [("Path", "replace"), ("Path", "rename")]
@@ -88,14 +88,14 @@ MOMENTS = [
 @pytest.mark.parametrize(("places", "number"), MOMENTS)
 def test_a_run_killed_at_any_moment_ends_with_the_same_weights(tmp_path, command, unbroken, places, number):
     arguments = train_arguments(tmp_path)
-    assert in_child(signal_at_call, arguments, number, signal.SIGKILL, places) == -signal.SIGKILL
+    assert in_child(signal_at_call, arguments, number, KILL, places) == -KILL
     command(*arguments)
     assert_same_run(tmp_path / "run", unbroken)
 
 
 def test_a_kill_while_saving_resumes_from_the_checkpoint_before_and_says_so(tmp_path, command):
     arguments = train_arguments(tmp_path, max_steps=30, save_every=10, validate_every=10)
-    assert in_child(signal_at_call, arguments, 3, signal.SIGKILL, SAVING[:1]) == -signal.SIGKILL
+    assert in_child(signal_at_call, arguments, 3, KILL, SAVING[:1]) == -KILL
     said = command(*arguments).err
     assert "step-30.partial, which was left incomplete" in said
     assert f"Resuming from {tmp_path}/run/checkpoints/step-20." in said
@@ -137,6 +137,8 @@ def test_a_checkpoint_of_a_later_format_asks_for_an_upgrade(tmp_path, refusal, u
 
 
 def with_little_room(arguments, room, messages):
+    import resource
+
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
     try:

@@ -7,6 +7,7 @@ import torch
 from commands import run_command
 from hypothesis import given
 from hypothesis import strategies as st
+from processes import only_on_linux
 from toys import FRENCH_MODEL
 
 from vanilla_transformer import Translator
@@ -112,6 +113,7 @@ def test_an_output_file_is_replaced_only_when_the_new_one_is_complete(tmp_path, 
     assert next(calls) == 2 and [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+@only_on_linux
 def test_the_file_on_standard_input_can_be_replaced_and_keeps_its_link_and_mode(tmp_path, command, refusal, french):
     path, link = tmp_path / "text", tmp_path / "link"
     path.write_text("Il pleut.\n")
@@ -123,6 +125,7 @@ def test_the_file_on_standard_input_can_be_replaced_and_keeps_its_link_and_mode(
     assert "none/out: No such file" in refusal("translate", FRENCH_MODEL, "--output", tmp_path / "none" / "out")
 
 
+@only_on_linux
 def test_an_open_descriptor_is_written_and_not_replaced(tmp_path, command):
     with (tmp_path / "log").open("a") as log:
         command("translate", FRENCH_MODEL, "--output", f"/dev/fd/{log.fileno()}", stdin=b"Merci.")

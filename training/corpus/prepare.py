@@ -2,20 +2,17 @@
 
 import dataclasses
 import functools
-import hashlib
 import itertools
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from filelock import FileLock
-from huggingface_hub import cached_assets_path
 from tqdm import tqdm
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.pairs import Pair, Report, Selection
-from vanilla_transformer.io.storage import new_folder
 
 from ..recipes import DataSettings, Recipe
 from .batching import TokenPairs
@@ -91,13 +88,7 @@ class Preparation:
             dataclasses.astuple(self.selection),
             dataclasses.astuple(self.recipe.data),
         ]
-        key = hashlib.sha256(json.dumps(common + inputs).encode()).hexdigest()[:32]
-        folder = cached_assets_path("vanilla-transformer", "corpora", kind) / key
-        with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                with new_folder(folder) as draft:
-                    write(draft)
-        return folder
+        return cached_folder("corpora", kind, common + inputs, write)
 
     def _cleaned(self, corpus: Corpus, cleaner: Cleaner, report: Report, task: str) -> Iterator[Pair]:
         pairs = tqdm(corpus.pairs(report), f"{task} {corpus.name}", unit=" pairs", delay=3, disable=self.quiet or None)

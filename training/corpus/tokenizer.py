@@ -9,6 +9,7 @@ from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.pairs import Pair
+from vanilla_transformer.io.vocabulary import target_vocabulary
 
 PAD, BOS, EOS, UNK = SPECIAL_TOKENS = ("<pad>", "<s>", "</s>", "<unk>")
 BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
@@ -89,7 +90,7 @@ class PairEncoder:
             self.fingerprint = self.engine.to_str()
         else:  # Marian's, with a SentencePiece model for each side
             models = [side.serialized_model_proto().hex() for side in (tokenizer.spm_source, tokenizer.spm_target)]
-            self.fingerprint = json.dumps([tokenizer.get_vocab(), models], sort_keys=True)
+            self.fingerprint = json.dumps([tokenizer.get_vocab(), target_vocabulary(tokenizer), models], sort_keys=True)
 
     def encode(self, pairs: Sequence[Pair]) -> tuple[list[list[int]], list[list[int]]]:
         if self.engine is None:

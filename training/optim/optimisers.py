@@ -1,4 +1,4 @@
-"""From gradients to new weights: loss scaling, clipping, Adam and Muon. Nothing here waits for a GPU."""
+"""From gradients to new weights: loss scaling, clipping, Adam and Muon. Nothing here waits for a CUDA GPU."""
 
 import torch
 from torch import Tensor, nn
@@ -7,6 +7,8 @@ from ..recipes import Recipe
 from .muon import Muon
 
 _FIRST_LOSS_SCALE = 2.0**14
+# Here fused Adam divides by grad_scale, and does nothing where found_inf is set. On MPS it may ignore both.
+_ADAM_SKIPS_BY_ITSELF = ("cpu", "cuda")
 
 
 class Optimisers:
@@ -41,12 +43,15 @@ class Optimisers:
         norm = torch.nn.utils.get_total_norm([weight.grad for weight in self.param_groups[0]["params"]])  # type: ignore[misc]
         skipped = (~norm.isfinite()).float()
         divisor = (norm / settings.clip_norm).clamp(min=1) if settings.clip_norm else torch.ones_like(skipped)
-        # Fused Adam divides by grad_scale, and does nothing where found_inf is set.
-        self.adam.grad_scale, self.adam.found_inf = divisor, skipped  # type: ignore[attr-defined]
         for group in self.adam.param_groups:
             group["lr"] = recipe.learning_rate(step, time_spent)
-        self.adam.step()
         self.muon.step(settings.muon_learning_rate * recipe.rate_factor(step, time_spent), divisor, skipped)
+        if skipped.device.type in _ADAM_SKIPS_BY_ITSELF:
+            self.adam.grad_scale, self.adam.found_inf = divisor, skipped  # type: ignore[attr-defined]
+            self.adam.step()
+        elif not skipped:
+            torch._foreach_div_([weight.grad for weight in self.adam_weights.values()], divisor)  # type: ignore[misc]
+            self.adam.step()
         self.scaler.update()
         return skipped
 
@@ -67,6 +72,5 @@ class Optimisers:
         for name, momentum in self.muon.momenta.items():
             momentum.copy_(state[f"{name}/momentum"])
         for name, weight in self.adam_weights.items():
-            self.adam.state[weight] = {
-                key: state[f"{name}/{key}"].to(weight.device, copy=True) for key in ("step", "exp_avg", "exp_avg_sq")
-            }
+            keys = ("step", "exp_avg", "exp_avg_sq") if f"{name}/step" in state else ()  # none before its first step
+            self.adam.state[weight] = {key: state[f"{name}/{key}"].to(weight.device, copy=True) for key in keys}

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import math
 import re
 import sys
 from collections.abc import Sequence
@@ -18,14 +17,11 @@ from vanilla_transformer.speed.swap import speed_up
 
 from ..corpus.batching import MicroBatch, Update
 from ..recipes import Recipe
+from .memory import micro_batch_tokens
 from .optimisers import Optimisers
 
 # The dropouts of section 5.4
 _RAMPED = re.compile(r"(encoder|decoder)(\.layers\.\d+)?\.dropout")
-# A weight has a gradient, two moments, a moving average and a copy in half precision.
-_USABLE_MEMORY, _BYTES_PER_WEIGHT, _FEWEST_TOKENS = 0.8, 24, 500
-# A token gives about (weights / d_model) outputs, and for each the backward pass needs about this many numbers.
-_KEPT_PER_OUTPUT = 2
 
 
 def compute_dtype(precision: str, accelerator: Accelerator) -> torch.dtype:
@@ -97,7 +93,11 @@ class Updater:
             else:
                 model.gradient_checkpointing_enable()
         if recipe.run.micro_batch_tokens is None and accelerator.device.type == "cuda":
-            self.recipe = recipe.changed(micro_batch_tokens=self._tokens_that_fit())
+            # The card's whole memory and not what is free, so that a resumed run chooses the same.
+            own = torch.cuda.get_device_properties(accelerator.device).total_memory
+            memory = int(accelerator.gather(torch.tensor([own], device=accelerator.device)).min())
+            tokens = micro_batch_tokens(recipe, model.num_parameters(), self.dtype, memory, accelerator.num_processes)
+            self.recipe = recipe.changed(micro_batch_tokens=tokens)
         self.pieces = 1  # of each micro-batch; more once memory has run out
         speed_up(model, **recipe.select(["varlen_attention", "compile", "triton_kernels"]))
         self.loss = accelerator.prepare(SummedLoss(model))
@@ -106,17 +106,6 @@ class Updater:
         self.embeddings = model.get_input_embeddings().weight.detach()
         self.frozen = torch.tensor(frozen, dtype=torch.long, device=accelerator.device)
         self.frozen_vectors = self.embeddings[self.frozen]
-
-    def _tokens_that_fit(self) -> int:
-        """From the card's whole memory and not its free memory, so that a resumed run chooses the same."""
-        model, accelerator = self.model, self.accelerator
-        memory = torch.cuda.get_device_properties(accelerator.device).total_memory
-        smallest = int(accelerator.gather(torch.tensor([memory], device=accelerator.device)).min())
-        room = _USABLE_MEMORY * smallest - _BYTES_PER_WEIGHT * model.num_parameters()
-        per_token = _KEPT_PER_OUTPUT * self.dtype.itemsize * model.num_parameters() / model.config.d_model
-        share = -(-self.recipe.optimisation.batch_tokens // accelerator.num_processes)
-        # Each process gets as many micro-batches as the others.
-        return -(-share // math.ceil(share / max(_FEWEST_TOKENS, room / per_token)))
 
     def update(self, update: Update, step: int, time_spent: float = 0.0) -> Tensor:
         """Gives [this process's summed loss, 1 if the update was skipped because a gradient was not finite]."""
@@ -154,9 +143,12 @@ class Updater:
                     is_exchanging = index == len(pieces) and self.accelerator.num_processes > 1
                     self.optimisers.scaler.scale(loss * weight).backward()
                 total += loss.detach()
-        except torch.OutOfMemoryError:
+        except torch.OutOfMemoryError as error:
             if is_exchanging or len(piece.labels) == 1:  # the other processes cannot take back an exchange
-                raise
+                raise UserError(
+                    f"The device ran out of memory in update {step:,}. Lower micro_batch_tokens, set "
+                    "gradient_checkpointing or choose a smaller model, then run the same command again."
+                ) from error
             return None
         return total
 

@@ -1,5 +1,6 @@
 """Ends a run: chooses the finished weights, publishes them and shows what they do."""
 
+import platform
 import shlex
 
 from vanilla_transformer.hub.card import Training, model_card, public_name, write_card
@@ -74,6 +75,11 @@ def finish(loop: Loop, folder: RunFolder, job: Job) -> str:
     lines = [f"The finished model is {name}: validation BLEU {scores.bleu:.1f} (greedy), loss {scores.loss:.3f}."]
     for pair, translation in list(zip(loop.validator.pairs, scores.translations, strict=True))[:_SAMPLES]:
         lines += ["", f"  source     {pair.source}", f"  reference  {pair.target}", f"  model      {translation}"]
-    source = " ".join(loop.validator.pairs[0].source.split())
-    command = f"printf '%s\\n' {shlex.quote(source)} | vanilla-transformer translate {shlex.quote(str(folder.path))}"
+    command = _command_to_try(str(folder.path), " ".join(loop.validator.pairs[0].source.split()))
     return "\n".join([*lines, "", f"Curves: {folder.path / 'curves.png'}", "Try it:", f"  {command}"])
+
+
+def _command_to_try(model: str, source: str) -> str:
+    if platform.system() == "Windows":  # no quoting keeps a sentence text in both of its shells, so the user types one
+        return f'vanilla-transformer translate "{model}"'
+    return f"printf '%s\\n' {shlex.quote(source)} | vanilla-transformer translate {shlex.quote(model)}"

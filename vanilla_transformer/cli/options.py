@@ -9,7 +9,10 @@ from ..errors import UserError
 
 CORPUS_HELP = "A file (.tsv .csv .jsonl .json .tmx .parquet), the prefix of two aligned files, or a Hub dataset."
 
-Model = Annotated[str | None, typer.Argument(help="A folder or a Hub id. Left out: the bundled French-English model.")]
+Model = Annotated[
+    str | None,
+    typer.Argument(help="A folder or a Hub id, of our model or Marian's. Left out: the bundled French-English model."),
+]
 SourceLang = Annotated[str | None, typer.Option(metavar="L", help="The language to translate from, such as en.")]
 TargetLang = Annotated[str | None, typer.Option(metavar="L", help="The language to translate into, such as de.")]
 Columns = Annotated[

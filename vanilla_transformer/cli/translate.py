@@ -3,6 +3,7 @@ import functools
 import itertools
 import json
 import os
+import platform
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -73,9 +74,9 @@ def translate(
         raise UserError("--columns chooses the columns of a --glossary, and there is none.")
     from tqdm import tqdm
 
+    from ..convert.any_model import load_any_model
     from ..decoding.inference import prepare_for_inference
     from ..decoding.teacher_forcing import require_attention
-    from ..hub.loading import load_model
     from ..speed.allocator import keep_freed_memory
     from ..text.prepare.code_fences import with_code_marked
     from ..text.translator import Translator
@@ -88,7 +89,7 @@ def translate(
 
             ranks = stack.enter_context(joined_ranks(device or ("cpu" if precision.lower() == "int8" else None)))
         is_main = ranks is None or ranks.is_main
-        network, tokenizer = load_model(model or bundled_model_path())
+        network, tokenizer = load_any_model(model or bundled_model_path())
         if alignment:  # also if there is no input
             require_attention(network, "an alignment")
         terms = _read_terms(glossary, network.config, columns, is_main) if glossary else None
@@ -129,7 +130,8 @@ def _read_terms(path: Path, config: Any, columns: str | None, speaks: bool) -> l
 
 
 def _prompted(lines: Iterator[str]) -> Iterator[Line]:
-    print("Type a line to translate; Ctrl-D ends.\n> ", end="", file=sys.stderr, flush=True)
+    keys = "Ctrl-Z and Enter" if platform.system() == "Windows" else "Ctrl-D"
+    print(f"Type a line to translate; end with {keys}.\n> ", end="", file=sys.stderr, flush=True)
     for line in lines:
         yield line, False
         print("> ", end="", file=sys.stderr, flush=True)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
+from ..io.vocabulary import target_vocabulary
 from ..model.modeling_vanilla import VanillaTransformerModel, sinusoids
 from .limits import require_setting, require_standard_heads
 
@@ -17,6 +18,11 @@ _NEVER = -1e4  # a logit that no token overcomes, and that fp16 can hold
 
 def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().float().cpu().numpy()
+
+
+def _in_order(vocabulary: dict[str, int], size: int) -> list[str]:
+    names = {index: token for token, index in vocabulary.items()}
+    return [names.get(index, f"<unused {index}>") for index in range(size)]
 
 
 def _fill_sublayer(spec: Any, linear_specs: list[Any], linears: list[nn.Linear], norm: nn.LayerNorm) -> None:
@@ -60,16 +66,15 @@ def export_ctranslate2(
     spec = TransformerSpec.from_config(layers, config.num_heads, pre_norm=False, activation=activation)
     _fill_stack(spec.encoder, model.encoder)
     _fill_stack(spec.decoder, model.decoder)
-    embeddings = _array(model.lm_head.weight)
-    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = spec.decoder.projection.weight = embeddings
+    spec.encoder.embeddings[0].weight = _array(model.encoder.embed_tokens.weight)
+    spec.decoder.embeddings.weight = spec.decoder.projection.weight = _array(model.lm_head.weight)
     bias = _array(model.lm_head.bias).copy() if config.output_bias else np.zeros(config.vocab_size, np.float32)
     if banned := [word[0] for word in model.generation_config.bad_words_ids or () if len(word) == 1]:
         bias[banned] = _NEVER
     if bias.any():
         spec.decoder.projection.bias = bias
-    tokens = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
-    tokens += [f"<unused {index}>" for index in range(len(tokens), config.vocab_size)]
-    spec.register_source_vocabulary(tokens)
+    tokens = _in_order(target_vocabulary(tokenizer), config.vocab_size)
+    spec.register_source_vocabulary(_in_order(tokenizer.get_vocab(), config.source_vocab_size or config.vocab_size))
     spec.register_target_vocabulary(tokens)
     spec.config.decoder_start_token, spec.config.eos_token = tokens[config.decoder_start_token_id], tokenizer.eos_token
     spec.config.layer_norm_epsilon = config.layer_norm_eps

@@ -32,7 +32,7 @@ _MODULES = {
 
 
 _SHARED_SETTINGS = (
-    *("vocab_size", "d_model", "encoder_layers", "decoder_layers", "scale_embedding"),
+    *("d_model", "encoder_layers", "decoder_layers", "scale_embedding"),
     *("dropout", "attention_dropout", "activation_dropout"),
     *("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"),
 )
@@ -40,7 +40,8 @@ _SHARED_SETTINGS = (
 
 def _counterparts(model: VanillaTransformerModel, marian: MarianMTModel) -> Iterator[tuple[Tensor, Tensor, int]]:
     """Each of our tensors, the Marian tensor with the same values, and their axis of size d_model, or else -1."""
-    yield model.lm_head.weight, marian.lm_head.weight, 1
+    yield model.encoder.embed_tokens.weight, marian.model.encoder.embed_tokens.weight, 1
+    yield model.decoder.embed_tokens.weight, marian.model.decoder.embed_tokens.weight, 1
     if model.lm_head.bias is not None:
         yield model.lm_head.bias, marian.final_logits_bias[0], -1
     for name, tensor in model.named_parameters():
@@ -66,6 +67,9 @@ def to_marian(model: VanillaTransformerModel) -> MarianMTModel:
     marian = MarianMTModel(
         MarianConfig(
             **{name: getattr(config, name) for name in _SHARED_SETTINGS},
+            vocab_size=config.source_vocab_size or config.vocab_size,
+            decoder_vocab_size=config.vocab_size,
+            share_encoder_decoder_embeddings=not config.source_vocab_size,
             encoder_ffn_dim=config.d_ff,
             decoder_ffn_dim=config.d_ff,
             encoder_attention_heads=config.num_heads,
@@ -85,18 +89,16 @@ def to_marian(model: VanillaTransformerModel) -> MarianMTModel:
 @torch.no_grad()
 def from_marian(marian: MarianMTModel, source_lang: str | None, target_lang: str | None) -> VanillaTransformerModel:
     config = marian.config
-    required = {
-        "share_encoder_decoder_embeddings": True,
-        "tie_word_embeddings": True,
-        "decoder_ffn_dim": config.encoder_ffn_dim,
-        "decoder_attention_heads": config.encoder_attention_heads,
-    }
+    sources, targets = (stack.embed_tokens.weight for stack in (marian.model.encoder, marian.model.decoder))
+    required = {"decoder_ffn_dim": config.encoder_ffn_dim, "decoder_attention_heads": config.encoder_attention_heads}
     for name, value in required.items():
         if getattr(config, name) != value:
             raise UserError(f"Cannot import a Marian model with {name} = {getattr(config, name)!r}, only {value!r}.")
     try:
         settings = VanillaTransformerConfig(
             **{name: getattr(config, name) for name in _SHARED_SETTINGS},
+            vocab_size=len(targets),
+            source_vocab_size=None if torch.equal(sources, targets) else len(sources),
             d_ff=config.encoder_ffn_dim,
             num_heads=config.encoder_attention_heads,
             activation={"swish": "silu"}.get(config.activation_function, config.activation_function),
@@ -113,7 +115,19 @@ def from_marian(marian: MarianMTModel, source_lang: str | None, target_lang: str
     generation.max_length = generation.max_length or config.max_position_embeddings
     if (generation.num_beams or 1) > 1 and generation.length_penalty is None:
         generation.length_penalty = 1.0  # Marian's default; ours is 0.6
-    return model.eval()
+    _require_same_logits(model.eval(), marian.eval())
+    return model
+
+
+def _require_same_logits(model: VanillaTransformerModel, marian: MarianMTModel) -> None:
+    """The tolerance allows for sinusoids that were stored in half precision."""
+    ids = torch.arange(16)[None] % min(marian.config.vocab_size, model.config.vocab_size)
+    ours, theirs = (one(input_ids=ids, decoder_input_ids=ids).logits for one in (model, marian))
+    if not (ours - theirs).norm() <= 0.02 * (theirs - marian.final_logits_bias).norm():
+        raise UserError(
+            "Cannot import this Marian model: its results would change. Its output layer must be its target "
+            "embeddings (tie_word_embeddings), and its positions the sinusoids."
+        )
 
 
 def export_marian(model: VanillaTransformerModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:

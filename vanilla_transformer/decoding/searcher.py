@@ -13,6 +13,7 @@ from transformers import PreTrainedTokenizerBase
 from ..errors import UserError
 from ..io.languages import BYTE_TOKEN, LETTER, base_language, capitalised, spaces_words
 from ..io.lines import LINE_BREAKS
+from ..io.vocabulary import target_vocabulary
 from ..model.generation import Request
 from ..model.search import Hypothesis, SearchSettings, length_penalty
 from ..model.translation_model import TranslationModel
@@ -151,6 +152,6 @@ class Searcher:
     @functools.cached_property
     def _continues_word(self) -> Tensor:
         continues, in_word = torch.zeros(self.model.config.vocab_size, dtype=torch.bool), regex.compile(LETTER)
-        vocab = self.tokenizer.get_vocab()
+        vocab = target_vocabulary(self.tokenizer)
         continues[[index for token, index in vocab.items() if in_word.match(token) or BYTE_TOKEN.match(token)]] = True
         return continues

@@ -76,8 +76,9 @@ def _card_to_upload(model: TranslationModel, repo_id: str, remote: str | None) -
 
 
 def _own_tokenizer(model: TranslationModel) -> PreTrainedTokenizerBase | None:
+    size = model.config.source_vocab_size or model.config.vocab_size
     with contextlib.suppress(OSError, ValueError):
-        if model.name_or_path and len(tokenizer := load_tokenizer(model.name_or_path)) == model.config.vocab_size:
+        if model.name_or_path and len(tokenizer := load_tokenizer(model.name_or_path)) == size:
             return tokenizer
     print("No tokenizer is known for this model; upload yours with tokenizer.push_to_hub().", file=sys.stderr)
     return None

@@ -20,6 +20,7 @@ class VanillaTransformerConfig(TranslationConfig):
         max_learned_positions: The longest sequence that learned positions can take.
         scale_attention: Whether to divide attention scores by sqrt(d_k).
         activation, scale_embedding, output_bias: What imported Marian models may have otherwise than the paper.
+        source_vocab_size: Gives the encoder embeddings of its own, as some of those models have.
     """
 
     model_type = "vanilla-transformer"
@@ -50,6 +51,7 @@ class VanillaTransformerConfig(TranslationConfig):
         activation: str = "relu",
         scale_embedding: bool = True,
         output_bias: bool = False,
+        source_vocab_size: int | None = None,
         layer_norm_eps: float = 1e-5,
         **kwargs: Any,
     ) -> None:
@@ -65,6 +67,7 @@ class VanillaTransformerConfig(TranslationConfig):
         self.activation = activation
         self.scale_embedding = scale_embedding
         self.output_bias = output_bias
+        self.source_vocab_size = source_vocab_size
         self.layer_norm_eps = layer_norm_eps
         super().__init__(vocab_size, d_model, encoder_layers, decoder_layers, dropout, **kwargs)
 
@@ -86,7 +89,7 @@ class VanillaTransformerConfig(TranslationConfig):
 
     def check(self) -> None:
         super().check()
-        given = [name for name in ("d_k", "d_v") if getattr(self, name) is not None]
+        given = [name for name in ("d_k", "d_v", "source_vocab_size") if getattr(self, name) is not None]
         self._require_sizes("d_ff", "num_heads", "max_learned_positions", *given)
         self._require_fractions("attention_dropout", "activation_dropout", "layer_norm_eps")
         self._require("layer_norm_eps", self.layer_norm_eps > 0, "above 0")

@@ -5,6 +5,7 @@ training and search then run it as you wrote it. If you edit this file instead, 
 """
 
 import math
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import torch
@@ -182,10 +183,10 @@ class DecoderLayer(GradientCheckpointingLayer):
 class Stack(nn.Module):
     """Section 3.1: embeddings, then N identical layers."""
 
-    def __init__(self, config: VanillaTransformerConfig, layers: list[nn.Module]) -> None:
+    def __init__(self, config: VanillaTransformerConfig, vocab_size: int, layers: Sequence[nn.Module]) -> None:
         super().__init__()
         self.config = config
-        self.embed_tokens = nn.Embedding(config.vocab_size, config.d_model)
+        self.embed_tokens = nn.Embedding(vocab_size, config.d_model)
         self.scale = math.sqrt(config.d_model) if config.scale_embedding else 1.0
         self.positions = PositionalEncoding(config)
         self.dropout = nn.Dropout(config.dropout)
@@ -203,7 +204,8 @@ class Encoder(Stack):
     main_input_name = "input_ids"
 
     def __init__(self, config: VanillaTransformerConfig) -> None:
-        super().__init__(config, [EncoderLayer(config, index) for index in range(config.encoder_layers)])
+        layers = [EncoderLayer(config, index) for index in range(config.encoder_layers)]
+        super().__init__(config, config.source_vocab_size or config.vocab_size, layers)
 
     @encoder_call
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> BaseModelOutput:
@@ -218,7 +220,8 @@ class Decoder(Stack):
     """A position may look at the whole source, but only at itself and earlier positions of the translation."""
 
     def __init__(self, config: VanillaTransformerConfig) -> None:
-        super().__init__(config, [DecoderLayer(config, index) for index in range(config.decoder_layers)])
+        layers = [DecoderLayer(config, index) for index in range(config.decoder_layers)]
+        super().__init__(config, config.vocab_size, layers)
 
     def masks(self, x: Tensor, queries: int, real: Tensor, source_real: Tensor) -> tuple[Tensor, Tensor]:
         keys = real.shape[1]  # with a cache, the queries are the last of the keys

@@ -19,6 +19,7 @@ class TranslationConfig(PreTrainedConfig):
     keys_to_ignore_at_inference = ["past_key_values", "cache"]
     # "file.Class", among the files that are copied into a saved model
     _model_reference = ""
+    source_vocab_size: int | None = None  # only the Transformer can have a second vocabulary
 
     def __init__(
         self,

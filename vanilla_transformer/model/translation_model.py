@@ -46,6 +46,8 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         config.check()  # from_pretrained sets overrides after the config is built
         super().__init__(config)
         self.generation_config.max_length = DEFAULT_MAX_LENGTH
+        if config.source_vocab_size:
+            self._tied_weights_keys = {"lm_head.weight": "decoder.embed_tokens.weight"}
 
     def get_encoder(self, modality: str | None = None) -> Any:
         return self.encoder
@@ -54,7 +56,14 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         return self.encoder.embed_tokens
 
     def set_input_embeddings(self, value: nn.Embedding) -> None:
-        self.encoder.embed_tokens = self.decoder.embed_tokens = value
+        self.encoder.embed_tokens = value
+        if not self.config.source_vocab_size:
+            self.decoder.embed_tokens = value
+
+    def resize_token_embeddings(self, *arguments: Any, **options: Any) -> nn.Embedding:
+        if self.config.source_vocab_size:
+            raise ValueError("This model has an embedding matrix for each side, which cannot be resized.")
+        return super().resize_token_embeddings(*arguments, **options)
 
     def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
         """The labels shifted right: the start token, then all but the last."""

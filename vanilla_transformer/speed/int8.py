@@ -1,5 +1,6 @@
 """8-bit weights for x86 CPUs. Each output row has its own scale; inputs are quantised as they come."""
 
+import platform
 import warnings
 
 import torch
@@ -28,7 +29,8 @@ class Int8Linear(nn.Module):
 
 
 def quantize(model: nn.Module, left_alone: set[nn.Module]) -> None:
-    if torch.backends.quantized.engine not in ("x86", "fbgemm") or not hasattr(torch, "quantize_per_channel"):
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")  # on ARM, torch 2.11 names an x86 engine too
+    if not (is_x86 and torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(torch, "quantize_per_channel")):
         raise UserError("int8 needs an x86 CPU and PyTorch's fbgemm kernels; export to CTranslate2 instead.")
     for name, module in list(model.named_modules()):
         if isinstance(module, nn.Linear) and module.weight.numel() >= _MIN_WEIGHTS and module not in left_alone:

@@ -20,10 +20,10 @@ _CONTINUES = regex.compile(rf"{LETTER}['’]?{LETTER}|{LETTER}['’]$")
 _Words = tuple[list[str], np.ndarray]
 
 
-def _words(searcher: Searcher, ids: list[int], text: str) -> _Words:
+def _words(searcher: Searcher, ids: list[int], text: str, is_source: bool = False) -> _Words:
     words: list[list[int]] = []
     word_of = []
-    for token, (start, end) in zip(ids, token_ranges(searcher.tokenizer, ids, text), strict=True):
+    for token, (start, end) in zip(ids, token_ranges(searcher.tokenizer, ids, text, is_source), strict=True):
         if token == searcher.tokenizer.eos_token_id:
             break
         is_blank = bool(words) and not text[slice(*words[-1])].strip()
@@ -66,7 +66,7 @@ def attention_maps(searcher: Searcher, text: str, translation: str | None) -> At
     if not output.cross_attentions:
         raise UserError("This model's attention modules give no weights to draw.")
 
-    words, written = _words(searcher, source_ids, source), _words(searcher, target_ids, translation)
+    words, written = _words(searcher, source_ids, source, is_source=True), _words(searcher, target_ids, translation)
     # The decoder reads the start token, and then what it has written so far.
     read_words, in_read = _words(searcher, target_ids[:-1], translation)
     in_read = np.pad(in_read, (1, 0))

@@ -23,7 +23,7 @@ def render_examined(
     output = without_added_stop(output, variant)
     if examined and attend and examined.attention is not None:
         source, skipped = variant.source.text, len(segment.prefix)
-        source_ranges = token_ranges(tokenizer, source_ids, segment.prefix + source)
+        source_ranges = token_ranges(tokenizer, source_ids, segment.prefix + source, is_source=True)
         source_ranges = [(start - skipped, end - skipped) for start, end in source_ranges]
         target_ranges = token_ranges(tokenizer, hypothesis.tokens, output)
         weights = affinity(source, source_ranges, output, target_ranges, examined.attention)

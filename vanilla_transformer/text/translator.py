@@ -11,11 +11,11 @@ from typing import Any, overload
 import torch
 from transformers import PreTrainedTokenizerBase
 
+from ..convert.any_model import load_any_model
 from ..decoding.inference import prepare_for_inference
 from ..decoding.searcher import Searcher
 from ..decoding.teacher_forcing import require_attention
 from ..errors import UserError
-from ..hub.loading import load_model
 from ..io.languages import spaces_words
 from ..io.pairs import Report
 from ..model.translation_model import TranslationModel
@@ -90,7 +90,7 @@ class Translator:
         **options: Any,
     ) -> "Translator":
         """`name` is a folder or a Hub id; `precision` is fp32, bf16, fp16 or int8; `options` go to the constructor."""
-        model, tokenizer = load_model(name)
+        model, tokenizer = load_any_model(name)
         return cls(prepare_for_inference(model, precision, device, cuda_graphs), tokenizer, **options)
 
     @overload

@@ -8,6 +8,7 @@ import regex
 from transformers import PreTrainedTokenizerBase
 
 from ...io.languages import BYTE_TOKEN, LETTER
+from ...io.vocabulary import source_tokens
 from .shields import ENTITY, Kind, Span, spelt_out
 from .tracked_text import TrackedText
 
@@ -39,7 +40,7 @@ class Spelling:
         if not (text := "".join(character for character in text if character not in self._byte_characters)):
             return True
         ids = self._ids(text)
-        tokens = self._tokenizer.convert_ids_to_tokens(ids)
+        tokens = source_tokens(self._tokenizer, ids)
         vanishes = not "".join(tokens).strip(" ▁") and text != " "
         return not (vanishes or self._tokenizer.unk_token_id in ids or any(map(BYTE_TOKEN.fullmatch, tokens)))
 

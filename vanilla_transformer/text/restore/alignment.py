@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from ...io.languages import BYTE_TOKEN, LETTER
+from ...io.vocabulary import source_tokens
 
 Range = tuple[int, int]
 # A tag may part "l'" from "eau" in a source, but is never put inside "don't" or "3.5" in a translation.
@@ -26,14 +27,17 @@ class Affinity(NamedTuple):
     weights: np.ndarray
 
 
-def token_ranges(tokenizer: PreTrainedTokenizerBase, ids: Sequence[int], text: str) -> list[Range]:
+def token_ranges(
+    tokenizer: PreTrainedTokenizerBase, ids: Sequence[int], text: str, is_source: bool = False
+) -> list[Range]:
     """Where each token is in `text`. One that is not, such as the end token, gets an empty range.
 
     Marian's tokenizer gives no offsets, and no tokenizer gives them for the tokens of a search.
     """
     ranges, position, pending_bytes = [], 0, 0
     special = set(tokenizer.all_special_ids)
-    for token, piece in zip(ids, tokenizer.convert_ids_to_tokens(list(ids)), strict=True):
+    pieces = source_tokens(tokenizer, ids) if is_source else tokenizer.convert_ids_to_tokens(list(ids))
+    for token, piece in zip(ids, pieces, strict=True):
         piece = "" if token in special else piece.replace("▁", " ").strip()
         while piece and text[position : position + 1].isspace() and not BYTE_TOKEN.fullmatch(piece):
             position += 1
@@ -56,11 +60,11 @@ def overlaps(units: Sequence[Range], tokens: Sequence[Range]) -> np.ndarray:
 
 
 def affinity(
-    source: str, source_tokens: Sequence[Range], target: str, target_tokens: Sequence[Range], attention: Tensor
+    source: str, source_ranges: Sequence[Range], target: str, target_ranges: Sequence[Range], attention: Tensor
 ) -> Affinity:
     source_units = [match.span() for match in _SOURCE_UNIT.finditer(source)]
     target_units = [match.span() for match in _TARGET_UNIT.finditer(target)]
-    weights = overlaps(target_units, target_tokens) @ attention.numpy() @ overlaps(source_units, source_tokens).T
+    weights = overlaps(target_units, target_ranges) @ attention.numpy() @ overlaps(source_units, source_ranges).T
     source_is_word = np.array([source[start].isalnum() for start, _ in source_units], dtype=bool)
     target_is_word = np.array([target[start].isalnum() for start, _ in target_units], dtype=bool)
     weights = (weights + 1e-9) * np.where(target_is_word[:, None] == source_is_word, 1, _WORD_TO_PUNCTUATION)
