@@ -64,7 +64,7 @@ def local_folder(name: str, takes_pickles: bool) -> Path:
             if not (folder / "tokenizer_config.json").exists():
                 raise UserError(f"{name} holds no model: it has no tokenizer_config.json.")
             return folder
-    pickled = " Only Marian models are read from .bin files." * any(folder.glob("*.bin"))
+    pickled = " Only Marian models are read from .bin files." * (not takes_pickles)
     raise UserError(f"{name} holds no model: it has no model.safetensors.{pickled}")
 
 

@@ -206,7 +206,7 @@ class Translator:
             self._searcher.require_short(text, self._searcher.encode([text])[0], "raw text")
             return Plan([(0, Segment(text) if text.strip() else text)])
         tag = _LANGUAGE_TAG.match(text)
-        if not tag or tag[1] not in getattr(self.tokenizer, "supported_language_codes", ()):
+        if not tag or tag[1] not in getattr(self.tokenizer, "encoder", ()):  # Marian's source vocabulary
             return self._segmenter.plan(text)
         plan = self._segmenter.plan(text[tag.end() :], tag[1] + " ")
         return Plan([(tag.end() + start, piece) for start, piece in plan.pieces], plan.notes)
