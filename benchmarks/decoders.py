@@ -42,7 +42,7 @@ def _generating(model: Any, penalty: float = 0.0, two_at_once: bool = False) -> 
 def ours(
     workload: dict[str, Any],
     precision: str = "fp32",
-    cuda_graphs: bool | None = None,
+    cuda_graphs: bool = False,
     penalty: float = 0.0,
     two_at_once: bool = False,
 ) -> Run:

@@ -1,4 +1,4 @@
-"""Draws the pictures of the README and of docs/architecture.md, and prints the table of the latter.
+"""Draws the pictures of the README and of docs/architecture.md.
 
 python docs/pictures.py ENGLISH_GERMAN_MODEL
 """
@@ -38,7 +38,6 @@ def bundled_attention() -> None:
 def what_it_refers_to(model: str) -> None:
     translator = Translator.from_pretrained(model)
     figure = Figure((9.5, 4.6), layout="constrained")
-    print('| Ending | Most on "animal" | Most on "road" | Translation |\n|---|--:|--:|---|')
     for axes, ending in zip(figure.subplots(1, 2, sharey=True), ("tired", "wide"), strict=True):
         maps = translator.attention(ANIMAL.format(ending))
         words, _, weights = maps.encoder
@@ -50,8 +49,6 @@ def what_it_refers_to(model: str) -> None:
             range(len(from_it)), [f"layer {i // heads + 1}, head {i % heads + 1}" for i in range(len(from_it))]
         )
         axes.set_title(f'What "it" looks at: too {ending}', fontsize=10)
-        most = " | ".join(f"{from_it[:, words.index(word)].max():.2f}" for word in ("animal", "road"))
-        print(f"| too {ending} | {most} | {maps.translation} |")
     figure.colorbar(picture, label="weight")
     figure.savefig(DOCS / "it.png", dpi=100)
 

@@ -63,10 +63,16 @@ def triton():
         pytest.skip("Triton does not run here")
 
 
-@pytest.mark.parametrize("kernels", [False, True])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-3), (torch.float16, 0.05), (torch.bfloat16, 0.15)])
-def test_the_loss_and_gradients_are_those_of_the_cpu(kernels, dtype, tolerance):
-    speed_up(model := wide_model().cuda(), triton_kernels=kernels)
+@pytest.mark.parametrize(
+    ("switch", "dtype", "tolerance"),
+    [
+        (None, torch.float32, 1e-3),
+        *((switch, torch.float16, 0.05) for switch in (None, "triton_kernels", "varlen_attention")),
+        *((switch, torch.bfloat16, 0.15) for switch in (None, "triton_kernels", "compile")),
+    ],
+)
+def test_the_loss_and_gradients_are_those_of_the_cpu(switch, dtype, tolerance):
+    speed_up(model := wide_model().cuda(), **{switch: True} if switch else {})
     assert_near(loss_and_gradient(model, dtype), loss_and_gradient(wide_model(), torch.float32), tolerance)
 
 
@@ -83,6 +89,7 @@ def test_the_loss_and_gradients_are_those_of_the_cpu(kernels, dtype, tolerance):
 def test_the_kernels_take_any_shape(triton, settings, lengths):
     pairs, model = token_pairs(*lengths), wide_model(activation="gelu", **settings)
     expected = loss_and_gradient(model, torch.float32, pairs)
+    speed_up(model, triton_kernels=True)
     assert_near(loss_and_gradient(model.cuda(), torch.float16, pairs), expected, 0.02)
 
 
@@ -103,10 +110,11 @@ def test_the_fused_norm_drops_the_right_share_and_has_the_gradient_of_its_own_ma
     torch.testing.assert_close((outputs[0], *found), expected, atol=1e-3, rtol=1e-3)
 
 
-def test_gradient_checkpointing_repeats_the_same_dropout():
+@pytest.mark.parametrize("kernels", [False, True])
+def test_gradient_checkpointing_repeats_the_same_dropout(kernels):
     results = []
     for checkpointing in (False, True):
-        recipe = Recipe().changed(gradient_checkpointing=checkpointing)
+        recipe = Recipe().changed(gradient_checkpointing=checkpointing, triton_kernels=kernels)
         model = Updater(wide_model(dropout=0.3), recipe, Ranks().accelerator).model
         torch.manual_seed(0)
         results.append(loss_and_gradient(model, torch.bfloat16))
@@ -124,7 +132,7 @@ def test_a_stock_script_gets_the_loss_of_its_logits():
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"precision": "fp16"}, {"triton_kernels": False}, fast_settings(Recipe()) | {"token_dropout": 0.1}]
+    "settings", [{}, {"precision": "fp16"}, {"triton_kernels": True}, fast_settings(Recipe()) | {"token_dropout": 0.1}]
 )
 def test_updates_learn_without_waiting_for_the_gpu(settings):
     recipe = Recipe().changed(**settings | {"warmup_steps": 5, "peak_learning_rate": 2e-3})
@@ -150,7 +158,7 @@ def test_an_update_that_does_not_fit_is_repeated_in_pieces(capsys):
     torch.testing.assert_close(*(updater.model.state_dict() for updater in updaters))
 
 
-@pytest.mark.parametrize("graphs", [False, None])
+@pytest.mark.parametrize("graphs", [False, True])
 @pytest.mark.parametrize("settings", [{"num_beams": 1}, {"num_beams": 4}, {"num_beams": 3, "min_new_tokens": 45}])
 def test_search_finds_what_it_finds_on_the_cpu(settings, graphs):
     model, batch = copying_model(), batch_of(sentences([3, 17, 9, 1, 12], vocab_size=8))
@@ -163,6 +171,7 @@ def test_search_finds_what_it_finds_on_the_cpu(settings, graphs):
 
 def test_searches_share_their_memory_and_suit_threads_and_other_graphs():
     model, batch = copying_model().cuda(), on_gpu(batch_of(sentences([3, 17, 9], vocab_size=8)))
+    speed_up(model, cuda_graphs=True)
     expected, reserved = [model.generate(**batch) for _ in range(3)][-1], torch.cuda.memory_reserved()
     assert all(torch.equal(model.generate(**batch), expected) for _ in range(40))
     assert torch.cuda.memory_reserved() == reserved

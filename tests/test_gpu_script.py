@@ -24,4 +24,4 @@ def test_the_gpu_script_goes_through_every_step_on_a_cpu(tmp_path):
     subprocess.run(["bash", script, ".", "out", "--rehearse"], cwd=tmp_path, env=environment, check=True)
     results, profiles = ((tmp_path / "out" / name).read_text(encoding="utf-8") for name in ("results.md", "profile.md"))
     assert re.search(r"Killed after update \d\. The run ended after update 8", results)
-    assert results.count("| Marian |") == profiles.count("All kernels") == 5
+    assert (results.count("| Marian |"), profiles.count("All kernels")) == (5, 6)

@@ -98,7 +98,7 @@ class RunSettings:
     micro_batch_tokens: int | None = None
     precision: str = "auto"
     gradient_checkpointing: bool = False
-    triton_kernels: bool = True
+    triton_kernels: bool = False
     compile: bool = False
     varlen_attention: bool = False
 

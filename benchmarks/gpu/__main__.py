@@ -62,9 +62,10 @@ def main() -> None:
         step("Tests", test_results)  # nothing is timed until they have ended
         step("The train command with base", commands.base)
         contests = Contests(arguments.data, Path(work), arguments.output / "profile.md", toy)
-        step("Training", contests.training)
+        step("Training", lambda: contests.training("gradient_checkpointing", "varlen_attention", peers=True))
         step("Decoding base", contests.decoding)
         step("Decoding tiny", lambda: contests.decoding(commands.tiny_model))
+        step("Training with the switches that compile", lambda: contests.training("triton_kernels", "compile"))
     sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)
 
 

@@ -71,15 +71,16 @@ class Contests:
         with self.profiles.open("a", encoding="utf-8") as file:
             print(table([title, "ms a batch"], [("All kernels", f"{sum(times):.2f}"), *rows]), end="\n\n", file=file)
 
-    def training(self) -> str:
+    def training(self, *switches: str, peers: bool = False) -> str:
         workload = {"device": self.device.type, "precision": "bf16", "shape": self.base.shape}
-        runs = {
-            "Ours": trainers.ours(workload),
-            "Ours, `triton_kernels = false`": trainers.ours(workload, triton_kernels=False),
-            "Ours, `gradient_checkpointing = true`": trainers.ours(workload, gradient_checkpointing=True),
-            "Marian": _without_cudnn(trainers.tuned_marian(workload)),
-            "torch.nn.Transformer": _without_cudnn(trainers.torch_transformer(workload)),
-        }
+        runs = {"Ours": trainers.ours(workload)}
+        for switch in switches:
+            # A CPU has no such attention, and would spend a minute compiling.
+            is_possible = self.on_gpu or switch not in ("varlen_attention", "compile")
+            runs[f"Ours, `{switch} = true`"] = trainers.ours(workload, **{switch: is_possible})
+        if peers:
+            runs["Marian"] = _without_cudnn(trainers.tuned_marian(workload))
+            runs["torch.nn.Transformer"] = _without_cudnn(trainers.torch_transformer(workload))
         batches = self.base.sorted_batches((self.rounds + 1) * self.updates, self.tokens, copies=25)
         return self._race("Training base", runs, batches, lambda done, _: sum(len(r) for b in done for r in b[1]))
 
@@ -93,7 +94,7 @@ class Contests:
         ours = partial(decoders.ours, workload)
         runs = {
             "Ours": ours(),
-            "Ours, `cuda_graphs=False`": ours(cuda_graphs=False),
+            "Ours, `cuda_graphs=True`": ours(cuda_graphs=self.on_gpu),
             "Ours, bf16": ours(precision="bf16"),
             "Marian": decoders.marian(workload),
         }

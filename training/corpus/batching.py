@@ -75,7 +75,7 @@ class MicroBatch:
         if count == 1:
             return [self]
         parts = zip(*(x.chunk(count) for x in (self.input_ids, self.source_mask, self.labels)), strict=True)
-        return [MicroBatch(*part, int(part[1].sum()), int((part[2] != IGNORED_LABEL).sum())) for part in parts]
+        return [MicroBatch(x, real, y, int(real.sum()), int((y != IGNORED_LABEL).sum())) for x, real, y in parts]
 
 
 @dataclass(frozen=True)

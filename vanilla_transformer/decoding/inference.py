@@ -12,7 +12,7 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16,
 
 
 def prepare_for_inference(
-    model: TranslationModel, precision: str, device: str | torch.device | None, cuda_graphs: bool | None = None
+    model: TranslationModel, precision: str, device: str | torch.device | None, cuda_graphs: bool = False
 ) -> TranslationModel:
     precision = precision.lower()
     if precision not in _DTYPES:

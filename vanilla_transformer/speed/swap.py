@@ -106,8 +106,8 @@ def _is_half_precision(weight: Tensor) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class FastRunner(Runner):
-    cuda_graphs: bool | None = None  # left open: on a CUDA GPU
-    triton_kernels: bool = True
+    cuda_graphs: bool = False
+    triton_kernels: bool = False
     varlen_attention: bool = False
     compile: bool = False
 
@@ -184,7 +184,7 @@ class FastRunner(Runner):
             return super().start_decoding(model, input_ids, real, beam_size)
         source, positions = Packing(real), copier.copy(model.decoder.positions, _LEAVES)
         memory = self._stack(copier, model.encoder, source, None, is_short=False)(input_ids, real)[0]
-        kind = StaticBeamCache if (real.is_cuda if self.cuda_graphs is None else self.cuda_graphs) else BeamCache
+        kind = StaticBeamCache if self.cuda_graphs else BeamCache
         cache = kind(model.decoder, positions, memory, source, beam_size)
         stand_ins = {**_UNWATCHED, **_FOR_SEARCH, **cache.stand_ins()}
         stand_ins[DecoderLayer] = lambda layer: layer.forward

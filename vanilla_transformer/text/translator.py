@@ -86,7 +86,7 @@ class Translator:
         *,
         device: str | torch.device | None = None,
         precision: str = "fp32",
-        cuda_graphs: bool | None = None,
+        cuda_graphs: bool = False,
         **options: Any,
     ) -> "Translator":
         """`name` is a folder or a Hub id; `precision` is fp32, bf16, fp16 or int8; `options` go to the constructor."""
