@@ -77,6 +77,7 @@ def test_token_ids_logits_and_search_results_are_marians(imported, monkeypatch):
     torch.testing.assert_close(model(**batch).logits, marian(**batch).logits, atol=1e-4, rtol=0)
     del batch["labels"]
     searches = [{"num_beams": 1, "max_length": 12}, {"length_penalty": 0.0, "max_length": 9, "min_length": 7}]
+    monkeypatch.setattr(marian.config, "vocab_size", marian.config.decoder_vocab_size)  # 5.17's search reads this one
     expected = [marian.generate(**batch, **settings) for settings in searches]
     monkeypatch.delattr(GenerationMixin, "generate")  # our own search must do it
     assert [model.generate(**batch, **settings).tolist() for settings in searches] == [x.tolist() for x in expected]

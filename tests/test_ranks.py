@@ -84,13 +84,17 @@ def test_accelerate_launch_runs_the_same_command(tmp_path, alone):
 
 def test_when_one_rank_fails_its_error_is_printed_and_the_job_ends(tmp_path):
     (tmp_path / "failing.py").write_text("""if True:
-        import os, time, torch.distributed
+        import os, sys, time, torch.distributed
         from vanilla_training.optim.updates import Updater
         from vanilla_transformer.cli.main import main
 
         torch.distributed.destroy_process_group = lambda: time.sleep(999)  # as NCCL's does while another rank waits
         if os.environ["RANK"] == "1":
             Updater.update = lambda *_: {}["only here"]
-        main()
+        try:
+            main()
+        except Exception:
+            sys.excepthook(*sys.exc_info())  # as Python does; a forked worker would only hand it to torchrun
+            raise
     """)
     assert "KeyError: 'only here'" in torchrun(tmp_path / "failing.py", *train_arguments(tmp_path)).finished(False)[1]
