@@ -4,6 +4,8 @@ A batch is [sources, length]. Untrained weights never end a sentence, so they ge
 The three toolkits have different length penalties; with none, they search for the same thing.
 """
 
+import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,38 +22,47 @@ def _settings(length: int | None, penalty: float = 0.0) -> dict[str, Any]:
     return {"num_beams": BEAM_SIZE, "length_penalty": penalty, **limits}
 
 
-def _generating(model: Any, penalty: float = 0.0, two_at_once: bool = False) -> Run:
-    from vanilla_transformer.decoding.batches import side_by_side
-    from vanilla_transformer.speed.allocator import keep_freed_memory
+def _generating(model: Any) -> Run:
+    from vanilla_transformer.machine.allocator import keep_freed_memory
 
     keep_freed_memory()
     model.generation_config.max_length = None
 
     def generate(batch: Batch) -> list[list[int]]:
         ids = padded(batch[0], 0, model.device)
-        rows = model.generate(input_ids=ids, attention_mask=ids.ne(0), **_settings(batch[1], penalty))[:, 1:].tolist()
+        rows = model.generate(input_ids=ids, attention_mask=ids.ne(0), **_settings(batch[1]))[:, 1:].tolist()
         return [row[: row.index(END)] if END in row else row for row in rows]
 
+    return lambda batches: [row for batch in batches for row in generate(batch)]
+
+
+def request_for(length: int | None, penalty: float = 0.0) -> Any:
+    from vanilla_transformer.model.request import Request
+
+    return Request.resolve(None, None, {"eos_token_id": END, "decoder_start_token_id": 1, **_settings(length, penalty)})
+
+
+def native(workload: dict[str, Any], precision: str = "fp32", penalty: float = 0.0) -> Run:
+    """As `Translator` does, it hands over many batches at once. A single sentence is a call of its own."""
+    from vanilla_transformer.decoding.quick_start import open_for_engine
+
+    engine = open_for_engine(Path(workload["model"]), precision == "int8").engine
+
     def run(batches: list[Batch]) -> list[list[int]]:
-        results = side_by_side(generate, batches, model) if two_at_once else map(generate, batches)
-        return [row for rows in results for row in rows]
+        size = max(len(sources) for sources, _ in batches)
+        calls = batches if size == 1 else [([row for sources, _ in batches for row in sources], batches[0][1])]
+        found = [
+            best for sources, length in calls for (best,) in engine.search(sources, request_for(length, penalty), size)
+        ]
+        return [[token for token in best.tokens if token != END] for best in found]
 
     return run
 
 
-def ours(
-    workload: dict[str, Any],
-    precision: str = "fp32",
-    cuda_graphs: bool = False,
-    penalty: float = 0.0,
-    two_at_once: bool = False,
-) -> Run:
-    """`two_at_once` is how `Translator` and the translate command work through many batches of a narrow model."""
-    from vanilla_transformer.decoding.inference import prepare_for_inference
-    from vanilla_transformer.hub.loading import load_model
+def on_torch(workload: dict[str, Any], precision: str = "fp32", cuda_graphs: bool = False) -> Run:
+    from vanilla_transformer.decoding.inference import load_for_inference
 
-    model = prepare_for_inference(load_model(workload["model"])[0], precision, workload["device"], cuda_graphs)
-    return _generating(model, penalty, two_at_once)
+    return _generating(load_for_inference(workload["model"], precision, workload["device"], cuda_graphs)[0])
 
 
 def marian(workload: dict[str, Any]) -> Run:
@@ -61,17 +72,15 @@ def marian(workload: dict[str, Any]) -> Run:
     return _generating(model.to(workload["device"]))
 
 
-def ctranslate2(workload: dict[str, Any], precision: str, side_by_side: bool = False) -> Run:
-    """`side_by_side` gives each thread a batch of its own, as CTranslate2 advises for large files."""
-    import json
-
+def ctranslate2(workload: dict[str, Any], precision: str, settings: dict[str, str], **threads: int) -> Run:
+    """`settings` are its environment variables."""
+    os.environ.update(settings)
     from ctranslate2 import Translator
 
-    folder, threads = Path(workload["exports"], "ctranslate2"), workload["threads"]
+    folder = Path(workload["exports"], "ctranslate2")
     tokens = json.loads((folder / "shared_vocabulary.json").read_bytes())
     ids = {token: index for index, token in enumerate(tokens)}
-    parallelism = {"inter_threads": threads, "intra_threads": 1} if side_by_side else {"intra_threads": threads}
-    translator = Translator(str(folder), workload["device"], compute_type=precision, **parallelism)
+    translator = Translator(str(folder), workload["device"], compute_type=precision, **threads)
 
     def run(batches: list[Batch]) -> list[list[int]]:
         pending = [

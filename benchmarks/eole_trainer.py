@@ -60,7 +60,7 @@ def _config(workload: dict[str, Any], vocabulary: Path) -> TrainConfig:
 
 
 def eole(workload: dict[str, Any]) -> Callable[[list[Any]], None]:
-    runpy.run_path("vanilla_transformer/speed/allocator.py")["keep_freed_memory"]()
+    runpy.run_path("vanilla_transformer/machine/allocator.py")["keep_freed_memory"]()
     device = workload["device"]
     with tempfile.TemporaryDirectory() as folder:
         vocabulary = Path(folder, "vocabulary")

@@ -14,8 +14,8 @@ from vanilla_training.run.ranks import Ranks
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.convert.marian import to_marian
+from vanilla_transformer.machine.allocator import keep_freed_memory
 from vanilla_transformer.model.modeling_vanilla import sinusoids
-from vanilla_transformer.speed.allocator import keep_freed_memory
 
 from .worker import padded
 

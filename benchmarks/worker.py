@@ -1,6 +1,6 @@
 """A contestant in a process of its own, so that its memory can be measured and it can have its own environment.
 
-It imports only torch and NumPy, since Eole's environment has nothing of ours.
+It imports nothing of ours, which Eole's environment lacks, and no torch for a contestant that needs none.
 """
 
 import importlib
@@ -10,9 +10,9 @@ import resource
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 
 
 def main() -> None:
@@ -20,8 +20,6 @@ def main() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # peers print
     module, function = sys.argv[1].split(":")
     workload, options = json.loads(Path(sys.argv[2]).read_bytes()), json.loads(sys.argv[3])
-    torch.manual_seed(0)
-    torch.set_num_threads(workload["threads"])
     run = getattr(importlib.import_module(module), function)(workload, **options)
     print("{}", file=answers)
     for line in sys.stdin:
@@ -41,7 +39,9 @@ def peak_resident_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def padded(rows: list[list[int]], value: int, device: str) -> torch.Tensor:
+def padded(rows: list[list[int]], value: int, device: str) -> Any:
+    import torch
+
     width = max(map(len, rows))
     ids = torch.from_numpy(np.array([row + [value] * (width - len(row)) for row in rows]))
     return ids if torch.device(device).type == "cpu" else ids.pin_memory().to(device, non_blocking=True)

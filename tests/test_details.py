@@ -16,7 +16,7 @@ from toys import FRENCH_MODEL
 from vanilla_transformer import Translator
 from vanilla_transformer.decoding.searcher import Output
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.model.search import Hypothesis
+from vanilla_transformer.model.beam import Hypothesis
 from vanilla_transformer.text.prepare.segments import Segment
 from vanilla_transformer.text.prepare.tracked_text import TrackedText
 from vanilla_transformer.text.prepare.variants import Variant

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from toys import END, batch_of, copying_model, sentences, toy_model
 from transformers import GenerationConfig, GenerationMixin
 
-from vanilla_transformer.model.search import Beam, SearchSettings, beam_search, best_candidates
+from vanilla_transformer.model.beam import Beam, SearchSettings
+from vanilla_transformer.model.search import beam_search, best_candidates
 from vanilla_transformer.speed.swap import speed_up
 
 SOURCES = sentences([3, 17, 9, 1, 12, 6], vocab_size=8)

@@ -12,7 +12,8 @@ from vanilla_transformer import Translator
 from vanilla_transformer.decoding import constraints
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.pairs import Report
-from vanilla_transformer.model.search import SearchSettings, beam_search
+from vanilla_transformer.model.beam import SearchSettings
+from vanilla_transformer.model.search import beam_search
 from vanilla_transformer.text.prepare.glossary import Glossary, read_glossary
 
 END, VOCAB = 0, 4
@@ -141,7 +142,7 @@ def test_a_wide_constrained_search_finds_what_trying_every_sequence_finds(seed, 
         patch.setattr(constraints, "_FREE_STEPS", VOCAB)
         required = [constraints.Phrase((tuple(phrase),)) for phrase in phrases]
         settings = SearchSettings(1, END, 2000)
-        beam = constraints.ConstrainedBeam(required, 2000, torch.arange(VOCAB) == continuing, 5, settings)
+        beam = constraints.ConstrainedBeam(required, 2000, (torch.arange(VOCAB) == continuing).numpy(), 5, settings)
         (found,) = beam_search(TableStepper(table), [beam], "cpu")
     assert max((hypothesis.log_probability for hypothesis in found), default=-math.inf) == pytest.approx(best, abs=1e-4)
     assert all(allowed(hypothesis.tokens) for hypothesis in found)

@@ -18,7 +18,7 @@ from vanilla_training.optim.updates import SummedLoss
 
 from vanilla_transformer import Translator, VanillaTransformerModel
 from vanilla_transformer.model import modeling_vanilla as paper
-from vanilla_transformer.speed import beam_cache, swap
+from vanilla_transformer.speed import beam_cache
 
 SOURCES, TARGETS = sentences([3, 17, 9], vocab_size=8), sentences([11, 2, 20], seed=1)
 PLACES = [
@@ -271,13 +271,6 @@ def test_padding_is_skipped_wherever_it_would_not_show(monkeypatch, hooked, expe
     dimensions.clear()
     model.generate(**batch_of(SOURCES), max_new_tokens=2)
     assert dimensions == expected
-
-
-def test_int8_leaves_a_hooked_layer_alone():
-    wide = toy_model(dtype=torch.float32, d_model=128, d_ff=1024)
-    wide.encoder.layers[0].register_forward_hook(lambda *_: None)
-    swap.speed_up(wide, int8=True)
-    assert [type(layer.feed_forward.fc1).__name__ for layer in wide.encoder.layers] == ["Linear", "Int8Linear"]
 
 
 def test_a_search_frees_its_cache_without_the_garbage_collector(monkeypatch):

@@ -61,7 +61,7 @@ def test_models_give_the_same_through_their_old_code_and_through_todays(expected
     transformer, rnn, conv = (
         {p.name for p in Path(f"new-{name}").glob("*.py")} for name in ("transformer", "rnn", "conv")
     )
-    assert transformer - rnn == {"configuration_vanilla.py", "modeling_vanilla.py"} and len(transformer) == 8
+    assert transformer - rnn == {"configuration_vanilla.py", "modeling_vanilla.py"} and len(transformer) == 10
     assert rnn - transformer == {"baseline_model.py", "baseline_rnn.py"} and conv - rnn == {"baseline_conv.py"}
 
 

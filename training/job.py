@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from vanilla_transformer.convert.any_model import load_any_model
+from vanilla_transformer.convert.any_model import in_our_format
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.hub.loading import weights_digest
+from vanilla_transformer.hub.loading import load_model, weights_digest
 from vanilla_transformer.io.languages import closeness, require_languages
 from vanilla_transformer.io.pairs import Selection
 from vanilla_transformer.model.translation_model import TranslationModel
@@ -49,7 +49,9 @@ class Blueprint:
         self.weights = list(job.weights) or [1.0] * len(job.train)
         if len(self.weights) != len(job.train) or not all(0 < weight < math.inf for weight in self.weights):
             raise UserError(f"Give one --weight above 0 for each --train corpus ({len(job.train)}), or none at all.")
-        self.parent, self.parent_tokenizer = load_any_model(job.start_from) if job.start_from else (None, None)
+        self.parent, self.parent_tokenizer = (
+            load_model(in_our_format(job.start_from)) if job.start_from else (None, None)
+        )
         self.parent_digest = self.parent and weights_digest(self.parent)
         self.settings = dict(job.settings)
         preset = self.settings.pop("preset", "tiny")

@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.loading import load_tokenizer
-from vanilla_transformer.speed.allocator import keep_freed_memory
+from vanilla_transformer.machine.allocator import keep_freed_memory
 
 from .corpus.batching import TokenPairs
 from .corpus.embeddings import file_digests, open_vector_files, starting_vectors

@@ -1,6 +1,9 @@
 """The original Transformer as a Hugging Face model. Importing this registers it with transformers."""
 
 import importlib
+import sys
+from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import wrapt
@@ -27,8 +30,17 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(_MODULE_OF[name], __name__), name)
 
 
-# Importing torch and transformers takes seconds, so this waits until something else does. Both modules act on import.
-@wrapt.when_imported("transformers")
-def _register(_: object) -> None:
-    importlib.import_module(".registration", __name__)
-    importlib.import_module(".pipeline", __name__)
+_AWAITED = ["transformers", *(f"{__name__}.model.{path.stem}" for path in Path(__file__).parent.glob("model/[!_]*.py"))]
+_imported: set[str] = set()
+
+
+def _register(module: ModuleType) -> None:
+    """Importing transformers takes seconds, so this waits until something else has, and no model file is halfway."""
+    _imported.add(module.__name__)
+    if "transformers" in _imported and _imported.issuperset(filter(sys.modules.__contains__, _AWAITED)):
+        importlib.import_module(".pipeline", __name__)  # both act on import
+        importlib.import_module(".registration", __name__)
+
+
+for _name in reversed(_AWAITED):
+    wrapt.register_post_import_hook(_register, _name)

@@ -10,7 +10,7 @@ from vanilla_training.corpus.batching import Sentences, TokenPairs
 from vanilla_training.job import Blueprint, Job
 from vanilla_training.optim.updates import SummedLoss
 
-from vanilla_transformer.speed.allocator import keep_freed_memory
+from vanilla_transformer.machine.allocator import keep_freed_memory
 
 from .runs import ARCHITECTURES, COMMON, LANGUAGES
 

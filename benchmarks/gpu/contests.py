@@ -91,7 +91,7 @@ class Contests:
             part.save_pretrained(folder / "ours")
         export_marian(size.model, size.tokenizer, folder / "marian")
         workload = {"device": self.device.type, "model": str(folder / "ours"), "exports": str(folder)}
-        ours = partial(decoders.ours, workload)
+        ours = partial(decoders.on_torch, workload)
         runs = {
             "Ours": ours(),
             "Ours, `cuda_graphs=True`": ours(cuda_graphs=self.on_gpu),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.hub.folders import is_hub_id
 from vanilla_transformer.io.delimited import read_table
 from vanilla_transformer.io.languages import best_matches
 from vanilla_transformer.io.pairs import Pair, Report, Selection
@@ -85,8 +86,6 @@ def open_corpus(spec: str, selection: Selection, role: str = "train") -> Corpus:
 
 
 def _may_be_dataset(name: str) -> bool:
-    from vanilla_transformer.hub.loading import is_hub_id
-
     return Path(name).is_dir() or is_hub_id(name)
 
 

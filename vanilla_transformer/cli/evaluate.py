@@ -12,6 +12,7 @@ from ..io.lines import read_lines
 from .options import (
     CORPUS_HELP,
     AsJson,
+    Backend,
     BatchSize,
     BeamSize,
     Columns,
@@ -37,6 +38,7 @@ def evaluate(
     batch_size: BatchSize = 32,
     precision: Precision = "fp32",
     device: Device = None,
+    backend: Backend = None,
     metric: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A further module for evaluate.load. Can be repeated.")
     ] = None,
@@ -66,8 +68,9 @@ def evaluate(
             beam_size=beam_size,
             batch_size=batch_size,
             raw=raw,
+            backend=backend,
         )
-        config, report = translator.model.config, Report()
+        config, report = translator._config, Report()
         source_lang, target_lang = require_languages(
             source_lang or config.source_lang, target_lang or config.target_lang
         )

@@ -20,12 +20,13 @@ def export(
     if quantization and (quantization != "int8" or to != "ctranslate2"):
         raise UserError("--quantization takes only int8, and only with --to ctranslate2.")
     require_unused(output)
-    from ..convert.any_model import load_any_model
+    from ..convert.any_model import in_our_format
     from ..convert.ct2 import export_ctranslate2
     from ..convert.marian import export_marian
+    from ..hub.loading import load_model
     from ..model.modeling_vanilla import VanillaTransformerModel
 
-    network, tokenizer = load_any_model(model)
+    network, tokenizer = load_model(in_our_format(model))
     if not isinstance(network, VanillaTransformerModel):
         raise UserError(f"{model} is a recurrent or convolutional baseline; {to} takes only a Transformer.")
     if to == "marian":

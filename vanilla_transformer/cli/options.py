@@ -25,6 +25,9 @@ Precision = Annotated[str, typer.Option(metavar="fp32|bf16|fp16|int8", help="int
 Device = Annotated[
     str | None, typer.Option(metavar="cpu|cuda|cuda:N|mps", help="Left out: a CUDA GPU if there is one, else the CPU.")
 ]
+Backend = Annotated[
+    str | None, typer.Option(metavar="native|torch", help="Left out: the native engine, wherever it can serve.")
+]
 Raw = Annotated[bool, typer.Option("--raw", help="No text handling: each line goes to the model as it is.")]
 Private = Annotated[bool, typer.Option("--private", help="Create the Hub repository as a private one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --output if it exists.")]

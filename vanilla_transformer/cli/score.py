@@ -9,7 +9,7 @@ import typer
 from ..bundled import bundled_model_path
 from ..io.languages import require_languages
 from ..io.pairs import Report, Selection
-from .options import CORPUS_HELP, Columns, Device, Model, Precision, SourceLang, TargetLang, column_names
+from .options import CORPUS_HELP, Backend, Columns, Device, Model, Precision, SourceLang, TargetLang, column_names
 
 _WINDOW_PAIRS = 1024
 
@@ -23,6 +23,7 @@ def score(
     columns: Columns = None,
     precision: Precision = "fp32",
     device: Device = None,
+    backend: Backend = None,
 ) -> None:
     """Say how likely the model finds each pair of a corpus. The output is itself a corpus, in JSON Lines."""
     from tqdm import tqdm
@@ -30,8 +31,10 @@ def score(
 
     from ..text.translator import Translator
 
-    translator = Translator.from_pretrained(model or bundled_model_path(), device=device, precision=precision)
-    config, report = translator.model.config, Report()
+    translator = Translator.from_pretrained(
+        model or bundled_model_path(), device=device, precision=precision, backend=backend
+    )
+    config, report = translator._config, Report()
     languages = require_languages(source_lang or config.source_lang, target_lang or config.target_lang)
     pairs = open_corpus(corpus, Selection(*languages, column_names(columns))).pairs(report)
     pairs = iter(tqdm(pairs, unit=" pairs", delay=2, disable=None))

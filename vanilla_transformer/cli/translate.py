@@ -17,6 +17,7 @@ from ..io.lines import read_lines, stream_lines
 from ..io.storage import new_file
 from .options import (
     AsJson,
+    Backend,
     BatchSize,
     BeamSize,
     Columns,
@@ -58,6 +59,7 @@ def translate(
     ] = False,
     precision: Precision = "fp32",
     device: Device = None,
+    backend: Backend = None,
     raw: Raw = False,
     as_json: AsJson = False,
 ) -> None:
@@ -74,10 +76,9 @@ def translate(
         raise UserError("--columns chooses the columns of a --glossary, and there is none.")
     from tqdm import tqdm
 
-    from ..convert.any_model import load_any_model
-    from ..decoding.inference import prepare_for_inference
-    from ..decoding.teacher_forcing import require_attention
-    from ..speed.allocator import keep_freed_memory
+    from ..convert.any_model import in_our_format
+    from ..decoding.network import Network
+    from ..machine.allocator import keep_freed_memory
     from ..text.prepare.code_fences import with_code_marked
     from ..text.translator import Translator
 
@@ -87,14 +88,16 @@ def translate(
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             from vanilla_training.run.ranks import joined_ranks
 
-            ranks = stack.enter_context(joined_ranks(device or ("cpu" if precision.lower() == "int8" else None)))
+            ranks = stack.enter_context(
+                joined_ranks(device or ("cpu" if {precision.lower(), backend} & {"int8", "native"} else None))
+            )
         is_main = ranks is None or ranks.is_main
-        network, tokenizer = load_any_model(model or bundled_model_path())
-        if alignment:  # also if there is no input
-            require_attention(network, "an alignment")
+        place = ranks.accelerator.device if ranks else device
+        network = Network.from_name(in_our_format(model or bundled_model_path()), backend, precision, place, False)
         terms = _read_terms(glossary, network.config, columns, is_main) if glossary else None
-        network = prepare_for_inference(network, precision, ranks.accelerator.device if ranks else device)
-        translator = Translator(network, tokenizer, beam_size=beam_size, batch_size=batch_size, glossary=terms, raw=raw)
+        translator = Translator._of(network, beam_size=beam_size, batch_size=batch_size, glossary=terms, raw=raw)
+        if alignment:  # also if there is no input
+            translator.translate_with_details([], alignment=True)
         details = functools.partial(
             translator.translate_with_details, n_best=n_best, confidences=confidences, alignment=alignment
         )

@@ -1,22 +1,23 @@
-"""Loads one of our models or a Marian model, which is converted once."""
+"""Finds one of our models or a Marian model, which is converted once."""
 
 from pathlib import Path
 
-from transformers import PreTrainedTokenizerBase
-
-from ..hub.cache import cached_folder
-from ..hub.loading import load_model, local_folder, model_type
-from ..model.translation_model import TranslationModel
+from ..hub.folders import local_folder, model_type
 
 _CONVERSION_VERSION = 1
 
 
-def load_any_model(name: str | Path) -> tuple[TranslationModel, PreTrainedTokenizerBase]:
-    if model_type(str(name)) != "marian":
-        return load_model(name)
-    from .marian import import_marian
+def in_our_format(name: str | Path) -> str:
+    """`name` itself, or the folder of its conversion."""
+    if model_type(name := str(name)) != "marian":
+        return name
+    from ..hub.cache import cached_folder
 
-    files = sorted(path for path in local_folder(str(name), takes_pickles=True).iterdir() if path.is_file())
+    def convert(draft: Path) -> None:
+        from .marian import import_marian
+
+        import_marian(name, draft)
+
+    files = sorted(path for path in local_folder(name, takes_pickles=True).iterdir() if path.is_file())
     stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    inputs = _CONVERSION_VERSION, stamps
-    return load_model(cached_folder("models", "marian", inputs, lambda draft: import_marian(str(name), draft)))
+    return str(cached_folder("models", "marian", (_CONVERSION_VERSION, stamps), convert))

@@ -1,4 +1,4 @@
-"""Translates token ids in batches of similar length."""
+"""Batches of similar length, for torch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..model.generation import Request
-from ..model.search import Hypothesis
 from ..model.translation_model import TranslationModel
 
 # A batch of long sentences gets fewer of them, so that memory stays level.
@@ -51,21 +49,3 @@ def side_by_side(work: Callable[[Batch], Result], batches: Sequence[Batch], mode
 def _use_threads(count: int) -> None:
     torch.get_num_threads()  # a thread's first call sets its default, which would undo ours
     torch.set_num_threads(count)
-
-
-def search_all(
-    model: TranslationModel,
-    sources: Sequence[Sequence[int]],
-    request: Request,
-    batch_size: int,
-) -> list[list[Hypothesis]]:
-    """The best hypotheses for each source, in the order of the sources."""
-
-    def search(batch: list[int]) -> list[list[Hypothesis]]:
-        return model._search(*padded([sources[index] for index in batch], model), request)
-
-    batches = list(length_sorted_batches([len(source) for source in sources], batch_size))
-    best: dict[int, list[Hypothesis]] = {}
-    for batch, results in zip(batches, side_by_side(search, batches, model), strict=True):
-        best.update(zip(batch, results, strict=True))
-    return [best[index] for index in range(len(sources))]

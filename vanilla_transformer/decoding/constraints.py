@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from torch import Tensor
+import numpy as np
 
-from ..model.search import Beam, Prefix, SearchSettings, require_finite
+from ..model.beam import Beam, Prefix, SearchSettings, require_finite
 
 _WIDEST_BEAM = 48
 _FREE_STEPS = 4  # the likeliest tokens that each hypothesis tries, besides those of the phrases
@@ -64,22 +64,21 @@ class ConstrainedBeam(Beam):
     """
 
     def __init__(
-        self, phrases: Sequence[Phrase], width: int, continues_word: Tensor, bound: int, settings: SearchSettings
+        self, phrases: Sequence[Phrase], width: int, continues_word: np.ndarray, bound: int, settings: SearchSettings
     ) -> None:
         super().__init__(bound, settings)
         self.open, self.width, self.continues_word = [Prefix(0.0, state=_Debt(tuple(phrases)))], width, continues_word
 
-    @staticmethod
-    def propose(beams: Sequence["ConstrainedBeam"], log_probs: Tensor) -> Iterator[list[Prefix]]:
-        for beam, own in zip(beams, log_probs.cpu(), strict=True):
-            yield list(beam._extensions(own))
+    def propose(self, log_probs: np.ndarray) -> list[Prefix]:
+        """`log_probs` is (prefixes, vocabulary), and is written over."""
+        return list(self._extensions(log_probs[: len(self.open)]))
 
-    def _extensions(self, log_probs: Tensor) -> Iterator[Prefix]:
+    def _extensions(self, scores: np.ndarray) -> Iterator[Prefix]:
         for parent, prefix in enumerate(self.open):
             if prefix.state.ends_phrase:
-                log_probs[parent].masked_fill_(self.continues_word, -math.inf)
-        count = min(max(_FREE_STEPS, self.settings.n_best + 1), log_probs.shape[1])
-        likeliest, scores = log_probs[: len(self.open)].topk(count).indices.tolist(), log_probs.numpy()
+                scores[parent, self.continues_word] = -math.inf
+        count = min(max(_FREE_STEPS, self.settings.n_best + 1), scores.shape[1])
+        likeliest = scores.argpartition(-count)[:, -count:].tolist()
         for parent, (so_far, tokens, _, debt) in enumerate(self.open):
             for token, debt_after in debt.steps(not tokens, likeliest[parent]):
                 score = so_far + float(scores[parent, token])

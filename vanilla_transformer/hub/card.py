@@ -13,7 +13,8 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from ..io.languages import base_language
 from ..io.storage import replace_text
 from ..model.translation_model import TranslationModel
-from .loading import is_hub_id, weights_digest
+from .folders import is_hub_id
+from .loading import weights_digest
 
 CARD_FILE = "README.md"
 # The last line says which weights the card describes, and shows whether anyone has edited it.

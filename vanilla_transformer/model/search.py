@@ -1,13 +1,14 @@
-"""Greedy and beam search (section 6.1). It sees only scores: neither text nor a kind of model."""
+"""Runs a batch of beams. It sees only scores: neither text nor a kind of model."""
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+
+from .beam import Beam, Hypothesis, Prefix
 
 _BLOCK = 64
 
@@ -23,43 +24,6 @@ class Stepper(Protocol):
 
     def keep(self, sentences: list[int]) -> None:
         """Go on with these sentences only, in this order. None may move to a later place."""
-
-
-def length_penalty(length: int, alpha: float) -> float:
-    """Wu et al. (2016), as the paper uses it. The length counts the end token."""
-    return ((5 + length) / 6) ** alpha
-
-
-@dataclass(frozen=True)
-class SearchSettings:
-    """`alpha` is the exponent of the length penalty; `min_tokens` must come before the end token.
-
-    With `renormalize`, the probability of forbidden tokens goes to the others. With `force_end`, the
-    last token within the bound is the end token.
-    """
-
-    start_token: int
-    end_token: int
-    beam_size: int = 1
-    alpha: float = 0.0
-    n_best: int = 1
-    min_tokens: int = 0
-    banned_tokens: tuple[int, ...] = ()
-    renormalize: bool = False
-    force_end: bool = False
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.n_best <= self.beam_size:
-            raise ValueError(f"Cannot return {self.n_best} translations from a beam of size {self.beam_size}.")
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """`tokens` lacks the start token, and has no end token if the length bound stopped it."""
-
-    tokens: list[int]
-    log_probability: float
-    score: float
 
 
 def best_candidates(log_probs: Tensor, beam_scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -83,78 +47,15 @@ def best_candidates(log_probs: Tensor, beam_scores: Tensor, count: int) -> tuple
     return scores, places.gather(1, chosen)
 
 
-class Prefix(NamedTuple):
-    """A hypothesis in the making. It extends number `parent` of its beam; `state` is for constraints."""
-
-    log_probability: float
-    tokens: tuple[int, ...] = ()
-    parent: int = 0
-    state: Any = None
-
-
-class Beam:
-    """The search for one sentence, in at most `bound` tokens. Constraints override `propose` and `select`."""
-
-    def __init__(self, bound: int, settings: SearchSettings) -> None:
-        self.bound, self.settings = bound, settings
-        self.open, self.length = [Prefix(0.0)], 0
-        self.finished: list[Hypothesis] = []
-
-    @staticmethod
-    def propose(beams: Sequence[Any], log_probs: Tensor) -> Iterator[list[Prefix]]:
-        """For each beam, the `beam_size` likeliest extensions that go on, and those as high in rank that end."""
-        (_, width, vocab), size = log_probs.shape, beams[0].settings.beam_size
-        so_far = [[one.log_probability for one in beam.open] + [-math.inf] * (width - len(beam.open)) for beam in beams]
-        # Each prefix has one way to end, so twice the beam size leaves enough that go on.
-        scores, places = best_candidates(log_probs, log_probs.new_tensor(so_far), 2 * size)
-        for beam, own_scores, own_places in zip(beams, scores.tolist(), places.tolist(), strict=True):
-            yield beam.extensions(own_scores, own_places, vocab)
-
-    def extensions(self, scores: list[float], places: list[int], vocab: int) -> list[Prefix]:
-        """From one sentence's row of `best_candidates`."""
-        require_finite(scores[0])
-        candidates, room = [], self.settings.beam_size
-        for rank, (score, place) in enumerate(zip(scores, places, strict=True)):
-            parent, token = divmod(place, vocab)
-            if not room or score == -math.inf or parent >= len(self.open):  # a dropped prefix, and all below it, lose
-                break
-            goes_on = not self.ends(token)
-            if goes_on or rank < self.settings.beam_size:
-                candidates.append(Prefix(score, (*self.open[parent].tokens, token), parent))
-            room -= goes_on
-        return candidates
-
-    def select(self, candidates: list[Prefix]) -> list[Prefix]:
-        return candidates
-
-    def ends(self, token: int) -> bool:
-        return token == self.settings.end_token or self.length + 1 == self.bound
-
-    def advance(self, candidates: list[Prefix]) -> None:
-        """Sets aside the candidates that end the sentence, and goes on with a choice of those that can still win."""
-        settings, length, going_on = self.settings, self.length + 1, []
-        for prefix in candidates:
-            if not self.ends(prefix.tokens[-1]):
-                going_on.append(prefix)
-            elif all(tuple(earlier.tokens) != prefix.tokens for earlier in self.finished):
-                score = prefix.log_probability / length_penalty(length, settings.alpha)
-                self.finished.append(Hypothesis(list(prefix.tokens), prefix.log_probability, score))
-                self.finished.sort(key=lambda hypothesis: -hypothesis.score)
-                del self.finished[settings.n_best :]
-        if len(self.finished) == settings.n_best:
-            # A log-probability only falls, so its best case is the kindest length penalty still in reach.
-            kindest = length_penalty(self.bound if settings.alpha > 0 else length + 1, settings.alpha)
-            to_beat = math.inf if settings.beam_size == 1 else self.finished[-1].score  # greedy search ends at once
-            going_on = [prefix for prefix in going_on if prefix.log_probability / kindest > to_beat]
-        self.open, self.length = self.select(going_on) if going_on else [], length
-
-
-def require_finite(score: float) -> None:
-    if not math.isfinite(score):
-        raise FloatingPointError(
-            "The model's scores are not finite. Its weights are damaged, or they overflow in half "
-            "precision; try loading it with dtype=torch.float32."
-        )
+def _propose(beams: Sequence[Any], log_probs: Tensor) -> Iterator[list[Prefix]]:
+    """For each beam, the `beam_size` likeliest extensions that go on, and those as high in rank that end."""
+    if hasattr(beams[0], "propose"):
+        return (beam.propose(own) for beam, own in zip(beams, log_probs.cpu().numpy(), strict=True))
+    (_, width, vocab), size = log_probs.shape, beams[0].settings.beam_size
+    so_far = [[one.log_probability for one in beam.open] + [-math.inf] * (width - len(beam.open)) for beam in beams]
+    # Each prefix has one way to end, so twice the beam size leaves enough that go on.
+    scores, places = best_candidates(log_probs, log_probs.new_tensor(so_far), 2 * size)
+    return (beam.extensions(*own, vocab) for beam, *own in zip(beams, scores.tolist(), places.tolist(), strict=True))
 
 
 def _fill_gaps(staying: list[bool]) -> list[int]:
@@ -186,7 +87,7 @@ def beam_search(stepper: Stepper, beams: Sequence[Beam], device: torch.device) -
     tokens, parents = [[settings.start_token]] * len(beams), [[0]] * len(beams)  # (active, prefixes)
     for length in itertools.count(1):
         log_probs = allowed_log_probs(stepper.step(*torch.tensor([tokens, parents], device=device)), active, length)
-        for beam, candidates in zip(active, beams[0].propose(active, log_probs), strict=True):
+        for beam, candidates in zip(active, _propose(active, log_probs), strict=True):
             beam.advance(candidates)
         if not (rows := _fill_gaps([bool(beam.open) for beam in active])):
             break

@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel
 
-from .generation import DEFAULT_MAX_LENGTH, ForwardStepper, Request, as_sequences
+from .beam import Beam, Hypothesis, SearchSettings
+from .generation import ForwardStepper, as_sequences
 from .huggingface_calls import IGNORED_LABEL, Call, real_positions, without_padding
 from .pipeline_translation import TranslationPipeline  # noqa: F401  (saving copies only imported files)
-from .search import Beam, Hypothesis, SearchSettings, Stepper, beam_search
+from .request import DEFAULT_MAX_LENGTH, Request
+from .search import Stepper, beam_search
 from .translation_config import TranslationConfig
 
 

@@ -13,13 +13,11 @@ from torch.nn.modules import module as torch_modules
 from ..model import baseline_conv, baseline_rnn
 from ..model import modeling_vanilla as paper
 from ..model.translation_model import TranslationModel
-from .int8 import Int8Linear
 
 # By a module's class: a function from the module's copy to what is called in its place.
 StandIns = Mapping[type, Callable[[Any], Any]]
 _KNOWN_CLASSES = [
     *(nn.Linear, nn.Embedding, nn.LayerNorm, nn.Dropout, nn.Softmax, nn.ReLU, nn.SiLU, nn.GELU, nn.ModuleList),
-    Int8Linear,
     *(kind for file in (paper, baseline_rnn, baseline_conv) for kind in vars(file).values()),
 ]
 # The methods that a stand-in may bypass, as they were written.
@@ -59,12 +57,22 @@ def _is_hooked(module: nn.Module) -> bool:
     return any(map(vars(module).get, (*_HOOKS, "_compiled_call_impl")))
 
 
+def _has_global_hooks() -> bool:
+    return any(getattr(torch_modules, f"_global{name}") for name in _HOOKS)
+
+
+def is_code_as_written() -> bool:
+    """Whether a model that is loaded now would have nothing of the user's in it."""
+    methods = ((kind, *method) for kind, written in _METHODS.items() for method in written.items())
+    return not _has_global_hooks() and all(getattr(kind, name) is method for kind, name, method in methods)
+
+
 class Copier:
     """Leaves alone each module that a user has hooked or replaced, with all that is inside it."""
 
     def __init__(self, root: nn.Module) -> None:
         self.users: set[nn.Module] = set()
-        if any(getattr(torch_modules, f"_global{name}") for name in _HOOKS):
+        if _has_global_hooks():
             self.users.update(root.modules())
         self._inspect("", root)
 

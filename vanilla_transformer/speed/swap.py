@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ..model.baseline_conv import GatedConvolution
 from ..model.baseline_model import BaselineModel
+from ..model.beam import Beam, Hypothesis
 from ..model.huggingface_calls import Call
 from ..model.modeling_vanilla import (
     DecoderLayer,
@@ -23,7 +24,7 @@ from ..model.modeling_vanilla import (
     SourceAttention,
     Stack,
 )
-from ..model.search import Beam, Hypothesis, Stepper
+from ..model.search import Stepper
 from ..model.translation_model import Runner, TranslationModel
 from . import kernels
 from .beam_cache import BeamCache
@@ -32,7 +33,6 @@ from .copies import Copier, StandIns, is_unchanged, shallow_copy
 from .gpu import triton_runs_on
 from .gpu.cuda_graphs import StaticBeamCache
 from .gpu.run_ahead import search_ahead
-from .int8 import quantize
 from .packed_attention import GatheredAttention, TritonAttention, VarlenAttention
 from .packing import Packing
 
@@ -55,14 +55,8 @@ _FOR_SEARCH: StandIns = dict.fromkeys((nn.Linear, GatedConvolution), kernels.lin
 _LONGEST_FOR_PLAIN_PRODUCTS = 128
 
 
-def speed_up(model: Any, *, int8: bool = False, **options: Any) -> None:
-    """Registration does this to the class of all models. `options` are the fields of `FastRunner`.
-
-    After `int8` the model can translate, but can be neither trained nor saved.
-    """
-    if int8:
-        users = Copier(model).users
-        quantize(model, left_alone={module for root in users for module in root.modules()})
+def speed_up(model: Any, **options: Any) -> None:
+    """Registration does this to the class of all models. `options` are the fields of `FastRunner`."""
     model.runner = FastRunner(**options)
 
 

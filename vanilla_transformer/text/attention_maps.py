@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..decoding.searcher import Searcher
-from ..decoding.teacher_forcing import forced_pass, require_attention
+from ..decoding.torch_decoder import TorchDecoder
 from ..errors import UserError
 from ..io.languages import LETTER
 from ..pictures.kinds import AttentionMap
@@ -49,7 +49,7 @@ def _by_word(layers: tuple[Tensor, ...], queries: _Words, keys: _Words) -> Atten
 
 
 def attention_maps(searcher: Searcher, text: str, translation: str | None) -> AttentionMaps:
-    require_attention(searcher.model, "a picture")
+    searcher.require_attention("a picture")
     source = " ".join(text.split())
     if not source or (translation is not None and not translation.strip()):
         raise UserError("There is no text to show the attention of.")
@@ -62,7 +62,7 @@ def attention_maps(searcher: Searcher, text: str, translation: str | None) -> At
         translation = " ".join(translation.split())
         (target_ids,) = searcher.encode([translation], "text_target")
         searcher.require_short(translation, target_ids, "a picture", MAX_TOKENS)
-    output = forced_pass(searcher.model, [source_ids], [target_ids], attend=True)
+    output = TorchDecoder(searcher.network.loaded()[0]).forced_pass([source_ids], [target_ids], attend=True)
     if not output.cross_attentions:
         raise UserError("This model's attention modules give no weights to draw.")
 

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ..decoding.searcher import Output, Searcher
-from ..decoding.teacher_forcing import Examined, examine
+from ..decoding.searcher import Examined, Output, Searcher
 from .best_variant import Choice
 from .prepare.segments import Segment
 from .prepare.variants import Variant
@@ -38,7 +37,7 @@ def _render(searcher: Searcher, tasks: Sequence[Task], confidences: bool, alignm
     attended = [alignment or needs_affinity(segment, variant) for segment, variant, _ in tasks]
     outputs = {index: output for index, (_, _, output) in enumerate(tasks) if attended[index] or confidences}
     sources, targets = [o.source_ids for o in outputs.values()], [o.hypothesis.tokens for o in outputs.values()]
-    found = examine(searcher.model, sources, targets, searcher.forced_settings(), any(attended)) if outputs else []
+    found = searcher.examine(sources, targets, any(attended)) if outputs else []
     examined = dict(zip(outputs, found, strict=True))
     return [render_examined(searcher, task, examined.get(i), attended[i], confidences) for i, task in enumerate(tasks)]
 

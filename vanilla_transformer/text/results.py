@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..model.search import Hypothesis
+from ..model.beam import Hypothesis
 from .prepare.segments import Plan, Segment
 from .restore.alignment import word_links
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ..decoding.searcher import Output, Searcher
-from ..decoding.teacher_forcing import examine
-from ..model.search import Hypothesis, length_penalty
+from ..model.beam import Hypothesis, length_penalty
 from .prepare.segments import Plan, Segment
 from .prepare.tracked_text import TrackedText
 from .prepare.variants import Variant
@@ -28,7 +27,7 @@ def score_pairs(
     for source, *sides in zip(sources, source_ids, target_ids, strict=True):
         searcher.require_short(source, max(sides, key=len), "scoring")
     alpha, scored = searcher.request().alpha, []
-    examined = examine(searcher.model, source_ids, target_ids, searcher.forced_settings(), attend=alignment)
+    examined = searcher.examine(source_ids, target_ids, attend=alignment)
     for index, (source, text, tokens) in enumerate(zip(sources, translations, target_ids, strict=True)):
         total = sum(examined[index].log_probs)
         segment = Segment(source)

@@ -1,26 +1,20 @@
 """Whole texts in, translations out."""
 
 import copy
+import functools
 import os
 import re
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-import torch
-from transformers import PreTrainedTokenizerBase
-
-from ..convert.any_model import load_any_model
-from ..decoding.inference import prepare_for_inference
+from ..convert.any_model import in_our_format
+from ..decoding.network import Network
 from ..decoding.searcher import Searcher
-from ..decoding.teacher_forcing import require_attention
 from ..errors import UserError
 from ..io.languages import spaces_words
 from ..io.pairs import Report
-from ..model.translation_model import TranslationModel
-from ..pictures.maps import AttentionMaps
-from .attention_maps import attention_maps
 from .best_variant import choose
 from .prepare.glossary import Glossary, read_glossary
 from .prepare.segments import Plan, Segment, Segmenter
@@ -31,6 +25,13 @@ from .rendering import render_choices
 from .restore.quality_warnings import warnings_about
 from .results import Result, Translation, best_combinations, join
 from .scoring import score_pairs
+
+if TYPE_CHECKING:
+    import torch
+    from transformers import PreTrainedTokenizerBase
+
+    from ..model.translation_model import TranslationModel
+    from ..pictures.maps import AttentionMaps
 
 # A model goes astray on sources longer than any it was trained on; very short pieces lose their context.
 _SHORTEST_LIMIT, _LIMIT_IF_UNKNOWN = 64, 256
@@ -50,13 +51,26 @@ class Translator:
         batch_size: How many sentences are translated at once.
         glossary: Terms and the translations that they must get: a CSV or TSV file, a dict, or pairs.
         raw: Turns all text handling off: each text goes to the model as it is, as one segment.
+        backend: "native" or "torch". Left out, the native engine wherever it can serve.
     """
 
     def __init__(
         self,
-        model: TranslationModel,
-        tokenizer: PreTrainedTokenizerBase,
+        model: "TranslationModel",
+        tokenizer: "PreTrainedTokenizerBase",
         *,
+        beam_size: int | None = None,
+        batch_size: int = 32,
+        glossary: GlossarySource | None = None,
+        raw: bool = False,
+        backend: str | None = None,
+    ) -> None:
+        model.eval()
+        self._start(Network(lambda: (model, tokenizer), backend), beam_size, batch_size, glossary, raw)
+
+    def _start(
+        self,
+        network: Network,
         beam_size: int | None = None,
         batch_size: int = 32,
         glossary: GlossarySource | None = None,
@@ -66,10 +80,9 @@ class Translator:
             raise UserError("A glossary needs the text handling that raw turns off.")
         if batch_size < 1 or (beam_size is not None and beam_size < 1):
             raise UserError("beam_size and batch_size must be at least 1.")
-        self.model, self.tokenizer, self._raw = model.eval(), tokenizer, raw
-        self._searcher = Searcher(model, tokenizer, {} if beam_size is None else {"num_beams": beam_size}, batch_size)
-        config = model.config
-        self._spelling = Spelling(tokenizer, config.byte_characters)
+        self._searcher = Searcher(network, {} if beam_size is None else {"num_beams": beam_size}, batch_size)
+        config, self._raw = network.config, raw
+        self._spelling = Spelling(network.tokenizer, config.byte_characters)
         self._segmenter = Segmenter(
             self._spelling,
             Glossary(self._term_pairs(glossary)),
@@ -78,20 +91,47 @@ class Translator:
             min(max(config.longest_source or _LIMIT_IF_UNKNOWN, _SHORTEST_LIMIT), self._searcher.ceiling),
             lambda text: len(self._searcher.encode([text])[0]),
         )
+        network.engine()  # a backend that cannot serve is refused now
 
     @classmethod
     def from_pretrained(
         cls,
         name: str | Path,
         *,
-        device: str | torch.device | None = None,
+        device: "str | torch.device | None" = None,
         precision: str = "fp32",
         cuda_graphs: bool = False,
+        backend: str | None = None,
         **options: Any,
     ) -> "Translator":
         """`name` is a folder or a Hub id; `precision` is fp32, bf16, fp16 or int8; `options` go to the constructor."""
-        model, tokenizer = load_any_model(name)
-        return cls(prepare_for_inference(model, precision, device, cuda_graphs), tokenizer, **options)
+        return cls._of(Network.from_name(in_our_format(name), backend, precision, device, cuda_graphs), **options)
+
+    @classmethod
+    def _of(cls, network: Network, **options: Any) -> "Translator":
+        if cls.__init__ is Translator.__init__:
+            (translator := cls.__new__(cls))._start(network, **options)
+        else:  # a subclass's own constructor expects the model itself
+            (translator := cls(*network.loaded(), **options))._searcher.network = network
+        return translator
+
+    @functools.cached_property
+    def model(self) -> "TranslationModel":
+        """Loaded when first touched. Later changes to it take effect, on either backend."""
+        return self._searcher.network.loaded()[0]
+
+    @functools.cached_property
+    def tokenizer(self) -> "PreTrainedTokenizerBase":
+        return self._searcher.network.loaded()[1]
+
+    @property
+    def backend(self) -> str:
+        """What would translate now: "native" or "torch"."""
+        return "native" if self._searcher.engine(self._searcher.request()) else "torch"
+
+    @property
+    def _config(self) -> Any:
+        return self._searcher.network.config
 
     @overload
     def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
@@ -118,7 +158,7 @@ class Translator:
         if isinstance(texts, str):
             raise TypeError("translate_with_details takes a list of texts.")
         if alignment:
-            require_attention(self.model, "an alignment")
+            self._searcher.require_attention("an alignment")
         texts, searcher = list(texts), self._searcher
         count, plans = self._hypotheses_for(n_best), [self._plan(text) for text in texts]
         segments = dict.fromkeys(segment for plan in plans for segment in plan.segments)
@@ -131,7 +171,7 @@ class Translator:
         }
         choices = choose(searcher, variants, count)
         renderings = render_choices(searcher, choices, confidences, alignment)
-        results, spaced, end_token = [], spaces_words(self.model.config.target_lang), self.tokenizer.eos_token_id
+        results, spaced, end_token = [], spaces_words(self._config.target_lang), searcher.tokenizer.eos_token_id
         for text, plan in zip(texts, plans, strict=True):
             combinations = best_combinations([renderings[segment] for segment in plan.segments], n_best)
             translations = [join(text, plan, taken, spaced, confidences, alignment) for taken in combinations]
@@ -158,15 +198,17 @@ class Translator:
         if isinstance(source, str) != isinstance(translation, str):
             raise TypeError("score takes two strings, or two lists of strings.")
         if alignment:
-            require_attention(self.model, "an alignment")
+            self._searcher.require_attention("an alignment")
         sides = [[side] if isinstance(side, str) else list(side) for side in (source, translation)]
         if len(sides[0]) != len(sides[1]):
             raise UserError(f"There are {len(sides[0])} sources but {len(sides[1])} translations; they must match.")
         scored = score_pairs(self._searcher, self._readable, sides[0], sides[1], alignment)
         return scored[0] if isinstance(source, str) else scored
 
-    def attention(self, text: str, translation: str | None = None) -> AttentionMaps:
+    def attention(self, text: str, translation: str | None = None) -> "AttentionMaps":
         """What each head attends to as the model reads `text`, as one segment, and writes its translation or yours."""
+        from .attention_maps import attention_maps
+
         return attention_maps(self._searcher, self._readable(text).text, translation)
 
     def _readable(self, text: str) -> TrackedText:
@@ -175,13 +217,13 @@ class Translator:
     def _searching_with(self, settings: dict[str, Any], batch_size: int) -> "Translator":
         """A copy that shares what is known about the tokenizer, for other keywords of `generate()`."""
         other = copy.copy(self)
-        other._searcher = Searcher(self.model, self.tokenizer, settings, batch_size)
+        other._searcher = Searcher(self._searcher.network, settings, batch_size)
         return other
 
     def _term_pairs(self, glossary: GlossarySource | None) -> Iterable[tuple[str, str]]:
         if not isinstance(glossary, str | os.PathLike):
             return glossary.items() if isinstance(glossary, Mapping) else glossary or ()
-        config, report = self.model.config, Report()
+        config, report = self._config, Report()
         pairs = read_glossary(Path(glossary), config.source_lang, config.target_lang, report)
         for reason, count in report.skipped.items():
             if reason != "blank rows":
@@ -206,7 +248,7 @@ class Translator:
             self._searcher.require_short(text, self._searcher.encode([text])[0], "raw text")
             return Plan([(0, Segment(text) if text.strip() else text)])
         tag = _LANGUAGE_TAG.match(text)
-        if not tag or tag[1] not in getattr(self.tokenizer, "encoder", ()):  # Marian's source vocabulary
+        if not tag or tag[1] not in getattr(self._searcher.tokenizer, "encoder", ()):  # Marian's source vocabulary
             return self._segmenter.plan(text)
         plan = self._segmenter.plan(text[tag.end() :], tag[1] + " ")
         return Plan([(tag.end() + start, piece) for start, piece in plan.pieces], plan.notes)

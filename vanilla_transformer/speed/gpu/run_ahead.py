@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...model.search import Beam, Hypothesis, Stepper, allowed_log_probs, best_candidates
+from ...model.beam import Beam, Hypothesis
+from ...model.search import Stepper, allowed_log_probs, best_candidates
 
 # The host reads this many steps at once, while the device has this many more to work on.
 _STEPS_READ, _STEPS_AHEAD = 4, 2

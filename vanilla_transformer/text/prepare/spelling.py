@@ -3,9 +3,9 @@
 import functools
 import unicodedata
 from collections.abc import Iterator
+from typing import Any
 
 import regex
-from transformers import PreTrainedTokenizerBase
 
 from ...io.languages import BYTE_TOKEN, LETTER
 from ...io.vocabulary import source_tokens
@@ -25,14 +25,14 @@ def without_entities(source: TrackedText) -> TrackedText:
 class Spelling:
     """`byte_characters` are not in the vocabulary, but the model was trained on them."""
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, byte_characters: str = "") -> None:
+    def __init__(self, tokenizer: Any, byte_characters: str = "") -> None:
         self._tokenizer, self._byte_characters = tokenizer, set(byte_characters)
         self._plain: set[str] = set()  # characters that need no respelling
         self._ids = functools.lru_cache(_CACHED_WORDS)(self._encode)
         self._respelt = functools.lru_cache(_CACHED_WORDS)(self._respell)
 
     def _encode(self, text: str) -> list[int]:
-        return self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+        return self._tokenizer([text], add_special_tokens=False, verbose=False)["input_ids"][0]
 
     def _knows(self, text: str) -> bool:
         if any(unicodedata.category(character) == "Cs" for character in text):  # a tokenizer cannot take these

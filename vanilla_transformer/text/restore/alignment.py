@@ -1,12 +1,10 @@
 """Guesses which words translate which, from the encoder-decoder attention. The guess is approximate."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
-from torch import Tensor
-from transformers import PreTrainedTokenizerBase
 
 from ...io.languages import BYTE_TOKEN, LETTER
 from ...io.vocabulary import source_tokens
@@ -27,9 +25,7 @@ class Affinity(NamedTuple):
     weights: np.ndarray
 
 
-def token_ranges(
-    tokenizer: PreTrainedTokenizerBase, ids: Sequence[int], text: str, is_source: bool = False
-) -> list[Range]:
+def token_ranges(tokenizer: Any, ids: Sequence[int], text: str, is_source: bool = False) -> list[Range]:
     """Where each token is in `text`. One that is not, such as the end token, gets an empty range.
 
     Marian's tokenizer gives no offsets, and no tokenizer gives them for the tokens of a search.
@@ -60,11 +56,11 @@ def overlaps(units: Sequence[Range], tokens: Sequence[Range]) -> np.ndarray:
 
 
 def affinity(
-    source: str, source_ranges: Sequence[Range], target: str, target_ranges: Sequence[Range], attention: Tensor
+    source: str, source_ranges: Sequence[Range], target: str, target_ranges: Sequence[Range], attention: np.ndarray
 ) -> Affinity:
     source_units = [match.span() for match in _SOURCE_UNIT.finditer(source)]
     target_units = [match.span() for match in _TARGET_UNIT.finditer(target)]
-    weights = overlaps(target_units, target_ranges) @ attention.numpy() @ overlaps(source_units, source_ranges).T
+    weights = overlaps(target_units, target_ranges) @ attention @ overlaps(source_units, source_ranges).T
     source_is_word = np.array([source[start].isalnum() for start, _ in source_units], dtype=bool)
     target_is_word = np.array([target[start].isalnum() for start, _ in target_units], dtype=bool)
     weights = (weights + 1e-9) * np.where(target_is_word[:, None] == source_is_word, 1, _WORD_TO_PUNCTUATION)

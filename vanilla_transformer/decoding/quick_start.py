@@ -1,0 +1,50 @@
+"""Opens a model's folder for the engine alone, which spares the seconds that torch and transformers take to import."""
+
+import json
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from safetensors import safe_open
+
+from ..engine.engine import Engine
+from ..hub.quick_tokenizers import quick_tokenizer
+
+_TIED = ("lm_head.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
+
+
+class Opened(NamedTuple):
+    config: Any
+    generation_config: Any
+    tokenizer: Any
+    engine: Engine
+
+
+def open_for_engine(folder: Path, int8: bool) -> Opened:
+    """Raises an error for all but a whole Transformer in the files that we write."""
+    config, generation_config = (
+        SimpleNamespace(**json.loads((folder / name).read_bytes()))
+        for name in ("config.json", "generation_config.json")
+    )
+    if (config.model_type, config.format_version, config.tie_word_embeddings) != ("vanilla-transformer", 1, True):
+        raise ValueError("it is another kind of model")
+    if (folder / "adapter_config.json").exists():
+        raise ValueError("it has adapters")
+    ceiling = config.max_learned_positions if config.position_encoding == "learned" else None
+    derived = {"length_ceiling": ceiling, "attends_to_source": True, "byte_characters": "", "source_vocab_size": None}
+    config = SimpleNamespace(**dict.fromkeys(("source_lang", "target_lang", "longest_source")) | derived | vars(config))
+    tokenizer = quick_tokenizer(folder)
+    if len(tokenizer) > (config.source_vocab_size or config.vocab_size):
+        raise ValueError("its tokenizer has more tokens than the model")
+    with safe_open(folder / "model.safetensors", "np") as file:
+        unread = set(file.keys())
+
+        def read(name: str) -> Any:
+            stored = next(filter(unread.__contains__, _TIED if name == _TIED[0] else [name]), name)
+            unread.discard(stored)
+            return file.get_tensor(stored)
+
+        engine = Engine(config, read, int8)
+    if unread:
+        raise ValueError(f"its config.json has no place for {min(unread)}")
+    return Opened(config, generation_config, tokenizer, engine)

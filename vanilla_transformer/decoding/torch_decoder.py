@@ -1,0 +1,100 @@
+"""Searches and forced passes on torch: on any device, for any model and any setting of `generate()`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..model.beam import Hypothesis, SearchSettings, length_penalty
+from ..model.request import Request
+from ..model.translation_model import TranslationModel
+from .batches import length_sorted_batches, padded, side_by_side
+
+Rows = Sequence[Sequence[int]]
+# All logits of a batch exist at once.
+_FORCED_BATCH = 16
+
+
+def _diagonal(target_length: int, source_length: int) -> torch.Tensor:
+    """To place tags without attention, we assume that words keep their order."""
+    places = torch.linspace(0, source_length - 1, target_length)[:, None]
+    return (places - torch.arange(source_length)).abs().neg().softmax(1)
+
+
+class TorchDecoder:
+    def __init__(self, model: TranslationModel) -> None:
+        self.model = model
+
+    def search(self, sources: Rows, request: Request, batch_size: int) -> list[list[Hypothesis]]:
+        """The best hypotheses for each source, in the order of the sources."""
+        is_ours = not request.uncovered()
+
+        def search(batch: list[int]) -> list[list[Hypothesis]]:
+            return (self.search_with if is_ours else self._stock_search)([sources[index] for index in batch], request)
+
+        batches = list(length_sorted_batches([len(source) for source in sources], batch_size))
+        # Threads would draw their random numbers in any order.
+        found = side_by_side(search, batches, self.model) if is_ours else map(search, batches)
+        best: dict[int, list[Hypothesis]] = {}
+        for batch, results in zip(batches, found, strict=True):
+            best.update(zip(batch, results, strict=True))
+        return [best[index] for index in range(len(sources))]
+
+    def search_with(
+        self, sources: Rows, request: Request, kinds: Sequence[Callable[..., Any]] = ()
+    ) -> list[list[Hypothesis]]:
+        return self.model._search(*padded(sources, self.model), request, kinds)
+
+    def _stock_search(self, sources: Rows, request: Request) -> list[list[Hypothesis]]:
+        input_ids, mask = padded(sources, self.model)
+        count, end = request.settings["num_return_sequences"], self.model.config.eos_token_id
+        output = self.model.generate(input_ids, attention_mask=mask, **request.asked)
+        rows = getattr(output, "sequences", output)[:, 1:].tolist()
+        rows = [row[: row.index(end) + 1] if end in row else row for row in rows]
+        examined = self.examine([source for source in sources for _ in range(count)], rows, None, attend=False)
+        hypotheses = [
+            Hypothesis(row, sum(log_probs), sum(log_probs) / length_penalty(len(row), request.alpha))
+            for row, (log_probs, _) in zip(rows, examined, strict=True)
+        ]
+        return [hypotheses[start : start + count] for start in range(0, len(rows), count)]
+
+    @torch.inference_mode()
+    def forced_pass(self, sources: Rows, targets: Rows, attend: bool) -> Any:
+        input_ids, attention_mask = padded(sources, self.model)
+        labels, real = padded(targets, self.model)
+        return self.model(
+            input_ids=input_ids,
+            attention_mask=attention_mask,
+            decoder_input_ids=self.model.prepare_decoder_input_ids_from_labels(labels),
+            decoder_attention_mask=real,
+            output_attentions=attend,
+            return_dict=True,
+        )
+
+    @torch.inference_mode()
+    def examine(
+        self, sources: Rows, targets: Rows, settings: SearchSettings | None, attend: bool
+    ) -> list[tuple[list[float], np.ndarray | None]]:
+        """With the search's `settings`, the probabilities are those that it saw."""
+        results = {}
+        lengths = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
+        for batch in length_sorted_batches(lengths, _FORCED_BATCH):
+            output = self.forced_pass([sources[i] for i in batch], [targets[i] for i in batch], attend)
+            attention = torch.cat(output.cross_attentions, 1).float().mean(1) if output.cross_attentions else None
+            for row, index in enumerate(batch):
+                target = torch.tensor(targets[index], device=self.model.device)
+                logits = output.logits[row, : len(target)].float()
+                scores = logits.gather(1, target[:, None])[:, 0]
+                if settings and settings.renormalize:
+                    logits[:, list(settings.banned_tokens)] = -torch.inf
+                    logits[: min(settings.min_tokens, len(target) - 1), settings.end_token] = -torch.inf
+                weights = None
+                if attend:
+                    shape = len(target), len(sources[index])
+                    weights = _diagonal(*shape) if attention is None else attention[row, : shape[0], : shape[1]].cpu()
+                results[index] = (
+                    (scores - logits.logsumexp(1)).tolist(),
+                    weights if weights is None else weights.numpy(),
+                )
+        return [results[index] for index in range(len(sources))]

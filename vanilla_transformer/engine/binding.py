@@ -1,0 +1,67 @@
+"""The structs and functions of `native/library.cpp`, for ctypes, which releases the GIL in each call."""
+
+import ctypes
+import functools
+import importlib.util
+import itertools
+from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_double, c_float, c_int, c_int32, c_void_p
+from ctypes import c_ssize_t as Index
+from typing import Any
+
+_VERSION = 1
+MESSAGE_SIZE = 200
+DONE, REFUSED, NOT_FINITE, OUT_OF_MEMORY = range(4)
+POSITIONS = ("none", "sinusoidal", "learned")
+ACTIVATIONS = ("none", "relu", "silu", "gelu")
+
+Read = CFUNCTYPE(c_void_p, c_char_p, Index, Index)
+Emit = CFUNCTYPE(None, Index, POINTER(c_int32), Index, c_double, c_double)
+Steer = CFUNCTYPE(Index, Index, POINTER(c_float), Index, POINTER(Index))
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Shape(Structure):
+    _fields_ = [
+        *_fields(Index, "vocab_size source_vocab_size d_model d_ff num_heads d_k d_v encoder_layers decoder_layers"),
+        *_fields(Index, "max_learned_positions"),
+        *_fields(c_int, "positions activation"),
+        *_fields(c_float, "attention_scale embedding_scale layer_norm_eps"),
+        *_fields(c_bool, "output_bias int8"),
+    ]
+
+
+class Tokens(Structure):
+    _fields_ = [("ids", c_void_p), ("count", Index)]
+
+
+class Settings(Structure):
+    _fields_ = [
+        *_fields(Index, "start_token end_token beam_size n_best min_tokens"),
+        ("alpha", c_double),
+        ("renormalize", c_bool),
+        ("banned", Tokens),
+    ]
+
+
+class Job(Structure):
+    _fields_ = [("sources", POINTER(Tokens)), *_fields(Index, "count batch_size threads"), ("stop", c_int)]
+
+
+@functools.cache
+def library() -> Any:
+    """None if the engine was not built, or was built from another version of its source."""
+    spec = importlib.util.find_spec("._native", __package__)
+    loaded = ctypes.CDLL(spec.origin) if spec else None
+    if loaded is None or loaded.engine_version() != _VERSION:
+        return None
+    loaded.engine_kernels.restype = c_char_p
+    return loaded
+
+
+def kernel_names() -> list[str]:
+    """The instruction sets that this processor has kernels for, the fastest first."""
+    names = (library().engine_kernels(Index(rank)) for rank in itertools.count())
+    return [name.decode() for name in itertools.takewhile(bool, names)]

@@ -1,0 +1,103 @@
+"""Token ids in, scored token ids out, as `decoding/torch_decoder.py` gives them."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_ssize_t, c_void_p
+from typing import Any
+
+import numpy as np
+
+from ..machine.processors import usable_cores
+from ..model.beam import Hypothesis, SearchSettings
+from ..model.request import Request
+from . import binding
+from .calls import Call, token_lists
+from .shape import shape_of
+
+Rows = Sequence[Sequence[int]]
+_FORCED_BATCH = 8  # each of its sentences brings many tokens to a step
+_NO_LIMIT = 2**31 - 1
+
+
+class Engine:
+    """Packs the weights that `read` gives by name. `kernels` names an instruction set; left out, it is the fastest."""
+
+    def __init__(self, config: Any, read: Callable[[str], Any], int8: bool = False, kernels: str | None = None) -> None:
+        self._shape, self._library, self._model = shape_of(config, int8), binding.library(), c_void_p()
+        self._ceiling = config.max_learned_positions if config.position_encoding == "learned" else _NO_LIMIT
+        weakref.finalize(self, self._library.engine_free, self._model).atexit = False
+        call, tensor = Call(), None
+
+        def checked(name: bytes, rows: int, columns: int) -> int:
+            nonlocal tensor  # it must outlive the call
+            tensor = np.require(read(name.decode()), np.float32, ["C", "ALIGNED"])
+            if tensor.shape != (wanted := (rows, columns)[: 1 + bool(columns)]):
+                raise ValueError(f"{name.decode()} has the shape {tensor.shape}, but config.json says {wanted}.")
+            return tensor.ctypes.data
+
+        rank = c_ssize_t(binding.kernel_names().index(kernels) if kernels else 0)
+        call.run(
+            self._library.engine_load,
+            byref(self._shape),
+            rank,
+            call.callback(binding.Read, checked),
+            byref(self._model),
+        )
+
+    def _call(self, sources: Rows, batch_size: int) -> Call:
+        return Call(binding.Job(token_lists(sources), len(sources), min(batch_size, _NO_LIMIT), usable_cores()))
+
+    def _run(self, call: Call, function: Any, settings: SearchSettings, *arguments: Any) -> None:
+        if settings.force_end:
+            raise ValueError("The engine cannot force an end token.")
+        banned = token_lists([settings.banned_tokens])
+        fields = {name: getattr(settings, name) for name, *_ in binding.Settings._fields_[:-1]}
+        call.run(
+            function, self._model, byref(call.job), byref(binding.Settings(**fields, banned=banned[0])), *arguments
+        )
+
+    def search(self, sources: Rows, request: Request, batch_size: int) -> list[list[Hypothesis]]:
+        found: list[list[Hypothesis]] = [[] for _ in sources]
+
+        def emit(sentence: int, tokens: Any, count: int, log_probability: float, score: float) -> None:
+            found[sentence].append(Hypothesis(tokens[:count], log_probability, score))
+
+        bounds = (c_ssize_t * len(sources))(*request.bounds(list(map(len, sources)), self._ceiling))
+        call = self._call(sources, batch_size)
+        self._run(
+            call, self._library.engine_search, request.search_settings(), bounds, call.callback(binding.Emit, emit)
+        )
+        return found
+
+    def search_with(
+        self, sources: Rows, request: Request, kinds: Sequence[Callable[..., Any]]
+    ) -> list[list[Hypothesis]]:
+        """Each kind makes a beam that proposes its own extensions."""
+        settings, bounds = request.search_settings(), request.bounds(list(map(len, sources)), self._ceiling)
+        beams = [kind(bound, settings) for kind, bound in zip(kinds, bounds, strict=True)]
+
+        def steer(sentence: int, log_probs: Any, count: int, chosen: Any) -> int:
+            beam = beams[sentence]
+            beam.advance(beam.propose(np.ctypeslib.as_array(log_probs, (count, self._shape.vocab_size))))
+            for place, prefix in enumerate(beam.open[: settings.beam_size]):
+                chosen[2 * place], chosen[2 * place + 1] = prefix.parent, prefix.tokens[-1]
+            return len(beam.open)
+
+        call = self._call(sources, len(sources) or 1)
+        self._run(call, self._library.engine_steer, settings, call.callback(binding.Steer, steer, failure=-1))
+        return [beam.finished for beam in beams]
+
+    def examine(
+        self, sources: Rows, targets: Rows, settings: SearchSettings, attend: bool
+    ) -> list[tuple[list[float], np.ndarray | None]]:
+        log_probs = [np.zeros(len(target), np.float32) for target in targets]
+        attention = [
+            np.zeros((len(t), len(s)), np.float32) if attend else None for s, t in zip(sources, targets, strict=True)
+        ]
+        pointers = [
+            (c_void_p * len(own))(*(x if x is None else x.ctypes.data for x in own)) for own in (log_probs, attention)
+        ]
+        self._run(
+            self._call(sources, _FORCED_BATCH), self._library.engine_force, settings, token_lists(targets), *pointers
+        )
+        return [(own.tolist(), weights) for own, weights in zip(log_probs, attention, strict=True)]

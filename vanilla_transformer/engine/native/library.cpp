@@ -1,0 +1,130 @@
+// The C functions that binding.py calls. They check every id and length, and no exception leaves them.
+#include <cstdio>
+
+#include "scheduler.h"
+#include "search.h"
+
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+
+namespace engine {
+
+constexpr Index kLongestText = 8192, kMessageSize = 200;
+enum Status { done, refused, not_finite, out_of_memory, stopped, failed };
+
+template <class Work>
+Status guarded(char* message, const Work& work) try {
+  work();
+  return done;
+} catch (const NotFinite&) {
+  return not_finite;
+} catch (const Stopped&) {
+  return stopped;
+} catch (const std::bad_alloc&) {
+  return out_of_memory;
+} catch (const std::exception& error) {
+  std::snprintf(message, kMessageSize, "%s", error.what());
+  return dynamic_cast<const std::invalid_argument*>(&error) ? refused : failed;
+}
+
+void require_within(Index value, Index least, Index most, const char* what) {
+  if (least <= value && value <= most) return;
+  throw std::invalid_argument(what + (" must be from " + std::to_string(least)) + " to " + std::to_string(most) +
+                              ", but is " + std::to_string(value) + ".");
+}
+
+Index ceiling(const Shape& shape, Index otherwise) {
+  return shape.positions == Positions::learned ? shape.max_learned_positions : otherwise;
+}
+
+void require_ids(Tokens tokens, Index vocab_size) {
+  std::for_each_n(tokens.ids, tokens.count, [&](Index id) { require_within(id, 0, vocab_size - 1, "A token id"); });
+}
+
+void require_text(const Shape& shape, Tokens text, Index vocab_size, Index longest) {
+  require_within(text.count, 1, ceiling(shape, longest), "The number of tokens in a text");
+  require_ids(text, vocab_size);
+}
+
+void run(const Model& model, Job& job, const Settings& settings, Scheduler::Begin begin) {
+  require_within(std::min(job.batch_size, job.threads), 1, INT32_MAX, "The batch size and the number of threads");
+  require_within(settings.beam_size, 1, INT32_MAX, "The beam size");
+  require_within(settings.n_best, 1, settings.beam_size, "The number of translations");
+  for (Index id : {settings.start_token, settings.end_token}) {
+    require_within(id, 0, model.shape.vocab_size - 1, "The start and end token");
+  }
+  require_ids(settings.banned, model.shape.vocab_size);
+  for (Index i = 0; i < job.count; ++i) {
+    require_text(model.shape, job.sources[i], model.source_embeddings().outputs, kLongestText);
+  }
+  Scheduler(model, job, std::move(begin)).run();
+}
+
+// Raised whenever a signature or a struct here changes, so that an old build is never called.
+EXPORTED int engine_version() { return 1; }
+
+EXPORTED const char* engine_kernels(Index rank) {
+  const auto usable = usable_kernels();
+  return rank < size_of(usable) ? usable[rank]->name : nullptr;
+}
+
+// A callback fails by giving null, or a count below 0.
+using Read = const float* (*)(const char* name, Index rows, Index columns);
+using Emit = void (*)(Index sentence, const int32_t* tokens, Index count, double log_probability, double score);
+using Steer = Index (*)(Index sentence, float* log_probs, Index count, Index* parents_and_tokens);
+
+EXPORTED Status engine_load(char* message, const Shape* shape, Index kernels, Read read, Model** model) {
+  const auto read_or_stop = [&](const std::string& name, Index rows, Index columns) {
+    if (const float* values = read(name.c_str(), rows, columns)) return values;
+    throw Stopped();
+  };
+  return guarded(message, [&] { *model = new Model({read_or_stop, *shape, *usable_kernels().at(kernels)}); });
+}
+
+EXPORTED void engine_free(Model* model) { delete model; }
+
+EXPORTED Status engine_search(char* message, const Model* model, Job* job, const Settings* settings,
+                              const Index* bounds, Emit emit) {
+  return guarded(message, [&] {
+    std::vector<std::vector<Hypothesis>> found(job->count);
+    run(*model, *job, *settings, [&](Index i) {
+      require_within(bounds[i], 1, ceiling(model->shape, PTRDIFF_MAX), "The length limit");
+      return std::make_unique<BeamSearch>(job->sources[i], *settings, model->shape.vocab_size, bounds[i], found[i]);
+    });
+    for (Index i = 0; i < job->count && !job->stop; ++i) {
+      for (const auto& [tokens, total, score] : found[i]) emit(i, tokens.data(), size_of(tokens), total, score);
+    }
+  });
+}
+
+EXPORTED Status engine_force(char* message, const Model* model, Job* job, const Settings* settings,
+                             const Tokens* targets, float* const* log_probs, float* const* attention) {
+  return guarded(message, [&] {
+    run(*model, *job, *settings, [&](Index i) {
+      require_text(model->shape, targets[i], model->shape.vocab_size, 2 * kLongestText);
+      return std::make_unique<ForcedPass>(job->sources[i], *settings, targets[i], log_probs[i], attention[i]);
+    });
+  });
+}
+
+EXPORTED Status engine_steer(char* message, const Model* model, Job* job, const Settings* settings, Steer steer) {
+  const Shape& shape = model->shape;
+  const auto begin = [&](Index i) {
+    auto choose = [&, i, length = Index(0)](float* log_probs, Index count) mutable {
+      std::vector<Index> pairs(2 * settings->beam_size);
+      const Index chosen = steer(i, log_probs, count, pairs.data());
+      if (chosen < 0) throw Stopped();
+      if (chosen) require_within(++length, 0, ceiling(shape, PTRDIFF_MAX) - 1, "A position");
+      std::vector<std::pair<Index, Index>> next;
+      for (Index j = 0; j < chosen; ++j) {
+        require_within(pairs.at(2 * j), 0, count - 1, "A parent");
+        require_within(pairs.at(2 * j + 1), 0, shape.vocab_size - 1, "A token id");
+        next.emplace_back(pairs[2 * j], pairs[2 * j + 1]);
+      }
+      return next;
+    };
+    return std::make_unique<SteeredSearch>(job->sources[i], *settings, shape.vocab_size, choose);
+  };
+  return guarded(message, [&] { run(*model, *job, *settings, begin); });
+}
+
+}  // namespace engine

@@ -1,0 +1,66 @@
+// Rows of numbers, aligned and padded so that a kernel may work in whole vectors.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace engine {
+
+using Index = std::ptrdiff_t;
+constexpr Index kWidestPanel = 64, kCacheLine = 64, kHugePage = 1 << 21;
+
+constexpr Index parts_in(Index count, Index size) { return (count + size - 1) / size; }
+constexpr Index round_up(Index count, Index size) { return parts_in(count, size) * size; }
+template <class Container>
+Index size_of(const Container& container) {
+  return Index(container.size());
+}
+
+template <class T>
+class Rows {
+ public:
+  Rows() = default;
+  Rows(Index rows, Index columns) { reshape(rows, columns); }
+
+  // The contents are then undefined. The memory is kept for later shapes.
+  void reshape(Index rows, Index columns) {
+    rows_ = rows;
+    columns_ = columns;
+    // One line more, or rows of 512 numbers would compete for the same few places in the cache.
+    stride_ = round_up(columns, kWidestPanel) + kCacheLine / sizeof(T);
+    if (const Index bytes = rows * stride_ * sizeof(T); bytes > capacity_) allocate(std::max(bytes, 2 * capacity_));
+  }
+
+  T* operator[](Index row) const { return data_.get() + row * stride_; }
+  Index rows() const { return rows_; }
+  Index columns() const { return columns_; }
+  Index stride() const { return stride_; }
+
+ private:
+  struct Free {
+    std::align_val_t alignment;
+    void operator()(T* data) const { ::operator delete(data, alignment); }
+  };
+
+  void allocate(Index bytes) {
+    const std::align_val_t alignment{size_t(bytes >= kHugePage ? kHugePage : kCacheLine)};
+    data_ = {static_cast<T*>(::operator new(bytes, alignment)), Free{alignment}};
+    capacity_ = bytes;
+#ifdef __linux__
+    if (bytes >= kHugePage) madvise(data_.get(), bytes, MADV_HUGEPAGE);
+#endif
+  }
+
+  std::unique_ptr<T, Free> data_{nullptr, Free{}};
+  Index rows_ = 0, columns_ = 0, stride_ = 0, capacity_ = 0;
+};
+
+using Matrix = Rows<float>;
+
+}  // namespace engine

@@ -1,0 +1,151 @@
+// The three ways to take a sentence through the decoder.
+#pragma once
+
+#include <functional>
+
+#include "sentence.h"
+
+namespace engine {
+
+struct Hypothesis {
+  std::vector<int32_t> tokens;
+  double log_probability, score;
+};
+
+// Section 6.1, by the rules of Beam in beam.py.
+class BeamSearch : public Sentence {
+ public:
+  BeamSearch(Tokens source_, const Settings& settings_, Index vocab_size, Index bound,
+             std::vector<Hypothesis>& finished)
+      : Sentence(source_, settings_), vocab_size_(vocab_size), bound_(bound), finished_(finished) {
+    extend(-1, settings.start_token);
+  }
+
+  void advance(const Scores* scores, Index first, Index count) override {
+    // Each prefix has one way to end, so twice the beam size leaves enough that go on.
+    find_best(scores, first, count, 2 * settings.beam_size);
+    if (best_.empty()) throw NotFinite();
+    const Index length = prefixes[first].length + 1;
+    Index going_on = 0;
+    for (Index rank = 0; rank < size_of(best_) && going_on < settings.beam_size; ++rank) {
+      if (best_[rank].token != settings.end_token && length < bound_) {
+        best_[going_on++] = best_[rank];
+      } else if (rank < settings.beam_size) {
+        finish(best_[rank], length);
+      }
+    }
+    double to_beat = -INFINITY;
+    if (size_of(finished_) == settings.n_best) to_beat = settings.beam_size == 1 ? INFINITY : finished_.back().score;
+    // A log-probability only falls, so its best case is the kindest length penalty still in reach.
+    const double kindest = length_penalty(settings.alpha > 0 ? bound_ : length + 1);
+    for (Index i = 0; i < going_on && best_[i].log_probability / kindest > to_beat; ++i) {
+      extend(best_[i].parent, best_[i].token, best_[i].log_probability);
+    }
+  }
+
+ private:
+  struct Candidate {
+    float log_probability;
+    Index parent, token;
+  };
+
+  double length_penalty(Index length) const { return std::pow((5.0 + length) / 6, settings.alpha); }
+
+  void find_best(const Scores* scores, Index first, Index count, Index wanted) {
+    best_.clear();
+    float to_enter = -INFINITY;
+    for (Index parent = first; parent < first + count; ++parent, ++scores) {
+      const float *logits = scores->logits, shift = prefixes[parent].log_probability - scores->normalizer;
+      for (Index start = 0; start < vocab_size_; start += kChunk) {
+        if (scores->chunks[start / kChunk].greatest + shift <= to_enter) continue;
+        for (Index token = start, end = std::min(start + kChunk, vocab_size_); token < end; ++token) {
+          const float total = logits[token] + shift;
+          if (total <= to_enter || !allows(prefixes[parent], token)) continue;
+          if (size_of(best_) < wanted) best_.emplace_back();
+          Index place = size_of(best_) - 1;
+          for (; place > 0 && best_[place - 1].log_probability < total; --place) best_[place] = best_[place - 1];
+          best_[place] = {total, parent, token};
+          if (size_of(best_) == wanted) to_enter = best_.back().log_probability;
+        }
+      }
+    }
+  }
+
+  void finish(const Candidate& last, Index length) {
+    Hypothesis found{std::vector<int32_t>(length, last.token), last.log_probability,
+                     last.log_probability / length_penalty(length)};
+    for (const Prefix* prefix = &prefixes[last.parent]; prefix->length; prefix = &prefixes[prefix->parent]) {
+      found.tokens[prefix->length - 1] = prefix->token;
+    }
+    const auto is_worse = [&](const Hypothesis& other) { return other.score < found.score; };
+    const auto place = std::find_if(finished_.begin(), finished_.end(), is_worse);
+    finished_.insert(place, std::move(found));
+    if (size_of(finished_) > settings.n_best) finished_.pop_back();
+  }
+
+  const Index vocab_size_, bound_;
+  std::vector<Hypothesis>& finished_;
+  std::vector<Candidate> best_;
+};
+
+// Follows a given translation, for each token's log-probability and, if wanted, its attention: (target, source).
+class ForcedPass : public Sentence {
+ public:
+  ForcedPass(Tokens source_, const Settings& settings_, Tokens target, float* log_probs, float* attention)
+      : Sentence(source_, settings_), target_(target), log_probs_(log_probs), attention_(attention) {
+    open_more();
+  }
+
+  void advance(const Scores* scores, Index first, Index count) override {
+    for (Index i = first; i < first + count; ++i, ++scores) {
+      log_probs_[i] = scores->logits[target_.ids[i]] - scores->normalizer;
+    }
+    open_more();
+  }
+
+  float* attention_of(const Prefix& prefix) override {
+    return attention_ ? attention_ + prefix.length * source.count : nullptr;
+  }
+
+ private:
+  static constexpr Index kTokensAtOnce = 16;
+
+  void open_more() {
+    for (Index i = decoded; i < std::min(decoded + kTokensAtOnce, target_.count); ++i) {
+      extend(i - 1, i ? target_.ids[i - 1] : settings.start_token);
+      prefixes[i].may_end |= i + 1 == target_.count;
+    }
+  }
+
+  const Tokens target_;
+  float *const log_probs_, *const attention_;
+};
+
+// Leaves the choice to the caller, who gets the log-probabilities, (open prefixes, vocabulary), and gives the next
+// prefixes as pairs of a parent among those and a token.
+class SteeredSearch : public Sentence {
+ public:
+  using Steer = std::function<std::vector<std::pair<Index, Index>>(float* log_probs, Index count)>;
+
+  SteeredSearch(Tokens source_, const Settings& settings_, Index vocab_size, Steer steer)
+      : Sentence(source_, settings_), vocab_size_(vocab_size), steer_(std::move(steer)) {
+    extend(-1, settings.start_token);
+  }
+
+  void advance(const Scores* scores, Index first, Index count) override {
+    std::vector<float> log_probs(count * vocab_size_);
+    for (Index i = 0; i < count; ++i) {
+      float* row = &log_probs[i * vocab_size_];
+      for (Index token = 0; token < vocab_size_; ++token) row[token] = scores[i].logits[token] - scores[i].normalizer;
+      std::for_each_n(settings.banned.ids, settings.banned.count, [&](Index token) { row[token] = -INFINITY; });
+      if (!prefixes[first + i].may_end) row[settings.end_token] = -INFINITY;
+    }
+    for (const auto& [parent, token] : steer_(log_probs.data(), count)) extend(first + parent, token);
+  }
+
+ private:
+  const Index vocab_size_;
+  const Steer steer_;
+};
+
+}  // namespace engine
