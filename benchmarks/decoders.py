@@ -72,15 +72,14 @@ def marian(workload: dict[str, Any]) -> Run:
     return _generating(model.to(workload["device"]))
 
 
-def ctranslate2(workload: dict[str, Any], precision: str, settings: dict[str, str], **threads: int) -> Run:
-    """`settings` are its environment variables."""
-    os.environ.update(settings)
+def ctranslate2(workload: dict[str, Any], precision: str, mkl: bool, **threads: int) -> Run:
+    os.environ.update(CT2_USE_MKL=str(int(mkl)))
     from ctranslate2 import Translator
 
     folder = Path(workload["exports"], "ctranslate2")
     tokens = json.loads((folder / "shared_vocabulary.json").read_bytes())
     ids = {token: index for index, token in enumerate(tokens)}
-    translator = Translator(str(folder), workload["device"], compute_type=precision, **threads)
+    translator = Translator(str(folder), workload["device"], compute_type=precision.replace("fp", "float"), **threads)
 
     def run(batches: list[Batch]) -> list[list[int]]:
         pending = [
@@ -95,5 +94,18 @@ def ctranslate2(workload: dict[str, Any], precision: str, settings: dict[str, st
             for sources, length in batches
         ]
         return [[ids[token] for token in result.result().hypotheses[0]] for batch in pending for result in batch]
+
+    return run
+
+
+def reading(workload: dict[str, Any], size: int) -> Callable[[list[int]], None]:
+    """The limit for a single sentence: `size` bytes, added up again and again."""
+    import torch
+
+    numbers = torch.ones(size // 4)
+
+    def run(repeats: list[int]) -> None:
+        for _ in repeats:
+            numbers.sum()
 
     return run

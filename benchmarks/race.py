@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+Result = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -65,3 +67,8 @@ def race(rounds_of: dict[Worker, list[list[Any]]]) -> dict[str, list[dict[str, A
             answer = worker.run(rounds_of[worker][number])
             answers[worker.name] += [answer] if number else []
     return answers
+
+
+def summarised(answers: list[dict[str, Any]], amounts: Sequence[float]) -> dict[str, Any]:
+    rates = [amount / answer["seconds"] for amount, answer in zip(amounts, answers, strict=True)]
+    return {"rates": rates, "peak_gb": answers[-1]["peak_gb"]}

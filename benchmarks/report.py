@@ -20,9 +20,9 @@ def _cells(result: dict[str, Any], ours: dict[str, Any]) -> dict[str, str]:
         "Ours ÷ this": "" if result is ours else f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})",
         "Peak GB": f"{result['peak_gb']:.2f}",
     }
-    if "flops" in result:
-        share = median(result["flops"]) / median(result["limit_flops"])
-        cells[f"Share of {median(result['limit_flops']) / 1e9:,.0f} GFLOP/s"] = f"{share:.0%}"
+    if "limit" in result:
+        limit = median(result["limit"])
+        cells["Share of the limit"] = f"{median(result['used']) / limit:.0%} of {limit / 1e9:,.0f} {result['unit']}"
     if "same" in result:
         cells["Same output"] = result["same"]
     if "bleu" in result:
@@ -32,7 +32,7 @@ def _cells(result: dict[str, Any], ours: dict[str, Any]) -> dict[str, str]:
 
 def contest_table(title: str, results: dict[str, Any]) -> str:
     rows = [{title: name, **_cells(result, results["Ours"])} for name, result in results.items()]
-    return table(list(rows[0]), (row.values() for row in rows))
+    return table(list(rows[0]), ([row.get(column, "") for column in rows[0]] for row in rows))
 
 
 def tables(report: dict[str, Any]) -> str:

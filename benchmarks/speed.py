@@ -10,29 +10,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from vanilla_training.metrics import bleu_for
-
-from vanilla_transformer.convert.ct2 import export_ctranslate2
-from vanilla_transformer.convert.marian import export_marian
-
+from .decoding import decoding
 from .machine import describe_machine
-from .race import Contestant, race, started
+from .race import Contestant, Result, race, started, summarised
 from .report import draw_chart, tables
 from .workloads import Size, in_rounds
 
+MULTI30K_MODEL = Path(__file__).with_name("multi30k-en-de")
 PARTS = ("train-tiny", "train-base", "decode-tiny", "decode-base")
-# Timed rounds, then in each round the updates, their tokens, batches of 32, and single sentences.
-EFFORT = {"tiny": (5, 5, 2000, 6, 20), "base": (3, 1, 2000, 2, 2)}
-Result = dict[str, dict[str, Any]]
-
-
-def summarised(answers: list[dict[str, Any]], amounts: list[float]) -> dict[str, Any]:
-    rates = [amount / answer["seconds"] for amount, answer in zip(amounts, answers, strict=True)]
-    return {"rates": rates, "peak_gb": answers[-1]["peak_gb"]}
+# Timed rounds, then in each round the updates and their tokens.
+EFFORT = {"tiny": (5, 5, 2000), "base": (3, 1, 2000)}
 
 
 def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Path) -> dict[str, Result]:
-    rounds, updates, tokens, _, _ = EFFORT[size.name]
+    rounds, updates, tokens = EFFORT[size.name]
     count = (rounds + 1) * updates
     by_length, at_random = size.sorted_batches(count, tokens), size.random_batches(count, size.sentences_in(tokens))
     entries = [
@@ -67,54 +58,14 @@ def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Pat
             flops = [sum(map(size.training_flops, batches)) for batches in plan[1:]]
             useful = summarised(answers[contestant.name], flops)["rates"]
             result = summarised(answers[contestant.name], targets)
-            results[title][contestant.name] = {**result, "flops": useful, "limit_flops": limit}
-    return results
-
-
-def decoding(size: Size, workload: dict[str, Any], folder: Path) -> dict[str, Result]:
-    rounds, _, _, batches, singles = EFFORT[size.name]
-    size.model.save_pretrained(folder / "ours")
-    size.tokenizer.save_pretrained(folder / "ours")
-    export_marian(size.model, size.tokenizer, folder / "marian")
-    contestants = [Contestant("Ours", "decoders:ours"), Contestant("Marian", "decoders:marian")]
-    if size.is_trained:
-        contestants.append(Contestant("Ours, length penalty 0.6", "decoders:ours", {"penalty": 0.6}))
-    contestants.append(Contestant("Ours, int8", "decoders:ours", {"precision": "int8"}))
-    if size.name == "tiny":
-        for name, precision in (("Ours", "fp32"), ("Ours, int8", "int8")):
-            options = {"precision": precision, "two_at_once": True}
-            contestants.append(Contestant(f"{name}, a batch per core", "decoders:ours", options))
-    if importlib.util.find_spec("ctranslate2"):
-        export_ctranslate2(size.model, size.tokenizer, folder / "ctranslate2")
-        for name, precision in (("CTranslate2 fp32", "float32"), ("CTranslate2 int8", "int8")):
-            contestants.append(Contestant(name, "decoders:ctranslate2", {"precision": precision}))
-            options = {"precision": precision, "side_by_side": True}
-            contestants.append(Contestant(f"{name}, a batch per core", "decoders:ctranslate2", options))
-
-    results: dict[str, Result] = {}
-    with started(contestants, {**workload, "model": str(folder / "ours"), "exports": str(folder)}, folder) as workers:
-        for label, batch_size, count in (("batch 32", 32, batches), ("one sentence", 1, singles)):
-            rows = size.decoding_rows((rounds + 1) * count, batch_size)
-            plan = in_rounds([size.decoding_batch(batch) for batch in rows], count)
-            answers = race({worker: plan for worker in workers if batch_size > 1 or "per core" not in worker.name})
-            references = [size.decoding.pairs[row].target for batch in rows[count:] for row in batch]
-            expected = [row for answer in answers["Ours"] for row in answer["outputs"]]
-            result = results[f"Beam 4, {label}, {size.name}"] = {}
-            for name, timed in answers.items():
-                outputs = [row for answer in timed for row in answer["outputs"]]
-                same = sum(ours == theirs for ours, theirs in zip(expected, outputs, strict=True))
-                result[name] = summarised(timed, [sum(map(len, answer["outputs"])) for answer in answers["Ours"]])
-                result[name]["same"] = f"{same}/{len(outputs)}"
-                if size.is_trained:
-                    texts = size.tokenizer.batch_decode(outputs, skip_special_tokens=True)
-                    result[name]["bleu"] = bleu_for("de").corpus_score(texts, [references]).score
+            results[title][contestant.name] = {**result, "used": useful, "limit": limit, "unit": "GFLOP/s"}
     return results
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds multi30k/ and wmt14/")
-    parser.add_argument("--tiny-model", type=Path, help="a tiny model trained on Multi30k; else the weights are random")
+    parser.add_argument("--tiny-model", type=Path, default=MULTI30K_MODEL, help="a tiny model trained on Multi30k")
     parser.add_argument("--eole-python", help="the Python of an environment that has Eole")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--output", type=Path, default=Path("runs/speed"), help="for speed.json, .md and .png")

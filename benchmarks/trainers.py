@@ -25,6 +25,7 @@ SMOOTHING = 0.1
 
 
 def _new_model(workload: dict[str, Any]) -> VanillaTransformerModel:
+    torch.manual_seed(0)
     return VanillaTransformerModel(VanillaTransformerConfig(**workload["shape"])).train()
 
 

@@ -49,6 +49,7 @@ class Size:
         training, decoding = (english_german(data / prefix) for prefix in _TEXTS[name])
         if trained:
             self.model, self.tokenizer = load_model(trained)
+            self.shape |= {name: getattr(self.model.config, name) for name in _SHAPE if name != "dropout"}
         else:
             torch.manual_seed(0)
             self.model = VanillaTransformerModel(VanillaTransformerConfig(**self.shape))
@@ -84,9 +85,15 @@ class Size:
         sources, targets = self.decoding.batch(rows)
         return sources, None if self.is_trained else round(np.mean([len(target) for target in targets]))
 
-    def training_flops(self, batch: list[Rows]) -> float:
-        """Of the products with weights alone: 2 per multiply-add, once forward and twice backward."""
+    @property
+    def weights_per_token(self) -> tuple[int, int]:
+        """Those that a source token is multiplied with, and those of a target token."""
         d_model, d_ff, layers = self.shape["d_model"], self.shape["d_ff"], self.shape["decoder_layers"]
         layer = 6 * d_model**2 + 2 * d_model * d_ff  # self-attention, half of source attention, feed-forward
-        sources, targets = (sum(map(len, side)) for side in batch)
-        return 6.0 * ((sources + targets) * layers * layer + targets * d_model * self.shape["vocab_size"])
+        return layers * layer, layers * layer + d_model * self.shape["vocab_size"]
+
+    def training_flops(self, batch: list[Rows]) -> float:
+        """Of the products with weights alone: 2 per multiply-add, once forward and twice backward."""
+        return 6.0 * sum(
+            sum(map(len, side)) * weights for side, weights in zip(batch, self.weights_per_token, strict=True)
+        )

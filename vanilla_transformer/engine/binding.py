@@ -4,7 +4,7 @@ import ctypes
 import functools
 import importlib.util
 import itertools
-from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_double, c_float, c_int, c_int32, c_void_p
+from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_double, c_float, c_int, c_void_p
 from ctypes import c_ssize_t as Index
 from typing import Any
 
@@ -15,7 +15,6 @@ POSITIONS = ("none", "sinusoidal", "learned")
 ACTIVATIONS = ("none", "relu", "silu", "gelu")
 
 Read = CFUNCTYPE(c_void_p, c_char_p, Index, Index)
-Emit = CFUNCTYPE(None, Index, POINTER(c_int32), Index, c_double, c_double)
 Steer = CFUNCTYPE(Index, Index, POINTER(c_float), Index, POINTER(Index))
 
 

@@ -22,10 +22,10 @@ def token_lists(rows: Sequence[Sequence[int]]) -> Any:
 
 
 class Call:
-    """One call of the library. `job` is what it works on, if anything."""
+    """One call of the library. `job` is what it works on, if anything. A brief one can do without Ctrl-C."""
 
-    def __init__(self, job: binding.Job | None = None) -> None:
-        self.job, self._errors = job or binding.Job(), list[BaseException]()
+    def __init__(self, job: binding.Job | None = None, is_brief: bool = False) -> None:
+        self.job, self._is_brief, self._errors = job or binding.Job(), is_brief, list[BaseException]()
 
     def callback(self, kind: Any, function: Callable[..., Any], failure: Any = None) -> Any:
         """ctypes would only print an exception, and go on."""
@@ -53,7 +53,8 @@ class Call:
 
     def _interruptibly(self, work: Callable[[], int]) -> int:
         """Python handles signals only in the main thread, and only between calls, so that thread just waits."""
-        if threading.current_thread() is not threading.main_thread() or not threading.main_thread().is_alive():
+        main = threading.main_thread()
+        if self._is_brief or threading.current_thread() is not main or not main.is_alive():
             return work()
         with ThreadPoolExecutor(1) as pool:
             try:

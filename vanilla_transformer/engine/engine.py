@@ -1,5 +1,6 @@
 """Token ids in, scored token ids out, as `decoding/torch_decoder.py` gives them."""
 
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_ssize_t, c_void_p
@@ -16,7 +17,9 @@ from .shape import shape_of
 
 Rows = Sequence[Sequence[int]]
 _FORCED_BATCH = 8  # each of its sentences brings many tokens to a step
-_NO_LIMIT = 2**31 - 1
+_NO_LIMIT = 2**16
+# Less than both takes a fraction of a second on any processor.
+_BRIEF_TOKENS, _BRIEF_PRODUCTS = 1000, 2e9
 
 
 class Engine:
@@ -26,13 +29,14 @@ class Engine:
         self._shape, self._library, self._model = shape_of(config, int8), binding.library(), c_void_p()
         self._ceiling = config.max_learned_positions if config.position_encoding == "learned" else _NO_LIMIT
         weakref.finalize(self, self._library.engine_free, self._model).atexit = False
-        call, tensor = Call(), None
+        call, tensor, self._weights = Call(), None, 0
 
         def checked(name: bytes, rows: int, columns: int) -> int:
             nonlocal tensor  # it must outlive the call
             tensor = np.require(read(name.decode()), np.float32, ["C", "ALIGNED"])
             if tensor.shape != (wanted := (rows, columns)[: 1 + bool(columns)]):
                 raise ValueError(f"{name.decode()} has the shape {tensor.shape}, but config.json says {wanted}.")
+            self._weights += tensor.size
             return tensor.ctypes.data
 
         rank = c_ssize_t(binding.kernel_names().index(kernels) if kernels else 0)
@@ -44,8 +48,10 @@ class Engine:
             byref(self._model),
         )
 
-    def _call(self, sources: Rows, batch_size: int) -> Call:
-        return Call(binding.Job(token_lists(sources), len(sources), min(batch_size, _NO_LIMIT), usable_cores()))
+    def _call(self, sources: Rows, batch_size: int, most_steps: float = math.inf) -> Call:
+        job = binding.Job(token_lists(sources), len(sources), min(batch_size, _NO_LIMIT), usable_cores())
+        tokens = sum(map(len, sources)) + most_steps
+        return Call(job, is_brief=tokens < _BRIEF_TOKENS and tokens * self._weights < _BRIEF_PRODUCTS)
 
     def _run(self, call: Call, function: Any, settings: SearchSettings, *arguments: Any) -> None:
         if settings.force_end:
@@ -57,17 +63,15 @@ class Engine:
         )
 
     def search(self, sources: Rows, request: Request, batch_size: int) -> list[list[Hypothesis]]:
-        found: list[list[Hypothesis]] = [[] for _ in sources]
-
-        def emit(sentence: int, tokens: Any, count: int, log_probability: float, score: float) -> None:
-            found[sentence].append(Hypothesis(tokens[:count], log_probability, score))
-
-        bounds = (c_ssize_t * len(sources))(*request.bounds(list(map(len, sources)), self._ceiling))
-        call = self._call(sources, batch_size)
-        self._run(
-            call, self._library.engine_search, request.search_settings(), bounds, call.callback(binding.Emit, emit)
-        )
-        return found
+        settings, bounds = request.search_settings(), request.bounds(list(map(len, sources)), self._ceiling)
+        results = np.zeros((len(sources), settings.n_best, 3 + max(bounds, default=0)))
+        call = self._call(sources, batch_size, sum(bounds) * settings.beam_size)
+        output = c_void_p(results.ctypes.data), c_ssize_t(results.shape[2])
+        self._run(call, self._library.engine_search, settings, (c_ssize_t * len(bounds))(*bounds), *output)
+        rows = results[..., : 3 + int(results[..., 0].max(initial=0))].tolist()
+        return [
+            [Hypothesis(list(map(int, row[3 : 3 + int(row[0])])), *row[1:3]) for row in own if row[0]] for own in rows
+        ]
 
     def search_with(
         self, sources: Rows, request: Request, kinds: Sequence[Callable[..., Any]]

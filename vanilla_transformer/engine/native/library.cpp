@@ -69,7 +69,6 @@ EXPORTED const char* engine_kernels(Index rank) {
 
 // A callback fails by giving null, or a count below 0.
 using Read = const float* (*)(const char* name, Index rows, Index columns);
-using Emit = void (*)(Index sentence, const int32_t* tokens, Index count, double log_probability, double score);
 using Steer = Index (*)(Index sentence, float* log_probs, Index count, Index* parents_and_tokens);
 
 EXPORTED Status engine_load(char* message, const Shape* shape, Index kernels, Read read, Model** model) {
@@ -82,16 +81,22 @@ EXPORTED Status engine_load(char* message, const Shape* shape, Index kernels, Re
 
 EXPORTED void engine_free(Model* model) { delete model; }
 
+// `results` is (sentences, n_best, width). Each row gets a length, a log-probability, a score and the tokens.
 EXPORTED Status engine_search(char* message, const Model* model, Job* job, const Settings* settings,
-                              const Index* bounds, Emit emit) {
+                              const Index* bounds, double* results, Index width) {
   return guarded(message, [&] {
     std::vector<std::vector<Hypothesis>> found(job->count);
     run(*model, *job, *settings, [&](Index i) {
-      require_within(bounds[i], 1, ceiling(model->shape, PTRDIFF_MAX), "The length limit");
+      require_within(bounds[i], 1, ceiling(model->shape, width - 3), "The length limit");
       return std::make_unique<BeamSearch>(job->sources[i], *settings, model->shape.vocab_size, bounds[i], found[i]);
     });
-    for (Index i = 0; i < job->count && !job->stop; ++i) {
-      for (const auto& [tokens, total, score] : found[i]) emit(i, tokens.data(), size_of(tokens), total, score);
+    for (Index i = 0; i < job->count; ++i) {
+      double* row = results + i * settings->n_best * width;
+      for (const auto& [tokens, total, score] : found[i]) {
+        row[0] = tokens.size(), row[1] = total, row[2] = score;
+        std::copy(tokens.begin(), tokens.end(), row + 3);
+        row += width;
+      }
     }
   });
 }

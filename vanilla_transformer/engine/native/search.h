@@ -44,6 +44,7 @@ class BeamSearch : public Sentence {
   }
 
  private:
+  static constexpr Index kGlance = 32;
   struct Candidate {
     float log_probability;
     Index parent, token;
@@ -56,9 +57,15 @@ class BeamSearch : public Sentence {
     float to_enter = -INFINITY;
     for (Index parent = first; parent < first + count; ++parent, ++scores) {
       const float *logits = scores->logits, shift = prefixes[parent].log_probability - scores->normalizer;
-      for (Index start = 0; start < vocab_size_; start += kChunk) {
-        if (scores->chunks[start / kChunk].greatest + shift <= to_enter) continue;
-        for (Index token = start, end = std::min(start + kChunk, vocab_size_); token < end; ++token) {
+      for (Index start = 0; start < vocab_size_; start += kGlance) {
+        if (scores->chunks[start / kChunk].greatest + shift <= to_enter) {
+          start = round_up(start + 1, kChunk) - kGlance;
+          continue;
+        }
+        int entering = 0;  // counting is done in vectors
+        const Index end = std::min(start + kGlance, vocab_size_);
+        for (Index token = start; token < end; ++token) entering += logits[token] + shift > to_enter;
+        for (Index token = start; entering && token < end; ++token) {
           const float total = logits[token] + shift;
           if (total <= to_enter || !allows(prefixes[parent], token)) continue;
           if (size_of(best_) < wanted) best_.emplace_back();

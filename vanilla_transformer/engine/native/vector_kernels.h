@@ -26,6 +26,10 @@ inline Floats interleave(Floats a, Floats b, std::index_sequence<Lane...>) {
 #endif
 }
 constexpr std::make_index_sequence<kLanes> kEachLane;
+template <size_t... Lane>
+inline Floats lane_numbers(std::index_sequence<Lane...>) {
+  return Floats{Lane...};
+}
 
 template <int Bit = kLanes / 2>
 inline float sum_of(Floats x) {
@@ -146,15 +150,16 @@ inline Quantization quantize(const float* x, Index count, uint8_t* bytes) {
     deepest = greater(deepest, -load(x + i));
     poison += 0 * load(x + i);
   }
-  const float depth = greatest_of(deepest), range = greatest_of(highest) + depth + 1e-20f;
-  const float zero = depth * (kHighestByte / range) + kRounder;
+  const float depth = greatest_of(deepest), scale = (kHighestByte - 1) / (greatest_of(highest) + depth + 1e-20f);
+  const float zero = depth * scale + 0.5f + kRounder;  // rounded up, into the step that `scale` leaves spare
+  using Shorts = uint16_t __attribute__((vector_size(2 * kLanes)));
+  using Bytes = uint8_t __attribute__((vector_size(kLanes)));
   for (Index i = 0; i < count; i += kLanes) {
-    using Bytes = uint8_t __attribute__((vector_size(kLanes)));
-    const Floats rounded = -greater(splat(-kRounder - kHighestByte), -(load(x + i) * (kHighestByte / range) + zero));
-    const Bytes narrow = __builtin_convertvector(Ints(greater(splat(kRounder), rounded)), Bytes);
+    const Shorts shorts = __builtin_convertvector(Ints(load(x + i) * scale + zero), Shorts);
+    const Bytes narrow = __builtin_convertvector(shorts, Bytes);  // in one step, GCC would take each lane apart
     std::memcpy(bytes + i, &narrow, kLanes);
   }
-  return {range / kHighestByte + sum_of(poison), zero - kRounder};
+  return {1 / scale + sum_of(poison), zero - kRounder};
 }
 
 // Section 3.1: x = LayerNorm(x + y). Beyond `count`, all four hold zeros.
@@ -193,11 +198,8 @@ inline void attend(const float* query, Context context, Heads heads, const Matri
   const auto [rows, count, offset] = context;
   for (Index first = 0; first < count; first += kLanes) {
     const float* keys[kLanes];
-    Floats mask;
-    for (int i = 0; i < kLanes; ++i) {
-      keys[i] = rows[std::min(first + i, count - 1)] + offset;
-      mask[i] = first + i < count ? 0 : -INFINITY;
-    }
+    for (int i = 0; i < kLanes; ++i) keys[i] = rows[std::min(first + i, count - 1)] + offset;
+    const Floats mask = lane_numbers(kEachLane) < float(count - first) ? Floats{} : splat(-INFINITY);
     for (Index head = 0; head < heads.count; ++head) {
       Floats products[kLanes] = {};
       Index d = head * heads.d_k;
