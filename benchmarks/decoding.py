@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import sys
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -21,20 +22,26 @@ from .workloads import Size, in_rounds
 # Timed rounds, then in each round the batches of 32 and the single sentences.
 EFFORT = {"tiny": (5, 6, 40), "base": (3, 2, 2)}
 BYTES = {"fp32": 4, "int8": 1}
-SQUARE, REPEATS = 1024, 20
+SQUARE, REPEATS, NEAR = 1024, 20, 1.3
 
 
-def _ctranslate2_settings(batch_size: int, threads: int) -> list[Contestant]:
+def _ctranslate2_finalists(workload: dict[str, Any], folder: Path, batches: list[Batch]) -> list[Contestant]:
+    """Each setting gets a trial on `batches`. Those near the fastest of their precision go on to the race."""
+    threads = workload["threads"]
     layouts = {f"{threads} threads": (threads, 1)}
-    layouts |= {"a batch per core": (1, threads)} if batch_size > 1 else {"1 thread": (1, 1)}
-    return [
-        Contestant(
-            f"CTranslate2 {precision} ({layout}, {library})",
-            "decoders:ctranslate2",
-            {"precision": precision, "mkl": library == "MKL", "intra_threads": intra, "inter_threads": inter},
-        )
-        for precision, (layout, (intra, inter)), library in itertools.product(BYTES, layouts.items(), ("MKL", "oneDNN"))
-    ]
+    layouts |= {"a batch per core": (1, threads)} if len(batches[0][0]) > 1 else {"1 thread": (1, 1)}
+    finalists = []
+    for precision in BYTES:
+        trials = []
+        for (layout, (intra, inter)), library in itertools.product(layouts.items(), ("MKL", "oneDNN")):
+            options = {"precision": precision, "mkl": library == "MKL", "intra_threads": intra, "inter_threads": inter}
+            contestant = Contestant(f"CTranslate2 {precision} ({layout}, {library})", "decoders:ctranslate2", options)
+            with started([contestant], workload, folder) as (worker,):
+                worker.run([(sources, 2) for sources, _ in batches[:threads]])
+                trials.append((worker.run(batches)["seconds"], contestant))
+            print(f"Trial of {contestant.name}: {trials[-1][0]:.2f} s", file=sys.stderr)
+        finalists += [one for seconds, one in trials if seconds <= NEAR * min(seconds for seconds, _ in trials)]
+    return finalists
 
 
 def _plan(size: Size, batch_size: int, count: int, rounds: int) -> tuple[list[list[Batch]], list[int]]:
@@ -80,7 +87,7 @@ def _event(size: Size, workload: dict[str, Any], folder: Path, batch_size: int, 
         contestants.append(Contestant("Ours, length penalty 0.6", "decoders:native", {"penalty": 0.6}))
     contestants += [Contestant("Ours, on torch", "decoders:on_torch"), Contestant("Marian", "decoders:marian")]
     if (folder / "ctranslate2").exists():
-        contestants += _ctranslate2_settings(batch_size, workload["threads"])
+        contestants += _ctranslate2_finalists(workload, folder, plan[0])
     # Batches are bound by arithmetic, and a single sentence by reading the weights at each step.
     sizes = {precision: size.weights_per_token[1] * width for precision, width in BYTES.items()}
     limits = [
