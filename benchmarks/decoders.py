@@ -26,7 +26,7 @@ def _generating(model: Any) -> Run:
     from vanilla_transformer.machine.allocator import keep_freed_memory
 
     keep_freed_memory()
-    model.generation_config.max_length = None
+    model.generation_config.max_length = model.generation_config.min_length = None
 
     def generate(batch: Batch) -> list[list[int]]:
         ids = padded(batch[0], 0, model.device)
@@ -72,8 +72,8 @@ def marian(workload: dict[str, Any]) -> Run:
     return _generating(model.to(workload["device"]))
 
 
-def ctranslate2(workload: dict[str, Any], precision: str, mkl: bool, **threads: int) -> Run:
-    os.environ.update(CT2_USE_MKL=str(int(mkl)))
+def ctranslate2(workload: dict[str, Any], precision: str, environment: dict[str, str], **threads: int) -> Run:
+    os.environ.update(environment)
     from ctranslate2 import Translator
 
     folder = Path(workload["exports"], "ctranslate2")

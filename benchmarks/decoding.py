@@ -8,6 +8,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+import torch
 from vanilla_training.metrics import bleu_for
 
 from vanilla_transformer.convert.ct2 import export_ctranslate2
@@ -28,13 +29,19 @@ SQUARE, REPEATS, NEAR = 1024, 20, 1.3
 def _ctranslate2_finalists(workload: dict[str, Any], folder: Path, batches: list[Batch]) -> list[Contestant]:
     """Each setting gets a trial on `batches`. Those near the fastest of their precision go on to the race."""
     threads = workload["threads"]
-    layouts = {f"{threads} threads": (threads, 1)}
-    layouts |= {"a batch per core": (1, threads)} if len(batches[0][0]) > 1 else {"1 thread": (1, 1)}
+    layouts = {f"{threads} threads": {"intra_threads": threads}}
+    if len(batches[0][0]) > 1:
+        layouts["a batch per core"] = {"intra_threads": 1, "inter_threads": threads}
+    else:
+        layouts["1 thread"] = {"intra_threads": 1}
+    libraries = {"MKL": {"CT2_USE_MKL": "1"}, "oneDNN": {"CT2_USE_MKL": "0"}}
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":  # its own kernels use that only if told to
+        libraries |= {f"{name}, AVX-512": {**own, "CT2_FORCE_CPU_ISA": "AVX512"} for name, own in libraries.items()}
     finalists = []
     for precision in BYTES:
         trials = []
-        for (layout, (intra, inter)), library in itertools.product(layouts.items(), ("MKL", "oneDNN")):
-            options = {"precision": precision, "mkl": library == "MKL", "intra_threads": intra, "inter_threads": inter}
+        for layout, library in itertools.product(layouts, libraries):
+            options = {"precision": precision, "environment": libraries[library], **layouts[layout]}
             contestant = Contestant(f"CTranslate2 {precision} ({layout}, {library})", "decoders:ctranslate2", options)
             with started([contestant], workload, folder) as (worker,):
                 worker.run([(sources, 2) for sources, _ in batches[:threads]])
@@ -91,7 +98,7 @@ def _event(size: Size, workload: dict[str, Any], folder: Path, batch_size: int, 
     # Batches are bound by arithmetic, and a single sentence by reading the weights at each step.
     sizes = {precision: size.weights_per_token[1] * width for precision, width in BYTES.items()}
     limits = [
-        Contestant(precision, "trainers:matrix_products")
+        Contestant(precision, "trainers:matrix_products", {"precision": precision})
         if batch_size > 1
         else Contestant(precision, "decoders:reading", {"size": sizes[precision]})
         for precision in BYTES
@@ -112,7 +119,7 @@ def _event(size: Size, workload: dict[str, Any], folder: Path, batch_size: int, 
     flops, weights = zip(*_work(size, folder / "ours", plan[1:]), strict=True)
     for precision, name in names.items():
         used, most, unit = (
-            (flops, 2 * SQUARE**3, "GFLOP/s")
+            (flops, 2 * SQUARE**3, "GOP/s")
             if batch_size > 1
             else ([count * BYTES[precision] for count in weights], sizes[precision], "GB/s")
         )

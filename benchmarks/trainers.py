@@ -119,15 +119,16 @@ def torch_transformer(workload: dict[str, Any]) -> Run:
     return _loop(workload, nn.ModuleList([transformer, embedding]), loss_of)
 
 
-def matrix_products(workload: dict[str, Any]) -> Callable[[list[int]], None]:
+def matrix_products(workload: dict[str, Any], precision: str = "fp32") -> Callable[[list[int]], None]:
     """The limit: square products of the given sizes."""
     from vanilla_transformer.speed.kernels import product
 
     keep_freed_memory()
     matrix = torch.randn(workload["square"], workload["square"])
+    matrix, multiply = (matrix.to(torch.int8), torch._int_mm) if precision == "int8" else (matrix, product)
 
     def run(repeats: list[int]) -> None:
         for _ in repeats:
-            product(matrix, matrix)
+            multiply(matrix, matrix)
 
     return run
