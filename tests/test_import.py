@@ -31,6 +31,9 @@ def test_every_order_of_imports_registers():
     orders = [
         "import sys, vanilla_transformer; assert 'transformers' not in sys.modules",
         "import transformers, vanilla_transformer",
-        *(f"import vanilla_transformer.{name}" for name in ("pipeline", "speed.swap", "text.translator")),
+        *(
+            f"import vanilla_transformer.{name}"
+            for name in ("pipeline", "speed.swap", "text.translator", "model.modeling_vanilla")
+        ),
     ]
     subprocess.run([sys.executable, "-c", EACH_IN_A_CHILD, *(order + REGISTERED for order in orders)], check=True)

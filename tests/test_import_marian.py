@@ -9,6 +9,8 @@ import pytest
 import sentencepiece
 import torch
 from hub_double import run_python, running_hub
+from hypothesis import given
+from test_quick_tokenizers import assert_same_tokenizers, texts_to_tokenize
 from toy_runs import events
 from toys import FRENCH_MODEL, word_pairs, write_tsv
 from transformers import AutoModel, AutoTokenizer, GenerationMixin, MarianConfig, MarianMTModel, MarianTokenizer
@@ -82,6 +84,11 @@ def test_token_ids_logits_and_search_results_are_marians(imported, monkeypatch):
     monkeypatch.delattr(GenerationMixin, "generate")  # our own search must do it
     assert [model.generate(**batch, **settings).tolist() for settings in searches] == [x.tolist() for x in expected]
     assert (model.config.source_lang, model.config.target_lang) == ("en", "de")
+
+
+@given(texts_to_tokenize)
+def test_the_quick_tokenizer_is_marians(imported, texts):
+    assert_same_tokenizers(imported[2], texts)
 
 
 def test_spans_terms_confidences_and_pictures_work_with_marians_tokenizer(imported):

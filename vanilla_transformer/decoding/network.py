@@ -76,7 +76,8 @@ class Network:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy packs its own engine."""
-        return {**vars(self), "_loaded": self.loaded(), "_load": None, "_packed": (None, None)}
+        self.loaded()
+        return {**vars(self), "_load": None, "_packed": (None, None)}
 
     def loaded(self) -> tuple[Any, Any]:
         with _loading:

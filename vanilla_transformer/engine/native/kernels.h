@@ -10,11 +10,8 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
-#elif defined(__aarch64__)
-#include <arm_neon.h>
-#ifdef __linux__
+#elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
-#endif
 #endif
 
 namespace engine {
@@ -132,7 +129,8 @@ BEGIN_TARGET("arch=armv8.2-a+dotprod")
 namespace neon {
 DESCRIBE_TARGET("neon", 4, 4, 127);  // the instruction takes both sides as signed
 inline Ints add_products(Ints sums, Ints x, Ints w) {
-  return Ints(vdotq_s32(int32x4_t(sums), int8x16_t(x), int8x16_t(w)));
+  asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(x), "w"(w));  // Clang before 16 hides the intrinsic
+  return sums;
 }
 #include "vector_kernels.h"
 }  // namespace neon
