@@ -13,7 +13,6 @@ from statistics import median
 from vanilla_transformer.io.lines import read_lines
 
 from .common import command, table
-from .machine import describe_machine
 
 RUNS = {1: 9, 2_500: 3, 25_000: 1}  # by the number of lines
 
@@ -45,6 +44,8 @@ def main() -> None:
             rounds = [[measure(*way, "--input", path) for way in ways.values()] for _ in range(runs)]
             medians = [map(median, zip(*own, strict=True)) for own in zip(*rounds, strict=True)]
             rows.append([f"{count:,}", *(f"{seconds:.2f} s, {peak:.0f} MB" for seconds, peak in medians)])
+    from .machine import describe_machine  # only now: a child's peak starts from ours, and this imports torch
+
     print(describe_machine(), table(["Lines", *ways], rows), sep="\n\n")
 
 
