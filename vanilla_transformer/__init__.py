@@ -3,12 +3,10 @@
 import importlib
 import sys
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import wrapt
-
 from .bundled import bundled_model_path, metric_path
+from .machine.imports import after_import
 
 __all__ = ["Translator", "VanillaTransformerConfig", "VanillaTransformerModel", "bundled_model_path", "metric_path"]
 
@@ -34,13 +32,12 @@ _AWAITED = ["transformers", *(f"{__name__}.model.{path.stem}" for path in Path(_
 _imported: set[str] = set()
 
 
-def _register(module: ModuleType) -> None:
+def _register(name: str) -> None:
     """Importing transformers takes seconds, so this waits until something else has, and no model file is halfway."""
-    _imported.add(module.__name__)
+    _imported.add(name)
     if "transformers" in _imported and _imported.issuperset(filter(sys.modules.__contains__, _AWAITED)):
         importlib.import_module(".pipeline", __name__)  # both act on import
         importlib.import_module(".registration", __name__)
 
 
-for _name in reversed(_AWAITED):
-    wrapt.register_post_import_hook(_register, _name)
+after_import(_AWAITED, _register)

@@ -1,5 +1,7 @@
 """The `vanilla-transformer` command. Each command imports its libraries only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -43,6 +45,8 @@ def overview(
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # transformers draws one for every save and load
+    gc.set_threshold(100_000)  # at the default, imports set off pass after pass that finds no garbage
+    atexit.register(gc.freeze)  # nor does a process that ends need one
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="vanilla-transformer")

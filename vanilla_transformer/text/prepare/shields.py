@@ -73,82 +73,80 @@ _BRACES = _BRACES % (_BRACES % (_BRACES % (_BRACES % "(?!)")))  # four levels de
 _PRINTF = r"%(?:\d{1,2}\$|\(\w{1,60}\)|<\w{1,60}>)?[-+#0]{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh?|ll?|[zjtL])?"
 _MAIL = r"[\p{Latin}\d_.+%-]{1,64}+@[\p{Latin}\d-]{1,63}+(?:\.[\p{Latin}\d-]{1,63}+)++"
 _NOT_IN_WORD = r"(?<![A-Za-z\d_\p{Latin}])"
-_SPAN = regex.compile(
-    _either(
-        "(?P<BREAK>"
-        + _either(
-            rf"(?m:^(?={FENCE}) *+(?P<fence>`++|~++)(?:[^\n]*+\n){{1,{MAX_FENCED_LINES + 1}}}? {{0,3}}(?P=fence).*+)",
-            rf"(?m:^{FENCE}[^\n]*+)",
-            r"(?m:^[ \t]{0,40}+(?:(?:[-*+•–—>]|#{1,6}|\d{1,3}[.)]|\[[ xX]\])[ \t]++){1,5})",  # lists, headings
-            _elements("script style pre", 50_000),
-            rf"</?{_BLOCK_TAGS}{_ATTRIBUTES}",
-            r"<!(?i:doctype)[^<>]{0,500}+>",
-            r"\t++|(?<!\S)\|(?!\S)|(?:\\[nrt])++(?![^\s\\]{0,60}+\\[^nrt])",
-        )
-        + ")",
-        "(?P<TAG>"
-        + _either(_enclosed("<!--", "-->", 5000), _enclosed(r"\{%", r"%\}", 500, "."), r"\[\^?\d{1,3}\](?!\()")
-        + ")",
-        "(?P<PLACE>"
-        + _either(
-            r"<(?:https?://|mailto:)[^\s<>]++>",
-            rf"{_NOT_IN_WORD}(?:[A-Za-z][A-Za-z\d+]{{1,15}}+://|(?i:www\.|mailto:|tel:|doi:|urn:)(?=\S)){_URL_TAIL}",
-            rf"{_NOT_IN_WORD}(?:[A-Za-z]:\\|\\\\)(?=\w){_URL_TAIL}",
-            rf"""(?<![^\s("'«“>])(?:~|\.{{1,2}})?/(?=[\w.]){_URL_TAIL}""",
-            rf"{_NOT_IN_WORD}\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?::\d{{1,5}})?(?!\.?\d)",
-        )
-        + ")",
-        "(?P<NAME>"
-        + _either(
-            r"(?<!`)(?P<ticks>`{1,3}+)[^\n]{1,2000}?(?<!`)(?P=ticks)(?!`)",
-            _elements("code kbd samp var tt", 5000),
-            _enclosed("<%", "%>", 500, "."),
-            _enclosed(r"<\?", r"\?>", 500, "."),
-            r"\[\[[^\[\]\n]{1,200}+\]\]|\[[A-Z][A-Z\d_]{1,40}+\](?!\()",
-            rf"<{_MAIL}>|{_NOT_IN_WORD}{_MAIL}",
-            rf"[$#%]?{_BRACES}",
-            r"\$t?\([\w.:-]{1,100}+\)|\$[A-Za-z_]\w*+\$?|\$\d(?![.,]?\d)",
-            r"%[A-Z][A-Z\d_]{1,60}+%|%[a-z]{2}[a-z\d_]{0,60}+%",
-            rf"(?!(?<=\d)%\p{{L}}{{2}}){_PRINTF}[diuoxXfFeEgGcsSprvq@]|%L?\d{{1,2}}|%%",
-            r"(?<!\S)(?::[a-z_]{2,40}+:?|--[a-z][\w-]*+)(?!\w)",
-            rf"{_NOT_IN_WORD}[@#]\w*+(?<=\w)(?:[.-]\w++)*+",
-            rf"{_NOT_IN_WORD}(?:[\p{{Latin}}\d_-]{{1,63}}+\.){{1,6}}{_ENDINGS}"
-            rf"(?!\w|['’]\w|-\w)(?:[/?:](?=\w){_URL_TAIL})?",
-            rf"{_NOT_IN_WORD}(?:[A-Za-z\d]++(?:_++[A-Za-z\d]++)++|__[A-Z\d_]{{1,60}}__)",
-            rf"{_NOT_IN_WORD}(?:0x\p{{AHex}}++|\p{{AHex}}{{8}}(?:-\p{{AHex}}{{4}}){{3}}-\p{{AHex}}{{12}})",
-            rf"{_NOT_IN_WORD}(?:v\d++(?:\.\d++)++|\+\d(?:[ .-]?(?:\d|\(\d{{1,4}}\))){{6,14}})",  # versions, phones
-        )
-        + ")",
-        "(?P<CLOSE>"
-        + _either(
-            rf"</(?P<label>{_TAG_NAME})\s{{0,9}}>|\[/(?P<label>[a-z]{{1,9}})\]",
-            r"""(?P<label>\])\((?:[^()\s]|\([^()\s]{0,200}+\)){0,2000}+(?: "[^"\n]{0,200}+")?\)""",
-        )
-        + ")",
-        "(?P<OPEN>"
-        + _either(
-            rf"<(?P<label>{_TAG_NAME}){_ATTRIBUTES}",
-            r"\[(?P<label>[biu]|url|color|quote)(?:=[^\[\]]{1,500}+)?\](?!\()",
-            r"!?\[(?=[^\[\]\n]{0,500}+(?P<label>\])\()",
-            r"""(?<![^\s(\[«"'’“>])(?P<label>\*{1,3}+|_{1,2}+|~~)(?![\s.,;:!?)]|$)""",
-        )
-        + ")",
-        r"(?P<CLOSE>(?<=\S)(?P<label>\*{1,3}+|_{1,2}+|~~)(?!\w))",
-        "(?P<SYMBOL>"
-        + _either(
-            r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]|[\d#*]\ufe0f?\u20e3)\X",
-            r"&(?:\w{2,30}+|#\d{1,7}+|#[xX]\p{AHex}{1,6}+);",
-            r"(?<!\S)(?:[:;]-?[()DP]|<3)(?!\S)",
-        )
-        + ")",
+_SPAN = _either(
+    "(?P<BREAK>"
+    + _either(
+        rf"(?m:^(?={FENCE}) *+(?P<fence>`++|~++)(?:[^\n]*+\n){{1,{MAX_FENCED_LINES + 1}}}? {{0,3}}(?P=fence).*+)",
+        rf"(?m:^{FENCE}[^\n]*+)",
+        r"(?m:^[ \t]{0,40}+(?:(?:[-*+•–—>]|#{1,6}|\d{1,3}[.)]|\[[ xX]\])[ \t]++){1,5})",  # lists, headings
+        _elements("script style pre", 50_000),
+        rf"</?{_BLOCK_TAGS}{_ATTRIBUTES}",
+        r"<!(?i:doctype)[^<>]{0,500}+>",
+        r"\t++|(?<!\S)\|(?!\S)|(?:\\[nrt])++(?![^\s\\]{0,60}+\\[^nrt])",
     )
+    + ")",
+    "(?P<TAG>"
+    + _either(_enclosed("<!--", "-->", 5000), _enclosed(r"\{%", r"%\}", 500, "."), r"\[\^?\d{1,3}\](?!\()")
+    + ")",
+    "(?P<PLACE>"
+    + _either(
+        r"<(?:https?://|mailto:)[^\s<>]++>",
+        rf"{_NOT_IN_WORD}(?:[A-Za-z][A-Za-z\d+]{{1,15}}+://|(?i:www\.|mailto:|tel:|doi:|urn:)(?=\S)){_URL_TAIL}",
+        rf"{_NOT_IN_WORD}(?:[A-Za-z]:\\|\\\\)(?=\w){_URL_TAIL}",
+        rf"""(?<![^\s("'«“>])(?:~|\.{{1,2}})?/(?=[\w.]){_URL_TAIL}""",
+        rf"{_NOT_IN_WORD}\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?::\d{{1,5}})?(?!\.?\d)",
+    )
+    + ")",
+    "(?P<NAME>"
+    + _either(
+        r"(?<!`)(?P<ticks>`{1,3}+)[^\n]{1,2000}?(?<!`)(?P=ticks)(?!`)",
+        _elements("code kbd samp var tt", 5000),
+        _enclosed("<%", "%>", 500, "."),
+        _enclosed(r"<\?", r"\?>", 500, "."),
+        r"\[\[[^\[\]\n]{1,200}+\]\]|\[[A-Z][A-Z\d_]{1,40}+\](?!\()",
+        rf"<{_MAIL}>|{_NOT_IN_WORD}{_MAIL}",
+        rf"[$#%]?{_BRACES}",
+        r"\$t?\([\w.:-]{1,100}+\)|\$[A-Za-z_]\w*+\$?|\$\d(?![.,]?\d)",
+        r"%[A-Z][A-Z\d_]{1,60}+%|%[a-z]{2}[a-z\d_]{0,60}+%",
+        rf"(?!(?<=\d)%\p{{L}}{{2}}){_PRINTF}[diuoxXfFeEgGcsSprvq@]|%L?\d{{1,2}}|%%",
+        r"(?<!\S)(?::[a-z_]{2,40}+:?|--[a-z][\w-]*+)(?!\w)",
+        rf"{_NOT_IN_WORD}[@#]\w*+(?<=\w)(?:[.-]\w++)*+",
+        rf"{_NOT_IN_WORD}(?:[\p{{Latin}}\d_-]{{1,63}}+\.){{1,6}}{_ENDINGS}"
+        rf"(?!\w|['’]\w|-\w)(?:[/?:](?=\w){_URL_TAIL})?",
+        rf"{_NOT_IN_WORD}(?:[A-Za-z\d]++(?:_++[A-Za-z\d]++)++|__[A-Z\d_]{{1,60}}__)",
+        rf"{_NOT_IN_WORD}(?:0x\p{{AHex}}++|\p{{AHex}}{{8}}(?:-\p{{AHex}}{{4}}){{3}}-\p{{AHex}}{{12}})",
+        rf"{_NOT_IN_WORD}(?:v\d++(?:\.\d++)++|\+\d(?:[ .-]?(?:\d|\(\d{{1,4}}\))){{6,14}})",  # versions, phones
+    )
+    + ")",
+    "(?P<CLOSE>"
+    + _either(
+        rf"</(?P<label>{_TAG_NAME})\s{{0,9}}>|\[/(?P<label>[a-z]{{1,9}})\]",
+        r"""(?P<label>\])\((?:[^()\s]|\([^()\s]{0,200}+\)){0,2000}+(?: "[^"\n]{0,200}+")?\)""",
+    )
+    + ")",
+    "(?P<OPEN>"
+    + _either(
+        rf"<(?P<label>{_TAG_NAME}){_ATTRIBUTES}",
+        r"\[(?P<label>[biu]|url|color|quote)(?:=[^\[\]]{1,500}+)?\](?!\()",
+        r"!?\[(?=[^\[\]\n]{0,500}+(?P<label>\])\()",
+        r"""(?<![^\s(\[«"'’“>])(?P<label>\*{1,3}+|_{1,2}+|~~)(?![\s.,;:!?)]|$)""",
+    )
+    + ")",
+    r"(?P<CLOSE>(?<=\S)(?P<label>\*{1,3}+|_{1,2}+|~~)(?!\w))",
+    "(?P<SYMBOL>"
+    + _either(
+        r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]|[\d#*]\ufe0f?\u20e3)\X",
+        r"&(?:\w{2,30}+|#\d{1,7}+|#[xX]\p{AHex}{1,6}+);",
+        r"(?<!\S)(?:[:;]-?[()DP]|<3)(?!\S)",
+    )
+    + ")",
 )
-# Most sentences have none of these, and skip the long search.
+# Most sentences have none of these, and skip the long search, which also takes long to compile.
 _HINT = regex.compile(
     r"[^\p{L}\p{M}\p{Zs}\d.,!?'’\"«»-]|[.]\w|--|0x|-\p{AHex}{4}-|^\s*[-\d]|\p{Extended_Pictographic}|\u20e3"
 )
 _COUNTS = regex.compile(r"%.*[diufFeEgG]$|(?i:count|num|total|amount|size|percent|\bn\b|\bnb)|:[\d.,]*[df]\}")
-_KINDS = [kind for kind in Kind if kind.name in _SPAN.groupindex]
+_KINDS = [kind for kind in Kind if f"(?P<{kind.name}>" in _SPAN]
 _DEEPEST_PAIR = 50
 ENTITY = regex.compile(r"&#?\w{2,30};")
 _SPACING = r"(?: |&#?\w{2,30};){0,9}"
@@ -167,7 +165,7 @@ def spelt_out(entity: regex.Match) -> str:
 def find_spans(text: str) -> list[Span]:
     """In order, and never overlapping."""
     spans = []
-    for match in _SPAN.finditer(text) if _HINT.search(text) else ():
+    for match in regex.finditer(_SPAN, text) if _HINT.search(text) else ():
         kind, found = next(kind for kind in _KINDS if match[kind.name] is not None), match[0]
         label = (match["label"] or "").lower()
         if kind is Kind.SYMBOL and spelt_out(match) != found:
