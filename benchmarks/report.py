@@ -52,7 +52,8 @@ def draw_chart(report: dict[str, Any], path: Path) -> None:
         rates = [result["rates"] for result in results.values()]
         spread = [[median(row) - min(row) for row in rates], [max(row) - median(row) for row in rates]]
         colours = ["#1f6fb2" if name.startswith("Ours") else "#b0b7bf" for name in results]
-        axes.barh(list(results), list(map(median, rates)), xerr=spread, color=colours, error_kw={"linewidth": 0.8})
+        names = [name.partition(" (")[0] for name in results]  # the table has the settings
+        axes.barh(names, list(map(median, rates)), xerr=spread, color=colours, error_kw={"linewidth": 0.8})
         axes.invert_yaxis()
         axes.set_title(title, loc="left", fontsize=11)
         axes.spines[["top", "right"]].set_visible(False)
