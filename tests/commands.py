@@ -24,7 +24,7 @@ def run_command(*arguments, stdin=b"", curves=False):
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         patch.setattr(sys, "argv", ["vanilla-transformer", *map(str, arguments)])
         patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin))
-        if arguments[0] == "train" and not curves:
+        if arguments[0] in ("train", "distil") and not curves:
             patch.setattr("vanilla_training.run.finish.draw_curves", lambda *_: None)
         try:
             main()

@@ -10,7 +10,8 @@ from processes import Python
 from toy_runs import events, same_weights, train_arguments
 from transformers import pipeline
 from vanilla_training.architectures import ARCHITECTURES
-from vanilla_training.job import Blueprint, Job
+from vanilla_training.blueprint import Blueprint
+from vanilla_training.job import Job
 from vanilla_training.presets import PRESETS
 from vanilla_training.recipes import Recipe, read_settings
 
@@ -30,7 +31,7 @@ def runs(tmp_path_factory, command):
 
 
 def blueprint(**settings):
-    return Blueprint(Job(["corpus"], Path(), None, "en", "de", settings=settings))
+    return Blueprint(Job(["corpus"], Path(), [], "en", "de", settings=settings))
 
 
 @pytest.mark.parametrize("name", BASELINES)

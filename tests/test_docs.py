@@ -38,6 +38,7 @@ def example_files(tmp_path_factory, command):
         for language, texts in zip(("en", "de"), zip(*part, strict=True), strict=True):
             (folder / f"{prefix}.{language}").write_text("\n".join(texts), encoding="utf-8")
     shutil.copy(folder / "data/test.en", folder / "text.en")
+    (folder / "data/text.de").write_text("\n".join(german for _, german in word_pairs(9, seed=1)), encoding="utf-8")
     (folder / "terms.csv").write_text("fr,en\nchien,hound\n")
     write_tsv(folder / "news.tsv", pairs[:20])
     units = (f'<tu><tuv lang="en"><seg>{en}</seg></tuv><tuv lang="de"><seg>{de}</seg></tuv></tu>' for en, de in pairs)
@@ -50,7 +51,7 @@ def run_shell_line(line, command):
     if words[0] == "echo":
         words, stdin = words[3:], words[1].encode()
     assert words[0] == "vanilla-transformer"
-    return command(*words[1:], *(["--max-steps", 2] if words[1] == "train" else []), stdin=stdin)
+    return command(*words[1:], *(["--max-steps", 2] if words[1] in ("train", "distil") else []), stdin=stdin)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=name_of)

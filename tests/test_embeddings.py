@@ -131,7 +131,12 @@ def distance_from_file(folder, path):
 @pytest.mark.parametrize("architecture", ["transformer", "rnn"])
 def test_training_starts_from_the_vectors_and_can_freeze_them(tmp_path, vectors, command, architecture):
     def train(name, *flags):
-        return command(*train_arguments(tmp_path, name, architecture=architecture), "--embeddings", vectors, *flags)
+        return command(
+            *train_arguments(tmp_path, name, architecture=architecture, select_best=False),
+            "--embeddings",
+            vectors,
+            *flags,
+        )
 
     said = train("free", "--max-steps", 1).err
     count, distance = distance_from_file(tmp_path / "free", vectors)

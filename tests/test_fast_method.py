@@ -11,8 +11,9 @@ from reference import Reference
 from torch.testing import assert_close
 from toy_runs import events, same_weights, train_arguments
 from toys import sentences, toy_model
+from vanilla_training.blueprint import Blueprint
 from vanilla_training.corpus.batching import Sentences, TokenPairs, updates_from
-from vanilla_training.job import Blueprint, Job
+from vanilla_training.job import Job
 from vanilla_training.optim.muon import orthogonalised
 from vanilla_training.optim.updates import SummedLoss, Updater
 from vanilla_training.presets import PRESETS
@@ -26,7 +27,7 @@ PAIRS = TokenPairs(Sentences.of(SOURCES), Sentences.of(TARGETS))
 
 
 def blueprint(**settings):
-    return Blueprint(Job(["corpus"], "run", None, "en", "de", settings=settings))
+    return Blueprint(Job(["corpus"], "run", [], "en", "de", settings=settings))
 
 
 @pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
@@ -111,10 +112,7 @@ def test_a_larger_corpus_gets_more_tokens_and_less_noise_but_the_user_decides():
         plan.fit(characters)
     small, large, chosen = (plan.recipe for plan in plans)
     assert small.model.vocab_size < large.model.vocab_size == PRESETS["tiny"].model.vocab_size
-    assert (
-        small.model.dropout > large.model.dropout
-        and small.optimisation.token_dropout > large.optimisation.token_dropout
-    )
+    assert small.model.dropout > large.model.dropout
     assert (chosen.model.dropout, chosen.model.vocab_size) == (0.4, 700)
 
 

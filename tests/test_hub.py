@@ -11,7 +11,8 @@ from huggingface_hub import ModelCard
 from huggingface_hub.errors import LocalEntryNotFoundError
 from toy_runs import events, train_arguments
 from toys import FRENCH_MODEL, toy_model
-from vanilla_training.job import Blueprint, Job
+from vanilla_training.blueprint import Blueprint
+from vanilla_training.job import Job
 from vanilla_training.recipes import Recipe, read_settings
 
 from vanilla_transformer.hub import push
@@ -79,7 +80,7 @@ def test_the_card_has_the_runs_own_figures_and_loses_them_when_the_weights_chang
     assert "tok:13a" in bleu.metric_args["signature"] and chrf.metric_type == "chrf" and "train.tsv" in card.text
     (tmp_path / "r.toml").write_text(re.search(r"```toml\n(.*?)```", card.text, re.DOTALL)[1])
     stored = json.loads((folder / "run" / "checkpoints" / "step-20" / "state.json").read_text())["recipe"]
-    job = Job(["corpus"], tmp_path, None, "en", "de", settings=read_settings(tmp_path / "r.toml"))
+    job = Job(["corpus"], tmp_path, [], "en", "de", settings=read_settings(tmp_path / "r.toml"))
     assert Blueprint(job).recipe == Recipe().changed(**stored)
     assert b"Tatoeba" in hub.repos["me/fr-en"]["README.md"]
     assert not ModelCard(hub.repos["me/changed"]["README.md"].decode()).data.eval_results

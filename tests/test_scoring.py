@@ -5,7 +5,7 @@ import sys
 import evaluate
 import pytest
 from toys import FRENCH_MODEL, write_tsv
-from vanilla_training.metrics import score
+from vanilla_training.metrics import MEASURES, score
 
 from vanilla_transformer import metric_path
 
@@ -42,7 +42,7 @@ def test_references_are_scored_as_written(tmp_path, command, french):
     path.write_bytes(path.read_bytes().replace(b"en\tde", b"fr\ten"))
     sources, references = zip(*pairs, strict=True)
     assert json.loads(command("evaluate", FRENCH_MODEL, "--test", path, "--json").out) == score(
-        french.translate(sources), references, "en"
+        french.translate(sources), references, "en", MEASURES
     )
 
 

@@ -82,7 +82,7 @@ def test_letters_that_fine_tuning_taught_reach_the_model_and_validation_agrees_w
     pairs = [(f"Ya {verb} {noun}.", f"He {verbs[verb]} the {nouns[noun]}.") for verb in verbs for noun in nouns]
     corpus, run = tmp_path / "c.tsv", tmp_path / "run"
     corpus.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
-    (tmp_path / "r.toml").write_text("peak_learning_rate = 0.002\nmax_steps = 60\ndropout = 0\n")
+    (tmp_path / "r.toml").write_text("peak_learning_rate = 0.002\nmax_steps = 60\ndropout = 0\nnew_vocabulary = false")
     options = ["--train", corpus, "--valid", corpus, "--no-clean", "--config", tmp_path / "r.toml", "--output", run]
     command("train", "--from", FRENCH_MODEL, "--source-lang", "ha", *options)
     for flags in ([], ["--raw"]):
@@ -135,7 +135,9 @@ def test_a_time_limit_still_ends_with_a_finished_model(tmp_path, command):
 
 def script_validation(monkeypatch, bleus):
     scores = iter(bleus)
-    monkeypatch.setattr(Validator, "validate", lambda self, _: Scores(1.0, next(scores, 0.0), [""] * len(self.pairs)))
+    monkeypatch.setattr(
+        Validator, "validate", lambda self, _: Scores(1.0, 0.0, next(scores, 0.0), [""] * len(self.pairs))
+    )
 
 
 def test_the_best_and_the_last_checkpoints_are_kept_and_the_last_are_averaged(tmp_path, command, monkeypatch):
@@ -193,13 +195,13 @@ def test_corpora_are_mixed_by_weight(tmp_path, command, refusal):
 
 
 def test_a_second_run_reads_the_cache_until_the_content_changes(tmp_path, command, monkeypatch):
-    from vanilla_training.corpus import prepare
+    from vanilla_training.corpus import mixture, prepare
 
     write_tsv(tmp_path / "train.tsv", word_pairs(64, seed=77))
     calls = []
-    for name in ("train_tokenizer", "write_tokens"):
-        function = getattr(prepare, name)
-        monkeypatch.setattr(prepare, name, lambda *given, f=function: calls.append(f.__name__) or f(*given))
+    for module, name in ((mixture, "train_tokenizer"), (prepare, "write_tokens")):
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given, f=function: calls.append(f.__name__) or f(*given))
     for name in ("first", "second"):
         command(*train_arguments(tmp_path, name, valid=False, max_steps=1))
     command(*train_arguments(tmp_path, "second", valid=False, max_steps=2))

@@ -15,10 +15,14 @@ RECIPE = {
 }  # fmt: skip
 
 
+def write_recipe(path, settings):
+    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+    return path
+
+
 def train_arguments(folder, name="run", valid=True, **settings):
     pairs = word_pairs(71)
-    recipe = folder / f"{name}.toml"
-    recipe.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in {**RECIPE, **settings}.items()))
+    recipe = write_recipe(folder / f"{name}.toml", {**RECIPE, **settings})
     if not (folder / "train.tsv").exists():
         write_tsv(folder / "train.tsv", pairs[:64])
         write_tsv(folder / "valid.tsv", pairs[64:])

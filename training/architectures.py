@@ -100,17 +100,20 @@ ARCHITECTURES = {
 }
 
 
-def architecture_name(given: object, parent: TranslationModel | None) -> str:
-    """`given` is the user's choice, or None. A model to fine-tune brings its own."""
+def architecture_name(given: object, parent: Any) -> str:
+    """`given` is the user's choice, or None. A `parent`, which is a model or a class, brings its own."""
     name = None if given is None else str(given).lower()
     if name is not None and name not in ARCHITECTURES:
         raise UserError(f"There is no architecture {given!r}; choose from {', '.join(ARCHITECTURES)}.")
     if parent is None:
         return name or "transformer"
+    own_class, config = (
+        (parent, {"attention": name != "rnn"}) if isinstance(parent, type) else (type(parent), vars(parent.config))
+    )
     inherited = next(
         known
         for known, kind in ARCHITECTURES.items()
-        if isinstance(parent, kind.model_class) and kind.fixed.items() <= vars(parent.config).items()
+        if issubclass(own_class, kind.model_class) and kind.fixed.items() <= config.items()
     )
     if name not in (None, inherited):
         raise UserError(f"architecture is {inherited!r} in the --from model, and fine-tuning cannot change it.")

@@ -25,6 +25,7 @@ _TINY = BASE.changed(
     validate_every=500,
     save_every=100,
     select_best=True,
+    select_by="chrf",
 )
 PRESETS = {
     "tiny": _TINY,
@@ -57,7 +58,14 @@ FINE_TUNING = {
     "validate_every": 100,
     "patience": 5,
     "select_best": True,
+    "select_by": "chrf",
 }
+STUDENT = {"decoder_layers": 1, "beam_size": 2}
+# Their defaults differ between releases, so a run that is resumed keeps the values that it began with.
+REVISED = (
+    *("vocab_size", "dropout", "token_dropout", "subword_dropout", "joined_fraction", "moving_average"),
+    *("new_vocabulary", "select_by", "fit_length_penalty"),
+)
 
 
 def preset_named(name: object) -> Recipe:
@@ -83,11 +91,11 @@ def fast_settings(preset: Recipe, rate_factor: float = 1.0) -> dict[str, Any]:
         "weight_decay": 0.1,
         "warmup_steps": preset.optimisation.warmup_steps // 4,
         "decay_fraction": 0.7,
-        "moving_average": 0.998,
         "average": 1,
         "ramp_epochs": 16,
         "beam_size": 5,
         "length_penalty": 1.2,
+        "fit_length_penalty": True,
     }
 
 
@@ -98,5 +106,4 @@ def fitted_settings(recipe: Recipe, characters: int) -> dict[str, Any]:
     return {
         "vocab_size": min(recipe.model.vocab_size, max(1000, 500 * round(characters**0.5 / 200))),
         "dropout": round(max(0.1, 0.15 * scarcity), 2),
-        "token_dropout": round(0.1 * scarcity, 2) if recipe.model.dropout else 0.0,
     }

@@ -13,7 +13,7 @@ from typing import Any
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.lines import decode, open_bytes
 
-PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+_CHOICES = {"precision": ("auto", "fp32", "bf16", "fp16"), "select_by": ("bleu", "chrf")}
 # Up to this update the rate ignores the budget, so a short trial can be extended as if it had never stopped.
 _LONGEST_TRIAL = 100
 # A number of any other type must be above 0.
@@ -74,9 +74,15 @@ class OptimisationSettings:
     label_smoothing: Fraction = 0.1
     weight_decay: Amount = 0.0
     token_dropout: Fraction = 0.0
+    subword_dropout: Fraction = 0.0
+    joined_fraction: Fraction = 0.0
     ramp_epochs: Amount = 0.0
     moving_average: Fraction = 0.0
+    sampling_temperature: float = 5.0
+    new_vocabulary: bool = False
     freeze_embeddings: bool = False
+    select_by: str = "bleu"
+    fit_length_penalty: bool = False
     seed: Count = 1
 
 
@@ -117,7 +123,8 @@ class Recipe:
         for group in vars(self).values():
             for setting in dataclasses.fields(group):
                 self._require(setting.name, _broken_rule(getattr(group, setting.name), setting.type))
-        self._require("precision", run.precision not in PRECISIONS and f"one of {', '.join(PRECISIONS)}")
+        for name, choices in _CHOICES.items():
+            self._require(name, self.flat()[name] not in choices and f"one of {', '.join(choices)}")
         self._require("decay_fraction", self.optimisation.decay_fraction > 1 and "at most 1")
         self._require("max_length_ratio", 0 < self.data.max_length_ratio < 1 and "at least 1, or 0 for no limit")
         if run.varlen_attention and (model.attention_dropout or model.d_k != model.d_v):
@@ -151,6 +158,10 @@ class Recipe:
         left = 1 - max((step - 1) / self.run.max_steps, time_spent)
         return min(1.0, max(0.0, left) / decay_fraction)
 
+    def ramp(self, epochs_done: float) -> float:
+        """The share of each dropout. A pair that is seen for the first time cannot have been learnt by heart."""
+        return min(1.0, epochs_done / self.optimisation.ramp_epochs) if self.optimisation.ramp_epochs else 1.0
+
     def learning_rate(self, step: int, time_spent: float = 0.0) -> float:
         """Adam's rate: by default equation 3. `peak_learning_rate` scales the whole curve."""
         peak = self.optimisation.peak_learning_rate or (self.model.d_model * self.optimisation.warmup_steps) ** -0.5
@@ -169,6 +180,12 @@ def _broken_rule(value: object, annotation: Any) -> str | None:
 
 
 _GROUP_OF = {name: group for group, settings in vars(Recipe()).items() for name in vars(settings)}
+SETTINGS = ("preset", "method", *_GROUP_OF)
+
+
+def require_known(name: str, known: Iterable[str], complaint: str) -> None:
+    if name not in known:
+        raise UserError(f"{complaint}; did you mean {difflib.get_close_matches(name, known, n=1, cutoff=0)[0]!r}?")
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -179,16 +196,14 @@ def read_settings(path: Path) -> dict[str, Any]:
         table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path}: this is not valid TOML: {error}.") from None
-    known, settings = {"preset": "", "method": "", **_GROUP_OF}, {}
+    settings = {}
     for outer, content in table.items():
         section = outer.lower().replace("optimization", "optimisation") if isinstance(content, dict) else ""
         for key, value in content.items() if section else [(outer, content)]:
             name = key.lower().replace("-", "_")
-            if name not in known:
-                nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
-                raise UserError(f"{path}: unknown setting {key!r}; did you mean {nearest!r}?")
-            if section not in ("", known[name]):
-                place = f"under [{known[name]}], or " * bool(known[name])
+            require_known(name, SETTINGS, f"{path}: unknown setting {key!r}")
+            if section not in ("", group := _GROUP_OF.get(name)):
+                place = f"under [{group}], or " * bool(group)
                 raise UserError(f"{path}: {name} does not belong under [{outer}]; put it {place}above all sections.")
             if name in settings:
                 raise UserError(f"{path}: {name} is set twice.")

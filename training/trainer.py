@@ -1,20 +1,29 @@
 """A training run from start to end. Only the main process touches the output folder."""
 
 import contextlib
+import dataclasses
+import hashlib
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.loading import load_tokenizer
-from vanilla_transformer.machine.allocator import keep_freed_memory
+from vanilla_transformer.io.directions import name_of
+from vanilla_transformer.model.translation_model import TranslationModel
 
+from .blueprint import Blueprint
 from .corpus.batching import TokenPairs
 from .corpus.embeddings import file_digests, open_vector_files, starting_vectors
-from .corpus.prepare import MAX_SENTENCE_TOKENS, Preparation
-from .corpus.sources import open_corpus
-from .job import Blueprint, Job
+from .corpus.mixture import Mixture, open_directions
+from .corpus.monolingual import Monolingual
+from .corpus.prepare import MAX_SENTENCE_TOKENS
+from .corpus.tokenizer import merge_parts
+from .corpus.variation import Varier
+from .first_model import first_model
+from .job import Job
 from .optim.updates import Updater
 from .run.checkpoints import Progress, copy_weights
 from .run.finish import finish
@@ -22,43 +31,105 @@ from .run.folder import RunFolder
 from .run.logs import Logs, MainLogs
 from .run.loop import Loop
 from .run.ranks import Ranks
+from .run.stages import Stages
 from .run.validation import Validator
 
 
-def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
-    """Start or resume `job`, and give its closing report. `started` is a `time.monotonic()`."""
-    started = time.monotonic() if started is None else started
-    blueprint, folder = ranks.on_all(lambda: Blueprint(job)), RunFolder(job.output)
-    checkpoints = folder.checkpoints
-    vector_files = ranks.on_main(lambda: open_vector_files(job.embeddings, blueprint.recipe.model.d_model))
-    preparation = ranks.on_all(lambda: _open_corpora(job, blueprint, ranks))
-    with contextlib.ExitStack() as stack:
-        ranks.on_main(lambda: stack.enter_context(folder.claimed()))
-        characters = ranks.on_main(lambda: preparation.characters() if blueprint.is_fast else 0)
-        if characters and blueprint.is_fast:  # machines may disagree about the method, which is refused below
-            blueprint.fit(characters)
-        recipe, identity = blueprint.recipe, _shared_identity(blueprint, preparation, ranks)
-        identity["the --embeddings"] = ranks.on_main(lambda: file_digests(vector_files)) or None
-        ranks.on_main(lambda: folder.require_same_run(identity))
-        step = ranks.on_main(lambda: checkpoints.newest_whole(ranks.say))
-        for remark in blueprint.remarks():
-            ranks.say(remark)
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """`seconds` are counted over all resumes."""
+
+    report: str
+    model: TranslationModel
+    tokenizer: PreTrainedTokenizerBase
+    seconds: float
+
+
+class Run:
+    """A method may change the `mixture` before `train` is called. `started` is a `time.monotonic()`."""
+
+    def __init__(self, job: Job, ranks: Ranks, started: float) -> None:
+        self.job, self.ranks, self.folder = job, ranks, RunFolder(job.output)
+        begun_with = ranks.on_main(self.folder.begun_with)
+        self.blueprint = blueprint = ranks.on_all(lambda: Blueprint(job, begun_with))
+        if job.monolingual and blueprint.directions[1:]:
+            raise UserError("--monolingual is for one direction; its text is in the target language.")
+        recipe = blueprint.recipe
+        self.vector_files = ranks.on_main(lambda: open_vector_files(job.embeddings, recipe.model.d_model))
+        corpora = blueprint.directions, job.train, blueprint.weights, job.valid, job.columns
+        parts = ranks.on_all(lambda: open_directions(*corpora, recipe, quiet=not ranks.is_main))
+        self.mixture = Mixture(parts, blueprint.tags)
+        self.monolingual = ranks.on_all(lambda: Monolingual(job.monolingual, parts[0]) if job.monolingual else None)
+        self.stages = Stages(self.folder.stages, ranks, started)
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Holds the folder, once it is sure that this job is the one that any checkpoints there belong to."""
+        ranks, blueprint = self.ranks, self.blueprint
+        with contextlib.ExitStack() as stack:
+            ranks.on_main(lambda: stack.enter_context(self.folder.claimed()))
+            characters = ranks.on_main(lambda: self._characters() if blueprint.is_fast else 0)
+            if characters and blueprint.is_fast:  # machines may disagree about the method, which is refused below
+                blueprint.fit(characters)
+            self.identity = self._shared_identity()
+            self.identity["the --embeddings"] = ranks.on_main(lambda: file_digests(self.vector_files)) or None
+            ranks.on_main(lambda: self.folder.require_same_run(self.identity))
+            for remark in blueprint.remarks():
+                ranks.say(remark)
+            yield
+
+    def record(self) -> None:
+        self.ranks.on_main(lambda: self.folder.record(self.identity))
+
+    def _characters(self) -> int:
+        made_later = 2 * self.monolingual.characters if self.monolingual else 0
+        return sum(part.characters() for part in self.mixture.originals) + made_later
+
+    def _shared_identity(self) -> dict[str, Any]:
+        """All that decides the weights. Names that start with "the" stand for checksums."""
+        blueprint, parts = self.blueprint, self.mixture.originals
+        recipe, (first, *further) = blueprint.recipe, blueprint.directions
+        identity = {
+            "the training corpus": [corpus.digest for part in parts for corpus in part.corpora],
+            "the validation corpus": "".join(part.valid.digest for part in parts if part.valid) or None,
+            "the --monolingual text": self.monolingual and self.monolingual.digest,
+            "the teacher" if self.job.teacher else "the --from model": blueprint.parent_digest,
+            "the model's class or modules": _outline(self.job.model),
+            "--source-lang": first[0],
+            "--target-lang": first[1],
+            "--direction": ", ".join(map(name_of, blueprint.directions)) if further else None,
+            "--columns": ",".join(self.job.columns),
+            "--weight": blueprint.weights,
+            **{name: value for name, value in recipe.flat().items() if name not in vars(recipe.run)},
+        }
+        # The processes must also agree on the adjustable settings, or they would wait for each other in vain.
+        main, *others = self.ranks.gather({**identity, **recipe.flat()})
+        if differing := [name for name, value in main.items() if any(other[name] != value for other in others)]:
+            raise UserError(f"The machines of this job disagree about {', '.join(differing)}.")
+        return identity
+
+    def train(self) -> Outcome:
+        """Starts or resumes the training of the model that the job is for."""
+        ranks, blueprint, mixture, checkpoints = self.ranks, self.blueprint, self.mixture, self.folder.checkpoints
+        recipe, step = blueprint.recipe, ranks.on_main(lambda: checkpoints.newest_whole(ranks.say))
 
         def find_tokenizer() -> PreTrainedTokenizerBase:
             if step:
                 return load_tokenizer(checkpoints.path(step))
-            return blueprint.parent_tokenizer or preparation.tokenizer(recipe.model.vocab_size)
+            return blueprint.kept_tokenizer or mixture.tokenizer(recipe.model.vocab_size)
 
         tokenizer = ranks.on_main(find_tokenizer)
-        pairs, corpus_report = ranks.on_all(lambda: preparation.tokens(tokenizer, blueprint.weights))
-        validator = Validator(preparation.validation, tokenizer, _length_limit(blueprint, pairs), ranks)
-        ranks.say("\n".join([*corpus_report, *_validation_report(preparation)]))
-        languages, freeze = blueprint.selection.languages, recipe.optimisation.freeze_embeddings
-        vectors = ranks.on_main(lambda: starting_vectors(vector_files, tokenizer, pairs, languages, freeze))
+        pairs, corpus_report = ranks.on_all(lambda: mixture.tokens(tokenizer, recipe.optimisation.sampling_temperature))
+        limit, tags = _length_limit(blueprint, pairs), {tag for own in mixture.tag_ids(tokenizer) for tag in own}
+        validator = Validator(mixture.validation, mixture.tags, tokenizer, limit, ranks)
+        ranks.say("\n".join([*corpus_report, *mixture.validation_report()]))
+        languages = list(dict.fromkeys(language for direction in blueprint.directions for language in direction))
+        freeze = recipe.optimisation.freeze_embeddings
+        vectors = ranks.on_main(lambda: starting_vectors(self.vector_files, tokenizer, pairs, languages, freeze))
         for line in vectors.report:
             ranks.say(line)
 
-        model = blueprint.first_model(tokenizer, pairs.source)
+        model = first_model(blueprint, tokenizer, pairs.source, is_resumed=bool(step))
         vectors.write_into(model.get_input_embeddings().weight)
         progress = ranks.on_main(lambda: checkpoints.progress(step)) if step else Progress()
         if step:
@@ -72,45 +143,32 @@ def train(job: Job, ranks: Ranks, started: float | None = None) -> str:
             f"{str(updater.dtype).removeprefix('torch.')} on {ranks.count} x {model.device.type}."
         )
 
-        ranks.on_main(lambda: folder.record(identity))
-        logs = ranks.on_all(lambda: MainLogs(folder.path, progress.step) if ranks.is_main else Logs())
-        stack.callback(logs.close)
-        keep_freed_memory()
-        loop = Loop(updater, pairs, validator, checkpoints, logs, progress, started)
+        self.record()
+        is_varied = recipe.optimisation.subword_dropout or recipe.optimisation.joined_fraction
+        varier = Varier(recipe, merge_parts(tokenizer), tags, limit) if is_varied else None
+        logs = ranks.on_all(lambda: MainLogs(self.folder.path, progress.step) if ranks.is_main else Logs())
+        loop = Loop(updater, pairs, varier, validator, checkpoints, logs, progress, self.stages)
         try:
-            reason = loop.run()
-            report = finish(loop, folder, job)
-            return f"The run ended after update {progress.step:,}: {reason}.\n{report}"
+            with contextlib.closing(logs):
+                reason = loop.run()
+                report = finish(loop, self.folder, self.job, mixture)
         except OSError as error:
             kept = f" The checkpoint of update {loop.saved_step:,} is intact." if loop.saved_step else ""
             raise OSError(f"{str(error).rstrip('.')}.{kept} Mend that, then run the same command again.") from error
+        model.load_state_dict(loop.model.state_dict())  # these differ with a moving average
+        model.generation_config = loop.model.generation_config
+        report = f"The run ended after update {progress.step:,}: {reason}.\n{report}"
+        return Outcome(report, model.eval(), tokenizer, time.monotonic() - loop.clock_zero)
 
 
-def _open_corpora(job: Job, blueprint: Blueprint, ranks: Ranks) -> Preparation:
-    selection = blueprint.selection
-    corpora = [open_corpus(spec, selection) for spec in job.train]
-    valid = open_corpus(job.valid, selection, "valid") if job.valid else None
-    return Preparation(corpora, valid, selection, blueprint.recipe, quiet=not ranks.is_main)
-
-
-def _shared_identity(blueprint: Blueprint, preparation: Preparation, ranks: Ranks) -> dict[str, Any]:
-    """All that decides the weights. Names that start with "the" stand for checksums."""
-    selection = blueprint.selection
-    identity = {
-        "the training corpus": [corpus.digest for corpus in preparation.corpora],
-        "the validation corpus": preparation.valid and preparation.valid.digest,
-        "the --from model": blueprint.parent_digest,
-        "--source-lang": selection.source_lang,
-        "--target-lang": selection.target_lang,
-        "--columns": ",".join(selection.columns),
-        "--weight": blueprint.weights,
-        **{name: value for name, value in blueprint.recipe.flat().items() if name not in vars(blueprint.recipe.run)},
-    }
-    # The processes must also agree on the adjustable settings, or they would wait for each other in vain.
-    first, *others = ranks.gather({**identity, **blueprint.recipe.flat()})
-    if differing := [name for name, value in first.items() if any(other[name] != value for other in others)]:
-        raise UserError(f"The machines of this job disagree about {', '.join(differing)}.")
-    return identity
+def _outline(model: Any) -> str | None:
+    """Of a user's own model. Its first weights are no part of this, since a script draws them anew each time."""
+    if model is None:
+        return None
+    kinds = (
+        [model] if isinstance(model, type) else [type(own) for _, own in model.named_modules(remove_duplicate=False)]
+    )
+    return hashlib.sha256(" ".join(kind.__name__ for kind in kinds).encode()).hexdigest()
 
 
 def _length_limit(blueprint: Blueprint, pairs: TokenPairs) -> int:
@@ -121,9 +179,3 @@ def _length_limit(blueprint: Blueprint, pairs: TokenPairs) -> int:
             "raise it, or drop such pairs with --max-length."
         )
     return ceiling or MAX_SENTENCE_TOKENS
-
-
-def _validation_report(preparation: Preparation) -> list[str]:
-    origin = preparation.valid.name if preparation.valid else "the training corpus"
-    remarks = [f"  {remark}" for remark in preparation.valid_report.remarks()]
-    return [f"Validating on {len(preparation.validation):,} pairs from {origin}", *remarks]

@@ -39,11 +39,13 @@ class WholeTextPipeline(TranslationPipeline):
             return super().__call__(inputs, *args, **kwargs)
         kwargs.pop("num_workers", None)
         batch_size = kwargs.pop("batch_size", None) or self._batch_size
-        settings = {**self._forward_params, **self._sanitize_parameters(**kwargs)[1]}
+        reading, settings, _ = self._sanitize_parameters(**kwargs)
+        reading, settings = {**self._preprocess_params, **reading}, {**self._forward_params, **settings}
         saved = settings.get("generation_config") or self.model.generation_config
         count = settings.pop("num_return_sequences", None) or saved.num_return_sequences or 1
         settings = {name: value for name, value in settings.items() if value is not None}
-        translator = self._translator._searching_with(settings, batch_size or _BATCH_SIZE)
+        translator = self._translator._towards(reading.get("src_lang"), reading.get("tgt_lang"))
+        translator = translator._searching_with(settings, batch_size or _BATCH_SIZE)
         if isinstance(inputs, str):
             return _translated(translator, [inputs], count)[0]
         if isinstance(inputs, GeneratorType | IterableDataset):  # the next text may be long in coming

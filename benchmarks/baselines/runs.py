@@ -30,6 +30,13 @@ ABLATIONS = {
 }
 # What the fast method fits to Multi30k alone: joined sentences bring no new words.
 COMMON = {"vocab_size": 5000, "dropout": 0.15, "token_dropout": 0.1, "patience": 0}
+COMMON |= {
+    "moving_average": 0.998,
+    "subword_dropout": 0.0,
+    "joined_fraction": 0.0,
+    "select_by": "bleu",
+    "length_penalty": 1.2,
+}
 LANGUAGES = ("en", "de")
 # A sentence has 12 words on average. At this weight, a third of the training text is joined.
 JOINED_IN_TRAINING, JOINED_IN_TEST, JOINED_WEIGHT = (2, 6), range(1, 6), 0.5

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from vanilla_training.blueprint import Blueprint
 from vanilla_training.corpus.batching import Sentences, TokenPairs
-from vanilla_training.job import Blueprint, Job
+from vanilla_training.job import Job
 from vanilla_training.optim.updates import SummedLoss
 
 from vanilla_transformer.machine.allocator import keep_freed_memory
@@ -36,7 +37,7 @@ def time_by_length() -> dict[str, Any]:
     keep_freed_memory()
     results: dict[str, Any] = {"batch": {}, "single": {}}
     for name in ARCHITECTURES:
-        blueprint = Blueprint(Job([""], Path(), None, *LANGUAGES, settings={**COMMON, "architecture": name}))
+        blueprint = Blueprint(Job([""], Path(), [], *LANGUAGES, settings={**COMMON, "architecture": name}))
         kind, recipe = blueprint.architecture, blueprint.recipe
         model = kind.model_class(kind.config(recipe, dropout=recipe.dropout)).train()
         loss = SummedLoss(model)

@@ -6,7 +6,7 @@ and takes its share, so the number of devices changes nothing.
 
 import itertools
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -51,12 +51,14 @@ class Sentences:
         enough = min(5, len(self.lengths) / 50)
         return {character for character, count in characters.items() if count >= enough}
 
+    def take(self, rows: np.ndarray) -> list[np.ndarray]:
+        chunks = np.searchsorted(self.first_rows, rows, side="right") - 1
+        places = zip(map(self.chunks.__getitem__, chunks), (rows - self.first_rows[chunks]).tolist(), strict=True)
+        return [values[offsets[row] : offsets[row + 1]] for (values, offsets), row in places]
+
     def padded(self, rows: np.ndarray, padding: int) -> Tensor:
         batch = np.full((len(rows), self.lengths[rows].max()), padding, dtype=np.int64)
-        chunks = np.searchsorted(self.first_rows, rows, side="right") - 1
-        for line, chunk, row in zip(batch, chunks.tolist(), (rows - self.first_rows[chunks]).tolist(), strict=True):
-            values, offsets = self.chunks[chunk]
-            tokens = values[offsets[row] : offsets[row + 1]]
+        for line, tokens in zip(batch, self.take(rows), strict=True):
             line[: len(tokens)] = tokens
         return torch.from_numpy(batch)
 
@@ -143,23 +145,37 @@ class Update:
     epochs_done: float = 0.0
 
 
+# Gives the pairs of these rows in a changed form, drawn by the generator, at this point of the run in epochs.
+Variation = Callable[[TokenPairs, np.ndarray, np.random.Generator, float], TokenPairs]
+
+
 def updates_from(
-    position: tuple[int, int], pairs: TokenPairs, recipe: Recipe, pad_token: int, rank: int = 0, processes: int = 1
+    position: tuple[int, int],
+    pairs: TokenPairs,
+    recipe: Recipe,
+    pad_token: int,
+    rank: int = 0,
+    processes: int = 1,
+    vary: Variation | None = None,
 ) -> Iterator[Update]:
     """Endless updates, starting at (epoch, update within it)."""
-    first_epoch, skipped = position
+    (first_epoch, skipped), seed = position, recipe.optimisation.seed
     for epoch in itertools.count(first_epoch):
-        plan = plan_epoch(pairs, recipe.optimisation.batch_tokens, recipe.optimisation.seed, epoch)
+        plan = plan_epoch(pairs, recipe.optimisation.batch_tokens, seed, epoch)
         for index in range(skipped if epoch == first_epoch else 0, len(plan)):
+            drawn, rows, epochs_done = pairs, plan[index], epoch + index / len(plan)
+            if vary:
+                drawn = vary(pairs, rows, np.random.default_rng([seed, epoch, index + 1]), epochs_done)
+                rows = np.arange(len(drawn))
             share: list[tuple[int | None, np.ndarray]] = list(
-                enumerate(pairs.split(plan[index], recipe.run.micro_batch_tokens or _CPU_MICRO_BATCH_TOKENS))
+                enumerate(drawn.split(rows, recipe.run.micro_batch_tokens or _CPU_MICRO_BATCH_TOKENS))
             )
-            share = share[rank::processes] or [(None, plan[index][:1])]
+            share = share[rank::processes] or [(None, rows[:1])]
             yield Update(
-                [(number, pairs.micro_batch(rows, pad_token)) for number, rows in share],
-                int(pairs.target.lengths[plan[index]].sum()),
+                [(number, drawn.micro_batch(own, pad_token)) for number, own in share],
+                int(drawn.target.lengths[rows].sum()),
                 (epoch, index + 1) if index + 1 < len(plan) else (epoch + 1, 0),
-                epoch + index / len(plan),
+                epochs_done,
             )
 
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import datasets
+import pyarrow
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.languages import closeness
-from vanilla_transformer.io.pairs import Pair, Report, Selection
-
-from .records import pairs_of_batches
+from vanilla_transformer.io.pairs import MissingLanguage, Selection
 
 _SPLITS_FOR = {"train": ("train",), "valid": ("validation", "valid", "dev"), "test": ("test",)}
 
@@ -26,12 +25,17 @@ def open_dataset(spec: str, selection: Selection, role: str) -> datasets.Dataset
             splits = datasets.load_dataset(name, config or _config_for(name, selection))
     except Exception as error:  # datasets has no common base class for what can go wrong here
         reason = str(error).strip().partition("\n")[0]
-        raise UserError(f"{spec}: this is no local corpus, and it cannot be loaded as a dataset: {reason}") from error
+        kind = MissingLanguage if isinstance(error, ValueError) else UserError  # it has no config for the languages
+        raise kind(f"{spec}: this is no local corpus, and it cannot be loaded as a dataset: {reason}") from error
+    return split_of(splits, spec, role, split, f"; name one as {name}:{config}:SPLIT")
+
+
+def split_of(splits: datasets.DatasetDict, name: str, role: str, split: str = "", advice: str = "") -> datasets.Dataset:
     wanted = (split,) if split else _SPLITS_FOR[role]
     for candidate in wanted:
         if candidate in splits:
             return splits[candidate]
-    raise UserError(f"{spec} has no {wanted[0]} split, only {', '.join(splits)}; name one as {name}:{config}:SPLIT.")
+    raise UserError(f"{name} has no {wanted[0]} split, only {', '.join(splits)}{advice}.")
 
 
 def _config_for(name: str, selection: Selection) -> str | None:
@@ -43,5 +47,5 @@ def _config_for(name: str, selection: Selection) -> str | None:
     return None
 
 
-def read_dataset(dataset: datasets.Dataset, spec: str, selection: Selection, report: Report) -> Iterator[Pair]:
-    return pairs_of_batches(dataset.with_format("arrow").iter(batch_size=4096), spec, selection, report)
+def batches_of(dataset: datasets.Dataset) -> Iterator[pyarrow.Table]:
+    return dataset.with_format("arrow").iter(batch_size=4096)

@@ -1,4 +1,4 @@
-"""From corpora to a validation set, a tokenizer and token ids. Each is worked out once and cached."""
+"""From the corpora of one direction to a validation set and token ids. Each is worked out once and cached."""
 
 import dataclasses
 import functools
@@ -8,19 +8,18 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
-from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 from ..recipes import DataSettings, Recipe
-from .batching import TokenPairs
+from .batching import Sentences
 from .clean import OVER_LONG, Cleaner
 from .sampling import sample
 from .sources import Corpus
 from .token_files import Rows, read_tokens, write_tokens
-from .tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
+from .tokenizer import SAMPLE_PAIRS, PairEncoder
 
 # Raise this when reading, cleaning or tokenising gives other results.
 _CACHE_VERSION = 2
@@ -29,14 +28,23 @@ _BATCH_PAIRS = 10_000
 MAX_SENTENCE_TOKENS = 8192
 
 
+@dataclasses.dataclass(eq=False)
 class Preparation:
-    def __init__(
-        self, corpora: Sequence[Corpus], valid: Corpus | None, selection: Selection, recipe: Recipe, quiet: bool = False
-    ) -> None:
-        self.corpora, self.valid, self.selection, self.recipe, self.quiet = corpora, valid, selection, recipe, quiet
+    """Without `valid`, pairs are held out: those that `mirror`, the opposite direction, holds out, if there is one."""
+
+    corpora: Sequence[Corpus]
+    weights: Sequence[float]
+    valid: Corpus | None
+    selection: Selection
+    recipe: Recipe
+    quiet: bool = False
+    mirror: "Preparation | None" = None
+    is_back_translated: bool = False
+
+    def __post_init__(self) -> None:
         self.valid_report, self._clean_pairs = Report(), 0
         # With a given validation set, runs with different seeds share the cache.
-        self.seed = 0 if valid else recipe.optimisation.seed
+        self.seed = 0 if self.valid else self.recipe.optimisation.seed
 
     @functools.cached_property
     def validation(self) -> list[Pair]:
@@ -46,6 +54,8 @@ class Preparation:
             if not pairs:
                 raise UserError(f"{self.valid.name} has no pair with text on both sides.")
             return pairs
+        if self.mirror is not None:
+            return [Pair(target, source) for source, target in self.mirror.validation]
         folder = self._cached("validation", [], self._write_held_out)
         return [Pair(*pair) for pair in json.loads((folder / "pairs.json").read_bytes())]
 
@@ -58,37 +68,28 @@ class Preparation:
 
         return json.loads((self._cached("size", [], write) / "characters.json").read_bytes())
 
-    def tokenizer(self, vocab_size: int) -> PreTrainedTokenizerFast:
-        def write(folder: Path) -> None:
-            held_out = set(() if self.valid else self.validation)
-            pairs = [pair for pair in self._sample if pair not in held_out]
-            train_tokenizer(pairs, vocab_size).save_pretrained(folder)
+    def training_sample(self) -> list[Pair]:
+        held_out = set(() if self.valid else self.validation)
+        return [pair for pair in self._sample if pair not in held_out]
 
-        return PreTrainedTokenizerFast.from_pretrained(self._cached("tokenizer", [vocab_size], write))
-
-    def tokens(self, tokenizer: PreTrainedTokenizerBase, weights: Sequence[float]) -> tuple[TokenPairs, list[str]]:
-        """The training pairs, and lines that say what became of each corpus."""
-        encoder = PairEncoder(tokenizer)
-        folder = self._cached(
-            "tokens", [encoder.fingerprint, self.validation], functools.partial(self._write_tokens, encoder)
-        )
+    def tokens(self, encoder: PairEncoder, tags: list[int]) -> tuple[Sentences, Sentences, list[int], list[list[str]]]:
+        """Sources, which start with the `tags`, and targets; for each corpus, its pairs and what became of it."""
+        write = functools.partial(self._write_tokens, encoder, tags)
+        folder = self._cached("tokens", [encoder.fingerprint, self.validation, tags], write)
         summary = json.loads((folder / "summary.json").read_bytes())
-        lines = []
-        for corpus, (first, *remarks) in zip(self.corpora, summary["reports"], strict=True):
-            lines += [f"{corpus.name}: {first}", *remarks]
-        return TokenPairs(
-            *read_tokens(folder / "tokens.arrow"), list(zip(summary["kept"], weights, strict=True))
-        ), lines
+        return *read_tokens(folder / "tokens.arrow"), summary["kept"], summary["reports"]
 
-    def _cached(self, kind: str, inputs: list[object], write: Callable[[Path], None]) -> Path:
-        common = [
+    def cache_key(self) -> list[object]:
+        return [
             _CACHE_VERSION,
             [(corpus.digest, corpus.kind) for corpus in self.corpora],
             (self.valid.digest, self.valid.kind) if self.valid else self.seed,
             dataclasses.astuple(self.selection),
             dataclasses.astuple(self.recipe.data),
         ]
-        return cached_folder("corpora", kind, common + inputs, write)
+
+    def _cached(self, kind: str, inputs: list[object], write: Callable[[Path], None]) -> Path:
+        return cached_folder("corpora", kind, self.cache_key() + inputs, write)
 
     def _cleaned(self, corpus: Corpus, cleaner: Cleaner, report: Report, task: str) -> Iterator[Pair]:
         pairs = tqdm(corpus.pairs(report), f"{task} {corpus.name}", unit=" pairs", delay=3, disable=self.quiet or None)
@@ -113,7 +114,7 @@ class Preparation:
         count = max(1, min(self.recipe.data.validation_pairs, int(len(distinct) * _HELD_OUT_SHARE)))
         (folder / "pairs.json").write_text(json.dumps(distinct[:count]))
 
-    def _write_tokens(self, encoder: PairEncoder, folder: Path) -> None:
+    def _write_tokens(self, encoder: PairEncoder, tags: list[int], folder: Path) -> None:
         held_out = set(() if self.valid else self.validation)
         vars(self).pop("_sample", None)  # its memory is needed now
         reports = [Report() for _ in self.corpora]
@@ -124,7 +125,7 @@ class Preparation:
                 pairs = _without(held_out, self._cleaned(corpus, cleaner, report, "Tokenising"), report)
                 while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
                     if rows := self._encode(encoder, batch, corpus, report):
-                        yield [source for source, _ in rows], [target for _, target in rows]
+                        yield [[*tags, *source] for source, _ in rows], [target for _, target in rows]
                 _require_pairs(corpus, report)
 
         write_tokens(folder / "tokens.arrow", batches(), len(encoder.tokenizer))

@@ -28,7 +28,7 @@ def pairs_of_records(records: Iterable[tuple[str, Any]], selection: Selection, r
             if len(layouts) > _MAX_KEY_LAYOUTS:
                 layouts.clear()
             named = named_columns(keys, selection, place)
-            if not wanted and (named or len(keys) > 1):
+            if not wanted and (named or (len(keys) > 1 and not selection.by_name)):
                 chosen = layouts[keys] = choose_columns(keys, selection, place, report)[0]
                 wanted = [keys[chosen.source], keys[chosen.target]]
             elif wanted and set(wanted) <= set(keys) and not (named and named.languages):
@@ -46,7 +46,7 @@ def pairs_of_records(records: Iterable[tuple[str, Any]], selection: Selection, r
 
 
 def _fields(record: Any, place: str) -> dict[str, Any]:
-    if isinstance(record, list):
+    if isinstance(record, list | tuple):
         return {str(number): cell for number, cell in enumerate(record, 1)}
     if not isinstance(record, dict):
         raise UserError(f'{place}: expected a record such as {{"en": "...", "de": "..."}}.')

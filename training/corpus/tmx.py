@@ -9,7 +9,7 @@ from lxml import etree
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.languages import best_matches
 from vanilla_transformer.io.lines import open_bytes
-from vanilla_transformer.io.pairs import Pair, Report, Selection
+from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
 
 MAX_UNIT_BYTES = 2**23
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -70,4 +70,4 @@ def read_tmx(path: Path, selection: Selection, report: Report) -> Iterator[Pair]
         raise UserError(f"{path}:{error.lineno or 1}: cannot read this as TMX ({reason}).") from None
     if seen and not complete:
         wanted = " and ".join(selection.languages)
-        raise UserError(f"{path}: no unit has both {wanted}; its languages are {', '.join(sorted(seen))}.")
+        raise MissingLanguage(f"{path}: no unit has both {wanted}; its languages are {', '.join(sorted(seen))}.")

@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+import numpy as np
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
@@ -38,12 +39,12 @@ def _alphabet(texts: Sequence[str], size: int) -> list[str]:
     return sorted(counts, key=lambda character: (character != " ", -counts[character], character))[:size]
 
 
-def train_tokenizer(pairs: Sequence[Pair], vocab_size: int) -> PreTrainedTokenizerFast:
-    """At most `vocab_size` tokens; a small corpus runs out of merges sooner."""
+def train_tokenizer(pairs: Sequence[Pair], vocab_size: int, tags: Sequence[str] = ()) -> PreTrainedTokenizerFast:
+    """At most `vocab_size` tokens; a small corpus runs out of merges sooner. Each of the `tags` is one of them."""
     if vocab_size < MIN_VOCAB_SIZE:
         raise UserError(f"vocab_size must be at least {MIN_VOCAB_SIZE}: bytes and special tokens alone take 260.")
     texts = [text for pair in pairs for text in pair]
-    learned_size = vocab_size - len(SPECIAL_TOKENS) - len(BYTE_TOKENS)
+    learned_size = vocab_size - len(SPECIAL_TOKENS) - len(BYTE_TOKENS) - len(tags)
     alphabet = _alphabet(texts, max(learned_size // 2, min(learned_size, 100)))
     trainer = trainers.BpeTrainer(
         vocab_size=learned_size,
@@ -56,10 +57,13 @@ def train_tokenizer(pairs: Sequence[Pair], vocab_size: int) -> PreTrainedTokeniz
     draft.train_from_iterator(texts, trainer)
     learned = json.loads(draft.to_str())["model"]
 
-    tokens = [*SPECIAL_TOKENS, *BYTE_TOKENS, *sorted(learned["vocab"], key=learned["vocab"].get)]
+    tokens = [*SPECIAL_TOKENS, *BYTE_TOKENS, *sorted(learned["vocab"], key=learned["vocab"].get), *tags]
     vocab = {token: index for index, token in enumerate(tokens)}
     merges = [(left, right) for left, right in learned["merges"]]
     tokenizer = _pipeline(models.BPE(vocab, merges, unk_token=UNK, byte_fallback=True))
+    if tags:  # what follows a tag is spelt the same with a space between them and without
+        tokenizer.add_tokens([AddedToken(tag, normalized=False) for tag in tags])
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Replace(Regex(r"\A "), ""), tokenizer.normalizer])
     tokenizer.post_processor = processors.TemplateProcessing(
         single=f"$A {EOS}", pair=f"$A $B {EOS}", special_tokens=[(EOS, vocab[EOS])]
     )
@@ -99,3 +103,12 @@ class PairEncoder:
             return encoded["input_ids"], encoded["labels"]
         ids = [encoding.ids for encoding in self.engine.encode_batch_fast([text for pair in pairs for text in pair])]
         return ids[::2], ids[1::2]
+
+
+def merge_parts(tokenizer: PreTrainedTokenizerBase) -> np.ndarray:
+    """(vocabulary, 2): the two tokens that each token was merged from, or -1."""
+    model = json.loads(tokenizer.backend_tokenizer.to_str())["model"] if tokenizer.is_fast else {}
+    vocab, parts = tokenizer.get_vocab(), np.full((len(tokenizer), 2), -1)
+    for left, right in reversed(model.get("merges", [])):  # of several ways to a token, the earliest is the usual one
+        parts[vocab[left + right]] = vocab[left], vocab[right]
+    return parts

@@ -164,10 +164,8 @@ class Updater:
 
     def _ramp_dropout(self, epochs_done: float) -> float:
         """Sets the model's dropout for this point of the ramp, and gives the token dropout."""
-        recipe, ramp_epochs = self.recipe, self.recipe.optimisation.ramp_epochs
-        # A pair that is seen for the first time cannot have been learnt by heart.
-        strength = min(1.0, epochs_done / ramp_epochs) if ramp_epochs else 1.0
-        for module in self.ramped if ramp_epochs else ():
+        recipe, strength = self.recipe, self.recipe.ramp(epochs_done)
+        for module in self.ramped if recipe.optimisation.ramp_epochs else ():
             module.p = strength * recipe.model.dropout
         return strength * recipe.optimisation.token_dropout
 

@@ -19,7 +19,7 @@ from vanilla_transformer.io.storage import PARTIAL, new_folder, remove_folder
 
 from ..recipes import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _STATE, _OPTIMIZER, _WEIGHTS = "state.json", "optimizer.safetensors", "model.safetensors"
 
 
@@ -31,7 +31,7 @@ class Progress:
     position: tuple[int, int] = (0, 0)
     seconds: float = 0.0
     best_step: int | None = None
-    best_bleu: float | None = None
+    best_score: float | None = None
     best_loss: float | None = None
     stale_validations: int = 0
     scheduled: list[int] = field(default_factory=list)
@@ -141,6 +141,8 @@ class Checkpoints:
 
     def progress(self, step: int) -> Progress:
         fields = self._state(step)["progress"]
+        if "best_bleu" in fields:  # version 1, which always chose by BLEU
+            fields["best_score"] = fields.pop("best_bleu")
         return Progress(**{**fields, "position": tuple(fields["position"])})
 
     def optimizer_state(self, step: int) -> dict[str, Tensor]:

@@ -10,16 +10,17 @@ from matplotlib.ticker import MaxNLocator
 _PANELS: dict[str, dict[str, str | None]] = {
     "Loss per token": {"loss": "training (smoothed labels)", "valid_loss": "validation"},
     "Validation BLEU (greedy)": {"valid_bleu": "checkpoints", "model_bleu": "finished model"},
+    "Validation chrF (greedy)": {"valid_chrf": "checkpoints", "model_chrf": "finished model"},
     "Learning rate": {"learning_rate": None},
 }
 
 
 def draw_curves(events: Sequence[dict[str, Any]], path: Path) -> None:
-    figure = Figure(figsize=(12, 3.6), layout="constrained")
+    figure = Figure(figsize=(15, 3.6), layout="constrained")
     for axes, (title, series) in zip(figure.subplots(1, len(_PANELS)), _PANELS.items(), strict=True):
         for key, label in series.items():
             if points := [(event["step"], event[key]) for event in events if event.get(key) is not None]:
-                marker = "*" if key == "model_bleu" else "." if len(points) < 30 else ""
+                marker = "*" if key.startswith("model_") else "." if len(points) < 30 else ""
                 axes.plot(*zip(*points, strict=True), marker=marker, markersize=9, label=label)
         axes.set(title=title, xlabel="Update")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

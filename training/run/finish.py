@@ -1,16 +1,20 @@
 """Ends a run: chooses the finished weights, publishes them and shows what they do."""
 
+import os
 import platform
 import shlex
+from collections.abc import Sequence
+from typing import Any
 
 from vanilla_transformer.hub.card import Training, model_card, public_name, write_card
 
 from ..architectures import ARCHITECTURES
+from ..corpus.mixture import Mixture
 from ..job import Job
-from ..metrics import score
 from .checkpoints import copy_weights
 from .curves import draw_curves
 from .folder import RunFolder
+from .length_fit import fit_length_penalty
 from .logs import read_events
 from .loop import Loop
 from .validation import Scores
@@ -44,7 +48,7 @@ def _scores_of(loop: Loop, steps: list[int]) -> Scores:
     return loop.validator.validate(loop.model)
 
 
-def finish(loop: Loop, folder: RunFolder, job: Job) -> str:
+def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
     """Gives the closing report."""
     ranks, last_step = loop.ranks, loop.progress.step
     if last_step not in loop.scores:
@@ -52,31 +56,40 @@ def finish(loop: Loop, folder: RunFolder, job: Job) -> str:
         if ranks.is_main and not any(e["step"] == last_step and "valid_bleu" in e for e in read_events(folder.path)):
             loop.logs.event(last_step, loop.scores[last_step].as_event())
     scored = [(steps, _scores_of(loop, steps)) for steps in ranks.on_main(lambda: _candidates(loop))]
-    steps, scores = max(scored, key=lambda candidate: candidate[1].standing)
+    steps, scores = max(scored, key=lambda candidate: candidate[1].standing(loop.recipe.optimisation.select_by))
     _load_mean(loop, steps)
+    penalty = fit_length_penalty(loop)
     name = f"the mean of checkpoints {', '.join(map(str, steps))}" if steps[1:] else f"checkpoint {steps[0]}"
 
     def write() -> None:
         folder.publish(loop.model, loop.validator.tokenizer)
-        references = [pair.target for pair in loop.validator.pairs]
-        results = score(scores.translations, references, loop.model.config.target_lang)
-        valid, parent = (given and public_name(given) for given in (job.valid, job.start_from))
-        corpora = [public_name(given) for given in job.train]
+        parent, teacher = (given and public_name(given) for given in (job.start_from, job.teacher))
+        corpora, valid = _public_names([*job.train, *job.monolingual]), " and ".join(_public_names(job.valid))
         foreign = ARCHITECTURES[loop.recipe.model.architecture].foreign_settings
         recipe = {key: value for key, value in loop.recipe.flat().items() if key not in foreign}
-        vectors = [public_name(str(path)) for path in job.embeddings]
-        training = Training(corpora, valid, parent, len(loop.pairs), last_step, name, recipe, results, vectors)
+        vectors = _public_names(job.embeddings)
+        training = Training(
+            corpora, valid, parent, len(loop.pairs), last_step, name, recipe, scores.by_direction, vectors, teacher
+        )
         if not write_card(folder.path, model_card(loop.model, training)):
             ranks.say(f"{folder.path / 'README.md'} has been edited, so it is kept; its figures may be out of date.")
-        loop.logs.event(last_step, {"model": name, "model_loss": scores.loss, "model_bleu": scores.bleu})
+        loop.logs.event(
+            last_step, {"model": name, "model_loss": scores.loss, "model_bleu": scores.bleu, "model_chrf": scores.chrf}
+        )
         draw_curves(read_events(folder.path), folder.path / "curves.png")
 
     ranks.on_main(write)
-    lines = [f"The finished model is {name}: validation BLEU {scores.bleu:.1f} (greedy), loss {scores.loss:.3f}."]
+    lines = [f"The finished model is {name}: validation {scores}, with greedy search."]
+    lines += [] if penalty is None else [f"Its length penalty, fitted on the validation set, is {penalty:g}."]
     for pair, translation in list(zip(loop.validator.pairs, scores.translations, strict=True))[:_SAMPLES]:
         lines += ["", f"  source     {pair.source}", f"  reference  {pair.target}", f"  model      {translation}"]
     command = _command_to_try(str(folder.path), " ".join(loop.validator.pairs[0].source.split()))
+    command += f" --target-lang {shlex.quote(next(iter(mixture.validation))[1])}" if mixture.tags else ""
     return "\n".join([*lines, "", f"Curves: {folder.path / 'curves.png'}", "Try it:", f"  {command}"])
+
+
+def _public_names(given: Sequence[Any]) -> list[str]:
+    return [public_name(os.fspath(one)) if isinstance(one, str | os.PathLike) else "pairs in memory" for one in given]
 
 
 def _command_to_try(model: str, source: str) -> str:

@@ -12,6 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.storage import PARTIAL, replace_text, scratch_folder, sync
 
+from ..presets import REVISED
 from ..recipes import Recipe
 from .checkpoints import FORMAT_VERSION, Checkpoints, require_known_format
 
@@ -21,7 +22,7 @@ _MARKER, _LOCK = "run.json", ".lock"
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.checkpoints = Checkpoints(path / "checkpoints")
+        self.checkpoints, self.stages = Checkpoints(path / "checkpoints"), path / "stages"
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -56,25 +57,32 @@ class RunFolder:
         try:
             marker = json.loads((self.path / _MARKER).read_bytes())
             identity = marker["vanilla_transformer_run"]
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
         require_known_format(marker, self.path)
         return identity
 
+    def _has_saved(self) -> bool:
+        return bool(self.checkpoints.steps()) or any(
+            path.name in ("state.json", "stages.json") for path in self.stages.rglob("*")
+        )
+
+    def begun_with(self) -> dict[str, Any]:
+        """The run's own values of the revised settings. One that came after it began had, in effect, its default."""
+        stored = self._identity() if self._has_saved() else None
+        return {name: stored.get(name, Recipe().flat()[name]) for name in REVISED} if stored else {}
+
     def require_same_run(self, identity: dict[str, Any]) -> None:
         """`identity` is all that decides the weights. A run that has saved nothing yet may start anew."""
-        if not self.checkpoints.steps():
-            if (self.path / "config.json").exists():
-                raise UserError(
-                    f"{self.path} holds a finished model but no checkpoint to resume from. "
-                    f"To train it further, use --from {self.path} with a new --output."
-                )
+        if not self.checkpoints.steps() and (self.path / "config.json").exists():
+            raise UserError(
+                f"{self.path} holds a finished model but no checkpoint to resume from. "
+                f"To train it further, use --from {self.path} with a new --output."
+            )
+        if not self._has_saved():
             return
-        # A setting that came after the run began had, in effect, its default.
-        later = {**Recipe().flat(), "the --embeddings": None}
-        defaults = {name: value for name, value in later.items() if name in identity}
-        stored = self._identity()
-        earlier = defaults | stored if stored else {}
+        stored, defaults = self._identity(), Recipe().flat()
+        earlier = {name: stored.get(name, defaults.get(name)) for name in identity} if stored else {}
         changes = [
             f"{name} has changed" if name.startswith("the ") else f"{name} was {before!r} and is now {identity[name]!r}"
             for name, before in earlier.items()

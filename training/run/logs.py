@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from accelerate.tracking import TensorBoardTracker
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 from vanilla_transformer.io.storage import replace_text
 
 METRICS_FILE = "metrics.jsonl"
+# A notebook's widget takes the place of a plain {bar}.
+_BAR = "{percentage:3.0f}%|" + ("{bar}" if "ipykernel" in sys.modules else "{bar:20}") + "| {desc}"
 
 
 def read_events(folder: Path) -> list[dict[str, Any]]:
@@ -44,7 +46,7 @@ class MainLogs(Logs):
         replace_text(self.path, "".join(json.dumps(event) + "\n" for event in earlier))
         self.tracker = TensorBoardTracker("tensorboard", folder, purge_step=first_step + 1)
         self.tracker.start()
-        self.bar = tqdm(total=1.0, bar_format="{percentage:3.0f}%|{bar:20}| {desc}", disable=None, miniters=0)
+        self.bar = tqdm(total=1.0, bar_format=_BAR, disable=None, miniters=0)
 
     def event(self, step: int, values: dict[str, Any], message: str | None = None) -> None:
         # JSON has no NaN.

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..corpus.batching import TokenPairs, prefetched, updates_from
+from ..corpus.batching import TokenPairs, Variation, prefetched, updates_from
 from ..optim.updates import Updater
 from .checkpoints import Checkpoints, Progress
 from .logs import Logs
+from .stages import Stages
 from .validation import Scores, Validator
 
 # fp16 needs a few skipped updates to find its loss scale; this many in a row will not recover.
@@ -44,23 +45,24 @@ def _caught_signals() -> Iterator[list[int]]:
 
 
 class Loop:
-    """`started` is the `time.monotonic()` from which this command counts towards `max_minutes`."""
+    """Its budget is what the `stages` have left of `max_minutes`."""
 
     def __init__(
         self,
         updater: Updater,
         pairs: TokenPairs,
+        vary: Variation | None,
         validator: Validator,
         checkpoints: Checkpoints,
         logs: Logs,
         progress: Progress,
-        started: float,
+        stages: Stages,
     ) -> None:
-        self.updater, self.pairs, self.validator = updater, pairs, validator
+        self.updater, self.pairs, self.vary, self.validator = updater, pairs, vary, validator
         self.checkpoints, self.logs, self.progress = checkpoints, logs, progress
         self.recipe, self.model, self.ranks = updater.recipe, updater.result, validator.ranks
-        self.clock_zero = started - progress.seconds
-        self.budget = math.inf if self.recipe.run.max_minutes is None else 60 * self.recipe.run.max_minutes
+        self.clock_zero = stages.started - progress.seconds
+        self.budget = max(60 * (self.recipe.run.max_minutes or math.inf) - stages.seconds, 1e-3)
         self.finishing_seconds = min(0.05 * self.budget, 30.0)  # a guess, until a validation has been timed
         self.time_spent = progress.seconds / self.budget  # the same on every process, since it steers the rate
         self.saved_step = progress.step
@@ -74,7 +76,9 @@ class Loop:
         """Gives the reason for stopping. The last update is always in a checkpoint."""
         recipe, progress, ranks = self.recipe, self.progress, self.ranks
         pad_token = self.model.config.pad_token_id
-        updates = prefetched(updates_from(progress.position, self.pairs, recipe, pad_token, ranks.rank, ranks.count))
+        updates = prefetched(
+            updates_from(progress.position, self.pairs, recipe, pad_token, ranks.rank, ranks.count, self.vary)
+        )
         reason = self._reason_to_stop(out_of_time=progress.seconds >= self.budget)
         with _caught_signals() as caught, contextlib.closing(updates):
             while reason is None:
@@ -87,7 +91,8 @@ class Loop:
                 reason = self._after_update(ticks >= _TICKS, bool(signal_number))
                 self.time_spent = ticks / _TICKS
                 if signal_number:
-                    raise Interrupted(signal_number, self.saved_step)
+                    ranks.say(str(stop := Interrupted(signal_number, self.saved_step)))
+                    raise stop
         return reason
 
     def _reason_to_stop(self, out_of_time: bool) -> str | None:
@@ -163,12 +168,14 @@ class Loop:
         scores = self.validator.validate(self.model)
         self.scores = {step: known for step, known in self.scores.items() if step == progress.best_step}
         self.scores[progress.step] = scores
-        self.finishing_seconds = 3 * (time.monotonic() - start) + 3
-        is_best = progress.best_loss is None or scores.standing > (progress.best_bleu, -progress.best_loss)
+        settings, seconds = self.recipe.optimisation, time.monotonic() - start
+        self.finishing_seconds = 3 * seconds + 3 + settings.fit_length_penalty * min(10 * seconds, 0.05 * self.budget)
+        standing = scores.standing(settings.select_by)
+        is_best = progress.best_loss is None or standing > (progress.best_score, -progress.best_loss)
         progress.stale_validations = 0 if is_best else progress.stale_validations + 1
         if is_best:
-            progress.best_step, progress.best_bleu, progress.best_loss = progress.step, scores.bleu, scores.loss
-        message = f"Update {progress.step:,}: validation loss {scores.loss:.3f}, BLEU {scores.bleu:.1f}"
+            progress.best_step, progress.best_score, progress.best_loss = progress.step, standing[0], scores.loss
+        message = f"Update {progress.step:,}: validation {scores}"
         self.logs.event(progress.step, scores.as_event(), message + " (best so far)" * is_best)
         return is_best
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState, PartialState
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.speed.devices import choose_device
@@ -44,6 +45,11 @@ class Ranks:
             dist.all_gather_object(values, value, group=self._group)
         return values
 
+    def shared_out(self, work: Callable[[Any], list[Result]], items: Sequence[Any]) -> list[Result]:
+        """`work(items)`, of which each process does a share."""
+        shares = self.gather(self.on_all(lambda: work(items[self.rank :: self.count])))
+        return [shares[index % self.count][index // self.count] for index in range(len(items))]
+
     def largest(self, *numbers: int) -> list[int]:
         """For each number, the largest that any process has."""
         tensor = torch.tensor(numbers)
@@ -73,6 +79,9 @@ class Ranks:
 
 @contextmanager
 def joined_ranks(device: str | None = None) -> Iterator[Ranks]:
+    """Accelerate's state and torch's process group are global; they are left as they were found."""
+    had_state, had_group = bool(PartialState._shared_state), _has_group()
+    card = torch.cuda.current_device() if torch.cuda.is_initialized() else None
     ranks = Ranks(device)
     try:
         yield ranks
@@ -80,7 +89,14 @@ def joined_ranks(device: str | None = None) -> Iterator[Ranks]:
         if ranks.count > 1 and any(sign in str(error) for sign in _LOST_PEER):
             raise ConnectionError("Another process of this job has died. Run the same command again.") from error
         raise
-    if (
-        dist.is_available() and dist.is_initialized()
-    ):  # not after an error: NCCL would wait for the others, who are waiting for this process
+    finally:
+        if not had_state:
+            AcceleratorState._reset_state(reset_partial_state=True)
+        if card is not None and ranks.count == 1:
+            torch.cuda.set_device(card)
+    if _has_group() and not had_group:  # not after an error: NCCL would wait for the others, who wait for this process
         dist.destroy_process_group()
+
+
+def _has_group() -> bool:
+    return dist.is_available() and dist.is_initialized()

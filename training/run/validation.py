@@ -1,20 +1,22 @@
-"""Loss, and BLEU as `translate --beam-size 1` gives it. Each process takes its share of the validation set."""
+"""Loss, and BLEU and chrF as `translate --beam-size 1` gives them. Each process takes its share of the pairs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.io.directions import Direction, name_of
 from vanilla_transformer.io.pairs import Pair
 from vanilla_transformer.model.translation_model import TranslationModel
 from vanilla_transformer.text.translator import Translator
 
 from ..corpus.batching import Sentences, TokenPairs
 from ..corpus.tokenizer import PairEncoder
-from ..metrics import bleu_for
+from ..metrics import score
 from ..optim.updates import SummedLoss
 from .ranks import Ranks
 
@@ -24,47 +26,75 @@ _BATCH_TOKENS = 2000
 
 @dataclass(frozen=True)
 class Scores:
+    """BLEU and chrF are means over the directions. `by_direction` has what `score` gives for each, by its name."""
+
     loss: float
     bleu: float
+    chrf: float
     translations: list[str]
+    by_direction: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    @property
-    def standing(self) -> tuple[float, float]:
-        """Higher is better. The loss decides while BLEU is still 0."""
-        return self.bleu, -self.loss
+    def standing(self, select_by: str) -> tuple[float, float]:
+        """Higher is better. The loss decides while the score is still 0."""
+        return getattr(self, select_by), -self.loss
 
     def as_event(self) -> dict[str, float]:
-        return {"valid_loss": self.loss, "valid_bleu": self.bleu, "valid_sentences": len(self.translations)}
+        event = {"loss": self.loss, "bleu": self.bleu, "chrf": self.chrf, "sentences": len(self.translations)}
+        for name, scores in self.by_direction.items() if len(self.by_direction) > 1 else ():
+            event |= {f"{metric}/{name}": scores[metric] for metric in ("bleu", "chrf")}
+        return {f"valid_{name}": value for name, value in event.items()}
+
+    def __str__(self) -> str:
+        each = [f"{name} {own['bleu']:.1f}, {own['chrf']:.1f}" for name, own in self.by_direction.items()]
+        return f"loss {self.loss:.3f}, BLEU {self.bleu:.1f}, chrF {self.chrf:.1f}" + f" ({'; '.join(each)})" * (
+            len(each) > 1
+        )
 
 
 class Validator:
-    def __init__(self, pairs: Sequence[Pair], tokenizer: PreTrainedTokenizerBase, limit: int, ranks: Ranks) -> None:
-        self.pairs, self.tokenizer, self.ranks = pairs, tokenizer, ranks
-        sources, targets = PairEncoder(tokenizer).encode(pairs)
+    """`tags` are by target language, and `limit` is the most tokens that a side may have."""
+
+    def __init__(
+        self,
+        sets: dict[Direction, list[Pair]],
+        tags: dict[str, str],
+        tokenizer: PreTrainedTokenizerBase,
+        limit: int,
+        ranks: Ranks,
+    ) -> None:
+        self.sets, self.tokenizer, self.ranks = sets, tokenizer, ranks
+        self.pairs = [pair for pairs in sets.values() for pair in pairs]
+        tagged = [Pair(tags.get(own[1], "") + source, target) for own in sets for source, target in sets[own]]
+        sources, targets = PairEncoder(tokenizer).encode(tagged)
         self.tokens = TokenPairs(Sentences.of(sources), Sentences.of(targets))
         lengths = np.maximum(self.tokens.source.lengths, self.tokens.target.lengths)
         if lengths.max() > limit:
             raise UserError(
-                f"The validation pair that starts {pairs[lengths.argmax()].source[:40]!r} has {lengths.max():,} "
+                f"The validation pair that starts {self.pairs[lengths.argmax()].source[:40]!r} has {lengths.max():,} "
                 f"tokens, and the limit is {limit:,}; split or remove it."
             )
         self.share = np.argsort(lengths, kind="stable")[ranks.rank :: ranks.count]
 
     def validate(self, model: TranslationModel) -> Scores:
-        shares = self.ranks.gather(self.ranks.on_all(lambda: self._score_share(model.eval())))
-        by_row = {row: text for _, texts in shares for row, text in texts.items()}
-        translations = [by_row[row] for row in range(len(self.pairs))]
-        bleu = bleu_for(model.config.target_lang).corpus_score(translations, [[pair.target for pair in self.pairs]])
-        return Scores(sum(loss for loss, _ in shares) / int(self.tokens.target.lengths.sum()), bleu.score, translations)
+        loss = sum(self.ranks.gather(self.ranks.on_all(lambda: self._loss_of_share(model.eval()))))
+        return self.searched(model, {"num_beams": 1}, loss=loss / int(self.tokens.target.lengths.sum()))
+
+    def searched(self, model: TranslationModel, settings: dict[str, Any], every: int = 1, loss: float = 0.0) -> Scores:
+        """With these keywords of `generate()`, on every so many pairs."""
+        translator = Translator(model, self.tokenizer)._searching_with(settings, _BATCH_SENTENCES)
+        translations, by_direction = [], {}
+        for direction, pairs in self.sets.items():
+            sources, references = zip(*pairs[::every], strict=True)
+            texts = self.ranks.shared_out(translator._for_corpus(*direction)._best, sources)
+            by_direction[name_of(direction)] = score(texts, references, direction[1])
+            translations += texts
+        bleu, chrf = (fmean(scores[metric] for scores in by_direction.values()) for metric in ("bleu", "chrf"))
+        return Scores(loss, bleu, chrf, translations, by_direction)
 
     @torch.no_grad()
-    def _score_share(self, model: TranslationModel) -> tuple[float, dict[int, str]]:
+    def _loss_of_share(self, model: TranslationModel) -> float:
         summed_loss = SummedLoss(model)
-        loss = sum(
+        return sum(
             float(summed_loss(self.tokens.micro_batch(rows, model.config.pad_token_id), 0.0, torch.float32))
             for rows in self.tokens.cut(self.share, _BATCH_TOKENS)
         )
-        rows = self.share.tolist()
-        translator = Translator(model, self.tokenizer, beam_size=1, batch_size=_BATCH_SENTENCES)
-        results = translator.translate_with_details(self.pairs[row].source for row in rows)
-        return loss, {row: result.translations[0].text for row, result in zip(rows, results, strict=True)}

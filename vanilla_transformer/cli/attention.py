@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..bundled import bundled_model_path
-from .options import BeamSize, Model, Overwrite, require_free
+from .options import BeamSize, Model, Overwrite, TargetLang, require_free
 
 
 def attention(
@@ -17,6 +17,7 @@ def attention(
     kind: Annotated[str | None, typer.Option(metavar="encoder|decoder|cross", help="Left out: all.")] = None,
     layer: Annotated[int | None, typer.Option(help="Counted from 1. Left out: the last.")] = None,
     head: Annotated[int | None, typer.Option(help="Counted from 1. Left out: the mean of the heads.")] = None,
+    target_lang: TargetLang = None,
     beam_size: BeamSize = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -26,7 +27,9 @@ def attention(
     from ..text.translator import Translator
 
     require_format(output)
-    maps = Translator.from_pretrained(model or bundled_model_path(), beam_size=beam_size).attention(text, translation)
+    maps = Translator.from_pretrained(model or bundled_model_path(), beam_size=beam_size).attention(
+        text, translation, target_lang=target_lang
+    )
     with warnings.catch_warnings(record=True) as caught:
         maps.save(output, kind=kind, layer=layer, head=head)
     for warning in caught:

@@ -18,9 +18,7 @@ _SETTINGS = {"max_steps": 60, "batch_tokens": 400, "validate_every": 20, "save_e
 
 def demo(output: Annotated[Path, typer.Option(metavar="DIR", help="For the new model.")] = Path("runs/demo")) -> None:
     """Translate French with the bundled model, fine-tune it on a small sample, and show the change."""
-    from vanilla_training.job import Job
-    from vanilla_training.run.ranks import joined_ranks
-    from vanilla_training.trainer import train
+    from vanilla_training import train
 
     from ..text.translator import Translator
 
@@ -29,9 +27,7 @@ def demo(output: Annotated[Path, typer.Option(metavar="DIR", help="For the new m
     for source, translation in zip(_EVERYDAY, bundled.translate(_EVERYDAY), strict=True):
         print(f"  {source}\n    -> {translation}")
     print(f"\nIt knows little about software, so it is now fine-tuned on {SAMPLE_CORPUS}.\n", flush=True)
-    with joined_ranks() as ranks:
-        ranks.say(train(Job([str(SAMPLE_CORPUS)], output, settings=_SETTINGS, start_from=bundled_model_path()), ranks))
+    tuned = train(SAMPLE_CORPUS, output, start_from=bundled_model_path(), **_SETTINGS)
     print("\nSentences that are not in the sample, before and after:\n")
-    tuned = Translator.from_pretrained(output)
     for source, before, after in zip(_SOFTWARE, bundled.translate(_SOFTWARE), tuned.translate(_SOFTWARE), strict=True):
         print(f"  {source}\n    before: {before}\n    after:  {after}")

@@ -7,8 +7,8 @@ import typer
 
 from ..bundled import bundled_model_path
 from ..errors import UserError
-from ..io.languages import require_languages
 from ..io.lines import read_lines
+from ..io.storage import replace_text
 from .options import (
     CORPUS_HELP,
     AsJson,
@@ -17,13 +17,16 @@ from .options import (
     BeamSize,
     Columns,
     Device,
+    Ensemble,
     Model,
+    Overwrite,
     Precision,
     Raw,
     SourceLang,
     TargetLang,
-    column_names,
+    require_free,
 )
+from .references import read_test, translations_in
 
 
 def evaluate(
@@ -34,6 +37,10 @@ def evaluate(
     source_lang: SourceLang = None,
     target_lang: TargetLang = None,
     columns: Columns = None,
+    ensemble: Ensemble = None,
+    interval: Annotated[bool, typer.Option("--interval", help="Add 95% bootstrap intervals.")] = False,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the model's translations.")] = None,
+    overwrite: Overwrite = False,
     beam_size: BeamSize = None,
     batch_size: BatchSize = 32,
     precision: Precision = "fp32",
@@ -45,24 +52,27 @@ def evaluate(
     raw: Raw = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model on a test corpus, or a file of translations, with sacreBLEU's BLEU and chrF."""
+    """Score a model on a test corpus, or a file of translations, with sacreBLEU's BLEU, chrF and chrF++."""
     modules = {}
     if metric:
         from vanilla_training.evaluate_modules import load_metric
 
         modules = {name: load_metric(name) for name in metric}
-    if hypotheses and references and not test and not model:
+    if output:
+        require_free(output, overwrite)
+    is_file_alone = hypotheses and not (model or ensemble or output)
+    if hypotheses and is_file_alone and test and not references:
+        (_, target_lang), pairs = read_test(test, None, source_lang, target_lang, columns)
+        found, wanted = translations_in(hypotheses, test, pairs), [pair.target for pair in pairs]
+    elif hypotheses and is_file_alone and references and not test:
         found, wanted = list(read_lines(hypotheses)), list(read_lines(references))
         if len(found) != len(wanted):
             raise UserError(f"{hypotheses} has {len(found)} lines but {references} has {len(wanted)}; they must match.")
     elif test and not hypotheses and not references:
-        from vanilla_training.corpus.sources import open_corpus
-
-        from ..io.pairs import Report, Selection
         from ..text.translator import Translator
 
         translator = Translator.from_pretrained(
-            model or bundled_model_path(),
+            [model or bundled_model_path(), *(ensemble or ())],
             device=device,
             precision=precision,
             beam_size=beam_size,
@@ -70,30 +80,31 @@ def evaluate(
             raw=raw,
             backend=backend,
         )
-        config, report = translator._config, Report()
-        source_lang, target_lang = require_languages(
-            source_lang or config.source_lang, target_lang or config.target_lang
-        )
-        pairs = list(
-            open_corpus(test, Selection(source_lang, target_lang, column_names(columns)), "test").pairs(report)
-        )
-        results = translator.translate_with_details(pair.source for pair in pairs)
-        doubts = [f"Warning: pair {n}: {warning}" for n, result in enumerate(results, 1) for warning in result.warnings]
-        for remark in report.remarks() + doubts:
-            print(remark, file=sys.stderr)
+        direction, pairs = read_test(test, translator, source_lang, target_lang, columns)
+        results = translator._for_corpus(*direction).translate_with_details(pair.source for pair in pairs)
+        for number, result in enumerate(results, 1):
+            for warning in result.warnings:
+                print(f"Warning: pair {number}: {warning}", file=sys.stderr)
         found, wanted = [result.translations[0].text for result in results], [pair.target for pair in pairs]
+        target_lang = direction[1]
+        if output:
+            replace_text(output, "".join(text.replace("\n", " ") + "\n" for text in found))
     else:
-        raise UserError("Give either [MODEL] --test CORPUS, or --hypotheses FILE --references FILE.")
+        raise UserError(
+            "Give either [MODEL] --test CORPUS, or --hypotheses FILE with --references FILE or --test CORPUS."
+        )
 
-    from vanilla_training.metrics import score
+    from vanilla_training.metrics import MEASURES, compared, score, signature_key
 
-    scores = score(found, wanted, target_lang)
+    scores = compared([found], wanted, target_lang)[0] if interval else score(found, wanted, target_lang, MEASURES)
+    scores = {name: value for name, value in scores.items() if value is not None}
     others = {name: compute(found, wanted) for name, compute in modules.items()}
     if as_json:
         print(json.dumps(scores | ({"metrics": others} if others else {})))
-    else:
-        print(f"BLEU {scores['bleu']:.2f}  {scores['signature']}")
-        print(f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}")
-        for name, values in others.items():
-            print(f"{name} {json.dumps(values)}")
-        print(f"{scores['sentences']:,} sentences")
+        return
+    for key, name in MEASURES.items():
+        spread = f" ± {scores[f'{key}_interval']:.2f}" if interval else ""
+        print(f"{name} {scores[key]:.2f}{spread}  {scores[signature_key(key)]}")
+    for name, values in others.items():
+        print(f"{name} {json.dumps(values)}")
+    print(f"{scores['sentences']:,} sentences")

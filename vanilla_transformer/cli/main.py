@@ -9,13 +9,29 @@ from typing import Annotated
 import typer
 
 from ..errors import UserError
-from . import attention, corpus, demo, evaluate, export, import_marian, push, score, tokenizer, train, translate
+from . import (
+    attention,
+    compare,
+    corpus,
+    demo,
+    distil,
+    evaluate,
+    export,
+    import_marian,
+    push,
+    score,
+    tokenizer,
+    train,
+    translate,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     train.train,
     translate.translate,
     evaluate.evaluate,
+    compare.compare,
+    distil.distil,
     score.score,
     attention.attention,
     corpus.corpus,

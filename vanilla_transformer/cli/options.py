@@ -18,6 +18,9 @@ TargetLang = Annotated[str | None, typer.Option(metavar="L", help="The language 
 Columns = Annotated[
     str | None, typer.Option(metavar="A,B", help="A table's source and target column, by name or by number from 1.")
 ]
+Ensemble = Annotated[
+    list[str] | None, typer.Option(metavar="MODEL", help="A further model with the same tokenizer. Can be repeated.")
+]
 NoClean = Annotated[bool, typer.Option("--no-clean", help="Keep the pairs that cleaning would drop.")]
 BeamSize = Annotated[int | None, typer.Option(min=1, max=1000, help="1 is greedy. Left out: the model's own.")]
 BatchSize = Annotated[int, typer.Option(min=1, help="Sentences translated at once.")]

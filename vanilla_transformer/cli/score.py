@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ..bundled import bundled_model_path
+from ..io.directions import corpus_direction
 from ..io.languages import require_languages
 from ..io.pairs import Report, Selection
 from .options import CORPUS_HELP, Backend, Columns, Device, Model, Precision, SourceLang, TargetLang, column_names
@@ -35,7 +36,8 @@ def score(
         model or bundled_model_path(), device=device, precision=precision, backend=backend
     )
     config, report = translator._config, Report()
-    languages = require_languages(source_lang or config.source_lang, target_lang or config.target_lang)
+    languages = require_languages(*corpus_direction(config, source_lang, target_lang))
+    translator = translator._for_corpus(*languages)
     pairs = open_corpus(corpus, Selection(*languages, column_names(columns))).pairs(report)
     pairs = iter(tqdm(pairs, unit=" pairs", delay=2, disable=None))
     while window := list(itertools.islice(pairs, _WINDOW_PAIRS)):

@@ -5,16 +5,40 @@ from typing import Annotated
 
 import typer
 
-from .options import CORPUS_HELP, Columns, Device, NoClean, Private, SourceLang, TargetLang, column_names
+from .options import CORPUS_HELP, Columns, Device, NoClean, Private, SourceLang, TargetLang
+
+Corpora = Annotated[list[str], typer.Option(metavar="CORPUS", help=f"{CORPUS_HELP} Repeat it to mix corpora.")]
+Valid = Annotated[
+    list[str] | None, typer.Option(metavar="CORPUS", help="Left out: split off from --train. Can be repeated.")
+]
+Directions = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SRC:TGT", help="In place of the two languages. Repeat it for one model of several."),
+]
+Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings that replace the preset's.")]
+MaxSteps = Annotated[int | None, typer.Option(help="Stop after this many updates.")]
+MaxMinutes = Annotated[float | None, typer.Option(help="Finish within this time, counted over resumes.")]
+BatchTokens = Annotated[int | None, typer.Option(help="Tokens of each side in an update, on all devices.")]
+MaxLength = Annotated[int | None, typer.Option(help="Drop training pairs with more tokens on a side.")]
+ValidateEvery = Annotated[int | None, typer.Option(help="Updates between validations.")]
+SaveEvery = Annotated[int | None, typer.Option(help="Updates between checkpoints.")]
+Keep = Annotated[int | None, typer.Option(help="Checkpoints to keep, besides the best.")]
+Seed = Annotated[int | None, typer.Option(help="Decides the first weights, the batches and dropout.")]
+PushToHub = Annotated[str | None, typer.Option(metavar="REPO_ID", help="Upload the finished model.")]
 
 
 def train(
     context: typer.Context,
-    train: Annotated[list[str], typer.Option(metavar="CORPUS", help=f"{CORPUS_HELP} Repeat it to mix corpora.")],
+    train: Corpora,
     output: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the run and the finished model.")],
-    valid: Annotated[str | None, typer.Option(metavar="CORPUS", help="Left out: split off from --train.")] = None,
+    valid: Valid = None,
     source_lang: SourceLang = None,
     target_lang: TargetLang = None,
+    direction: Directions = None,
+    monolingual: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Sentences in the target language, to back-translate. Can be repeated."),
+    ] = None,
     preset: Annotated[str | None, typer.Option(metavar="tiny|small|base|big", help="Left out: tiny.")] = None,
     method: Annotated[
         str | None, typer.Option(metavar="fast|paper", help="How to train. Left out: fast for tiny and small.")
@@ -22,10 +46,11 @@ def train(
     architecture: Annotated[
         str | None, typer.Option(metavar="transformer|rnn|rnn-attention|conv", help="Left out: transformer.")
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE.toml", help="Settings that replace the preset's.")
+    config: Config = None,
+    start_from: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Fine-tune this model, or transfer it to a new language."),
     ] = None,
-    start_from: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")] = None,
     embeddings: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="Start from word2vec, fastText or GloVe vectors in text form. Repeatable."),
@@ -33,48 +58,38 @@ def train(
     freeze_embeddings: Annotated[
         bool | None, typer.Option("--freeze-embeddings", help="Keep the vectors of --embeddings as they are.")
     ] = None,
-    max_steps: Annotated[int | None, typer.Option(help="Stop after this many updates.")] = None,
-    max_minutes: Annotated[float | None, typer.Option(help="Finish within this time, counted over resumes.")] = None,
-    batch_tokens: Annotated[int | None, typer.Option(help="Tokens of each side in an update, on all devices.")] = None,
-    max_length: Annotated[int | None, typer.Option(help="Drop training pairs with more tokens on a side.")] = None,
-    validate_every: Annotated[int | None, typer.Option(help="Updates between validations.")] = None,
-    save_every: Annotated[int | None, typer.Option(help="Updates between checkpoints.")] = None,
-    keep: Annotated[int | None, typer.Option(help="Checkpoints to keep, besides the best.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Decides the first weights, the batches and dropout.")] = None,
+    max_steps: MaxSteps = None,
+    max_minutes: MaxMinutes = None,
+    batch_tokens: BatchTokens = None,
+    max_length: MaxLength = None,
+    validate_every: ValidateEvery = None,
+    save_every: SaveEvery = None,
+    keep: Keep = None,
+    seed: Seed = None,
     weight: Annotated[
         list[float] | None, typer.Option(help="One for each --train: how often an epoch goes through it.")
     ] = None,
     columns: Columns = None,
     no_clean: NoClean = False,
-    push_to_hub: Annotated[str | None, typer.Option(metavar="REPO_ID", help="Upload the finished model.")] = None,
+    push_to_hub: PushToHub = None,
     private: Private = False,
     device: Device = None,
 ) -> None:
     """Train a model on a parallel corpus. The same command again resumes it."""
+    run(context)
+
+
+def run(context: typer.Context) -> None:
+    """The flags are the keywords of `vanilla_training.train`."""
     started = time.monotonic()
-    from vanilla_training.job import Job
-    from vanilla_training.presets import NO_CLEANING
-    from vanilla_training.recipes import Recipe, read_settings
+    from vanilla_training.api import execute
     from vanilla_training.run.loop import Interrupted
-    from vanilla_training.run.ranks import joined_ranks
-    from vanilla_training.trainer import train as run
 
-    from ..hub.push import push_folder, require_access
+    from ..machine.allocator import keep_freed_memory
 
-    settings = (read_settings(config) if config else {}) | (NO_CLEANING if no_clean else {})
-    known = {"preset", "method", *Recipe().flat()}  # a flag that is named like a setting is that setting
-    settings |= {name: value for name, value in context.params.items() if name in known and value is not None}
-    corpora = source_lang, target_lang, column_names(columns), weight or ()
-    job = Job(train, output, valid, *corpora, settings, start_from, embeddings or ())
-    with joined_ranks(device) as ranks:
-        if push_to_hub:
-            ranks.on_main(lambda: require_access(push_to_hub, private))
-        try:
-            report = run(job, ranks, started)
-        except Interrupted as stop:
-            ranks.say(str(stop))
-            sys.exit(128 + stop.signal_number)
-        if ranks.is_main:
-            print(report, flush=True)
-        if ranks.is_main and push_to_hub:
-            print(f"Uploaded: {push_folder(str(output), push_to_hub, private)}")
+    keep_freed_memory()  # it cannot be undone, so only a command does this
+    options = dict(context.params)
+    try:
+        execute(options.pop("train"), options.pop("output"), options, started, report_to=sys.stdout)
+    except Interrupted as stop:
+        sys.exit(128 + stop.signal_number)

@@ -22,10 +22,13 @@ from .options import (
     BeamSize,
     Columns,
     Device,
+    Ensemble,
     Model,
     Overwrite,
     Precision,
     Raw,
+    SourceLang,
+    TargetLang,
     column_names,
     require_free,
 )
@@ -46,6 +49,9 @@ def translate(
     input: Annotated[Path | None, typer.Option(metavar="FILE", help="Left out: standard input.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Left out: standard output.")] = None,
     overwrite: Overwrite = False,
+    source_lang: SourceLang = None,
+    target_lang: TargetLang = None,
+    ensemble: Ensemble = None,
     beam_size: BeamSize = None,
     batch_size: BatchSize = 32,
     n_best: Annotated[int, typer.Option(min=1, max=1000, help="Give this many alternatives, with scores.")] = 1,
@@ -76,11 +82,10 @@ def translate(
         raise UserError("--columns chooses the columns of a --glossary, and there is none.")
     from tqdm import tqdm
 
-    from ..convert.any_model import in_our_format
-    from ..decoding.network import Network
+    from ..io.directions import matching, require_one
     from ..machine.allocator import keep_freed_memory
     from ..text.prepare.code_fences import with_code_marked
-    from ..text.translator import Translator
+    from ..text.translator import Translator, open_network
 
     keep_freed_memory()
     with contextlib.ExitStack() as stack:
@@ -93,9 +98,11 @@ def translate(
             )
         is_main = ranks is None or ranks.is_main
         place = ranks.accelerator.device if ranks else device
-        network = Network.from_name(in_our_format(model or bundled_model_path()), backend, precision, place, False)
-        terms = _read_terms(glossary, network.config, columns, is_main) if glossary else None
+        network = open_network([model or bundled_model_path(), *(ensemble or ())], backend, precision, place)
+        require_one(directions := matching(network.config, source_lang, target_lang), 1)
+        terms = _read_terms(glossary, directions[0], columns, is_main) if glossary else None
         translator = Translator._of(network, beam_size=beam_size, batch_size=batch_size, glossary=terms, raw=raw)
+        translator = translator._towards(source_lang, target_lang)
         if alignment:  # also if there is no input
             translator.translate_with_details([], alignment=True)
         details = functools.partial(
@@ -122,11 +129,11 @@ def translate(
             bar.update(len(results))
 
 
-def _read_terms(path: Path, config: Any, columns: str | None, speaks: bool) -> list[tuple[str, str]]:
+def _read_terms(path: Path, direction: tuple[str, str], columns: str | None, speaks: bool) -> list[tuple[str, str]]:
     from ..io.pairs import Report
     from ..text.prepare.glossary import read_glossary
 
-    terms = read_glossary(path, config.source_lang, config.target_lang, report := Report(), column_names(columns))
+    terms = read_glossary(path, *direction, report := Report(), column_names(columns))
     if speaks:
         print("\n  ".join([f"{path}: {len(terms):,} term{'s' * (len(terms) > 1)}", *report.remarks()]), file=sys.stderr)
     return terms
@@ -193,5 +200,4 @@ def _translated_windows(
             yield _translated(details, window)
         return
     while window := ranks.on_main(lambda: _next_window(lines, size)):
-        shares = ranks.gather(ranks.on_all(lambda: _translated(details, window[ranks.rank :: ranks.count])))
-        yield [shares[index % ranks.count][index // ranks.count] for index in range(len(window))]
+        yield ranks.shared_out(functools.partial(_translated, details), window)

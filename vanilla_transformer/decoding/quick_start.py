@@ -28,11 +28,15 @@ def open_for_engine(folder: Path, int8: bool) -> Opened:
     )
     if (config.model_type, config.format_version, config.tie_word_embeddings) != ("vanilla-transformer", 1, True):
         raise ValueError("it is another kind of model")
+    if config.architectures != ["VanillaTransformerModel"]:
+        raise ValueError("a subclass saved it")
     if (folder / "adapter_config.json").exists():
         raise ValueError("it has adapters")
     ceiling = config.max_learned_positions if config.position_encoding == "learned" else None
     derived = {"length_ceiling": ceiling, "attends_to_source": True, "byte_characters": "", "source_vocab_size": None}
-    config = SimpleNamespace(**dict.fromkeys(("source_lang", "target_lang", "longest_source")) | derived | vars(config))
+    config = SimpleNamespace(
+        **dict.fromkeys(("source_lang", "target_lang", "directions", "longest_source")) | derived | vars(config)
+    )
     tokenizer = quick_tokenizer(folder)
     if len(tokenizer) > (config.source_vocab_size or config.vocab_size):
         raise ValueError("its tokenizer has more tokens than the model")

@@ -107,13 +107,13 @@ class Searcher:
         return [outputs[text] for text in texts]
 
     def search_with_terms(
-        self, texts: Sequence[str], terms: Sequence[Sequence[tuple[str, ...]]], count: int
+        self, texts: Sequence[str], terms: Sequence[Sequence[tuple[str, ...]]], count: int, language: str | None
     ) -> list[list[Output]]:
         """As `search`, where each output has one spelling of each of its text's terms, as whole words."""
         request, sources = self.request(count), self.encode(texts)
         settings, decoder = request.search_settings(), self._decoder(request)
         found: dict[int, list[Hypothesis]] = {}
-        phrases = [[phrase for phrase in map(self._phrase, required) if phrase.forms] for required in terms]
+        phrases = [[phrase for term in own if (phrase := self._phrase(term, language)).forms] for own in terms]
         widths = [beam_width(required, settings.beam_size) for required in phrases]
         order = sorted(range(len(texts)), key=lambda index: (widths[index], len(sources[index])))
         while order:
@@ -124,8 +124,7 @@ class Searcher:
             found |= dict(zip(batch, decoder.search_with([sources[i] for i in batch], wide, beams), strict=True))
         return [self._outputs(found[index], sources[index]) for index in range(len(texts))]
 
-    def _phrase(self, spellings: tuple[str, ...]) -> Phrase:
-        language = self.network.config.target_lang
+    def _phrase(self, spellings: tuple[str, ...], language: str | None) -> Phrase:
         articles = _ELISIONS.get(base_language(language), ())
         forms = [*spellings, *(article + term for term in spellings if _VOWEL.match(term) for article in articles)]
         tokens = self._forms(forms)

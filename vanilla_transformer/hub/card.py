@@ -10,6 +10,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from ..io.directions import directions_of, tags_for
 from ..io.languages import base_language
 from ..io.storage import replace_text
 from ..model.translation_model import TranslationModel
@@ -20,10 +21,13 @@ CARD_FILE = "README.md"
 # The last line says which weights the card describes, and shows whether anyone has edited it.
 _SEAL = re.compile(r"(.*\n)<!-- Written by vanilla-transformer for weights (\w+); text (\w+) -->\s*", re.DOTALL)
 _EXAMPLE_MODEL = re.compile(r'^model = ".*"  # a Hub id or a folder$', re.MULTILINE)
+_METRICS = (("bleu", "BLEU", "signature"), ("chrf", "chrF", "chrf_signature"))
 
 
 @dataclass(frozen=True)
 class Training:
+    """`scores` are by the name of their direction."""
+
     corpora: list[str]
     validation_corpus: str | None
     parent: str | None
@@ -31,8 +35,9 @@ class Training:
     updates: int
     weights: str
     recipe: dict[str, Any]
-    scores: dict[str, Any]
+    scores: dict[str, dict[str, Any]]
     embeddings: Sequence[str] = ()
+    teacher: str | None = None
 
 
 def public_name(name: str) -> str:
@@ -56,13 +61,15 @@ def _metadata(languages: list[str], training: Training | None) -> ModelCardData:
             dataset_type="validation",
             dataset_name=training.validation_corpus or "held out from the training corpus",
             dataset_split="validation",
+            dataset_config=direction if len(training.scores) > 1 else None,
             metric_type=metric,
             metric_name=f"{name} (greedy search)",
-            metric_value=round(training.scores[metric], 2),
-            metric_args={"signature": training.scores[signature]},
+            metric_value=round(scores[metric], 2),
+            metric_args={"signature": scores[signature]},
         )
-        for metric, name, signature in (("bleu", "BLEU", "signature"), ("chrf", "chrF", "chrf_signature"))
-        if training
+        for training in filter(None, [training])
+        for direction, scores in training.scores.items()
+        for metric, name, signature in _METRICS
     ]
     return ModelCardData(
         language=[code for code in dict.fromkeys(codes) if re.fullmatch("[a-z]{2,3}", code)] or None,
@@ -75,12 +82,22 @@ def _metadata(languages: list[str], training: Training | None) -> ModelCardData:
 
 
 def _training_section(training: Training) -> str:
-    scores, corpora = training.scores, ", ".join(map(as_code, training.corpora))
+    corpora, sentences = (
+        ", ".join(map(as_code, training.corpora)),
+        sum(own["sentences"] for own in training.scores.values()),
+    )
+    scores = "\n".join(
+        f"- {f'{as_code(direction)}: ' * (len(training.scores) > 1)}{name} {own[metric]:.2f}, `{own[signature]}`"
+        for direction, own in training.scores.items()
+        for metric, name, signature in _METRICS
+    )
     source = as_code(training.validation_corpus) if training.validation_corpus else "the same data"
     recipe = "\n".join(f"{name} = {json.dumps(value)}" for name, value in training.recipe.items() if value is not None)
     parent = f"Fine-tuned from {as_code(training.parent)}, whose licence applies.\n" if training.parent else ""
     if training.embeddings:
         parent = f"The embeddings began as {', '.join(map(as_code, training.embeddings))}, whose licence applies.\n"
+    if training.teacher:
+        parent = f"Distilled from {as_code(training.teacher)}, whose licence applies.\n"
     return f"""## Training
 
 {parent}The last run made {training.updates:,} updates on {training.pairs:,} pairs from {corpora}.
@@ -93,24 +110,26 @@ preset = "base"  # every setting follows
 
 ## Scores
 
-With greedy search, on the {scores["sentences"]:,} validation pairs from {source}.
+With greedy search, on the {sentences:,} validation pairs from {source}.
 Training may have used these pairs to choose the weights, so a test set can score lower.
 
-- BLEU {scores["bleu"]:.2f}, `{scores["signature"]}`
-- chrF {scores["chrf"]:.2f}, `{scores["chrf_signature"]}`"""
+{scores}"""
 
 
 def model_card(model: TranslationModel, training: Training | None = None, origin: str | None = None) -> str:
     """`origin` is Markdown that says where weights came from that we did not train."""
     config = model.config
-    languages = [config.source_lang, config.target_lang] if config.source_lang and config.target_lang else []
+    directions = [direction for direction in directions_of(config) if all(direction)]
+    languages = list(dict.fromkeys(language for direction in directions for language in direction))
+    title = ", ".join(" to ".join(map(as_code, direction)) for direction in directions)
+    choice = f", tgt_lang={json.dumps(directions[0][1])}" if tags_for(directions) else ""
     unknown = "The data and the scores of these weights were not recorded."
     history = _training_section(training) if training else f"## Origin\n\n{origin or unknown}"
     card = ModelCard(f"""---
 {_metadata(languages, training).to_yaml()}
 ---
 
-# Translation model{": " + " to ".join(map(as_code, languages)) if languages else ""}
+# Translation model{title and f": {title}"}
 
 {config.description}, with {config.encoder_layers}+{config.decoder_layers} layers of
 width {getattr(config, "d_hidden", config.d_model)} and {model.num_parameters():,} parameters.
@@ -122,7 +141,7 @@ from transformers import pipeline
 
 model = "."  # a Hub id or a folder
 translate = pipeline("translation", model=model, trust_remote_code=True)
-print(translate("Put a sentence of the source language here."))
+print(translate("Put a sentence of the source language here."{choice}))
 ```
 
 After `import vanilla_transformer`, leave out `trust_remote_code`: no code from this repository is then run.

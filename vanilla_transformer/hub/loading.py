@@ -41,6 +41,13 @@ def load_model(name: str | Path, classes: Sequence[Any] = MODELS) -> tuple[Trans
         )
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}.")
+        if (saved := (model.config.architectures or [None])[0]) not in (
+            None,
+            type(model).__name__,
+        ) and kind != "marian":
+            warnings.warn(
+                f"{name} was saved by {saved}; to get that class's own code, use {saved}.from_pretrained.", stacklevel=2
+            )
         if (folder / "generation_config.json").exists():
             GenerationConfig.from_pretrained(folder)  # the model falls back to greedy search if this is damaged
         tokenizer = load_tokenizer(folder)

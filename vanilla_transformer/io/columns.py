@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..errors import UserError
 from .languages import base_language, best_matches, closeness, is_language, words_of
-from .pairs import Pair, Report, Selection
+from .pairs import MissingLanguage, Pair, Report, Selection
 
 _SIDES = ({"source", "src"}, {"target", "tgt", "trg"})
 _TEXT_WORDS = {"text", "string", "sentence", "segment", "term"}
@@ -49,6 +49,8 @@ def named_columns(names: Sequence[str], selection: Selection, place: str) -> Col
             stated = [_side_columns(names, side, _LANGUAGE_WORDS, bare=False) for side in _SIDES]
             if all(len(indices) == 1 for indices in found + stated):
                 return Columns(found[0][0], found[1][0], (stated[0][0], stated[1][0]))
+            if selection.by_name:
+                return None
     if not all(found):
         return None
     for indices in found:
@@ -80,6 +82,10 @@ def choose_columns(names: Sequence[str], selection: Selection, place: str, repor
         return named, True
     if selection.columns:
         raise UserError(f"{place}: the columns {' and '.join(selection.columns)} are not both among {listed}.")
+    if selection.by_name:
+        raise MissingLanguage(
+            f"{place}: with several pairs of languages, columns must be named after theirs; found {listed}."
+        )
     if len(names) < 2:
         raise UserError(f"{place}: found 1 column, expected 2: one for each language. If this is a title, remove it.")
 

@@ -7,6 +7,10 @@ from typing import NamedTuple
 from ..errors import UserError
 
 
+class MissingLanguage(UserError):
+    """A corpus lacks a language that was asked for. It may well have others."""
+
+
 class Pair(NamedTuple):
     source: str
     target: str
@@ -14,11 +18,15 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
-    """The two languages to read. `columns` names their columns, or numbers them from 1."""
+    """The two languages to read. `columns` names their columns, or numbers them from 1.
+
+    With `by_name`, a corpus could be in other languages, and so must name its own.
+    """
 
     source_lang: str
     target_lang: str
     columns: tuple[str, ...] = ()
+    by_name: bool = False
 
     def __post_init__(self) -> None:
         if self.source_lang.lower() == self.target_lang.lower():

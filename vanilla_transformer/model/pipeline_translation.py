@@ -8,6 +8,12 @@ from typing import Any
 from torch.utils.data import Dataset
 from transformers import Pipeline
 
+_SIDES = ("source_lang", "target_lang")
+
+
+def _listed(directions: list[list[Any]]) -> str:
+    return ", ".join(f"{source}:{target}" for source, target in directions)
+
 
 class TranslationPipeline(Pipeline):
     """Translates each input as one segment, unlike the package's subclass. Other keywords go to `generate()`."""
@@ -40,14 +46,33 @@ class TranslationPipeline(Pipeline):
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         if named := re.fullmatch(r"translation_(.+)_to_(.+)", self.task or ""):
             src_lang, tgt_lang = src_lang or named[1], tgt_lang or named[2]
-        for asked, name in ((src_lang, "source_lang"), (tgt_lang, "target_lang")):
-            known = getattr(self.model.config, name, None)
-            if asked and known and not self._is_same_language(asked, known):
-                raise ValueError(f"This model's {name} is {known!r}, not {asked!r}.")
         generate_kwargs.update(generate_kwargs.pop("generate_kwargs", {}))
-        reading = {} if truncation is None else {"truncation": truncation}
+        reading: dict[str, Any] = {} if truncation is None else {"truncation": truncation}
+        reading |= {name: given for name, given in (("src_lang", src_lang), ("tgt_lang", tgt_lang)) if given}
+        self._directions(src_lang, tgt_lang)
         writing = {} if clean_up_tokenization_spaces is None else {"clean_up": clean_up_tokenization_spaces}
         return reading, generate_kwargs, writing
+
+    def _directions(self, *asked: str | None) -> list[list[Any]]:
+        """Those of the model that fit a source and a target language."""
+        config = self.model.config
+        found = known = getattr(config, "directions", None) or [[getattr(config, name, None) for name in _SIDES]]
+        for side, language in enumerate(asked):
+            found = [
+                own for own in found if not (language and own[side]) or self._is_same_language(language, own[side])
+            ]
+            if not found:
+                listed = " or ".join(dict.fromkeys(repr(own[side]) for own in known))
+                raise ValueError(f"This model's {_SIDES[side]} is {listed}, not {language!r}: it has {_listed(known)}.")
+        return found
+
+    def _tag(self, text: str, src_lang: str | None, tgt_lang: str | None) -> str:
+        tags, asked = ({f">>{own[1]}<<" for own in self._directions(*pair)} for pair in ((), (src_lang, tgt_lang)))
+        if len(tags) == 1 or text.startswith(tuple(tags)):
+            return ""
+        if len(asked) > 1:
+            raise ValueError(f"This model translates {_listed(self._directions())}; choose one with tgt_lang.")
+        return asked.pop()
 
     def _is_same_language(self, asked: str, known: str) -> bool:
         return asked.lower() == known.lower()
@@ -60,10 +85,12 @@ class TranslationPipeline(Pipeline):
             raise ValueError(f"This model needs the languages in the task's name: {', '.join(tasks)}.")
         return by_task.get(self.task, {})
 
-    def preprocess(self, text: Any, truncation: bool = False) -> dict[str, Any]:
+    def preprocess(
+        self, text: Any, truncation: bool = False, src_lang: str | None = None, tgt_lang: str | None = None
+    ) -> dict[str, Any]:
         if not isinstance(text, str):
             raise TypeError(f"The translation pipeline takes text, not {type(text).__name__}.")
-        prompt = self._task_settings.get("prefix", "") + text
+        prompt = self._task_settings.get("prefix", "") + self._tag(text, src_lang, tgt_lang) + text
         encoded = self.tokenizer(prompt, return_tensors="pt", truncation=truncation, verbose=False)
         length, limit = encoded["input_ids"].shape[1], self.tokenizer.model_max_length
         if length > limit:

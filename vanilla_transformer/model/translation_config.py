@@ -12,6 +12,8 @@ class TranslationConfig(PreTrainedConfig):
 
     Args:
         source_lang, target_lang: The languages that the model was trained on.
+        directions: Each [source, target], if there are several. With several targets, a source starts with a tag
+            such as >>de<<.
         longest_source: The most tokens of any source in training. `Translator` cuts longer sentences.
         byte_characters: What those sources had beyond the vocabulary, so that the model has learnt to read its bytes.
     """
@@ -31,6 +33,7 @@ class TranslationConfig(PreTrainedConfig):
         *,
         source_lang: str | None = None,
         target_lang: str | None = None,
+        directions: list[list[str]] | None = None,
         longest_source: int | None = None,
         byte_characters: str = "",
         pad_token_id: int = 0,
@@ -47,6 +50,7 @@ class TranslationConfig(PreTrainedConfig):
         self.dropout = dropout
         self.source_lang = source_lang
         self.target_lang = target_lang
+        self.directions = directions
         self.longest_source = longest_source
         self.byte_characters = byte_characters
         self.pad_token_id = pad_token_id

@@ -48,12 +48,12 @@ def _by_word(layers: tuple[Tensor, ...], queries: _Words, keys: _Words) -> Atten
     return AttentionMap(query_words, key_words, weights)
 
 
-def attention_maps(searcher: Searcher, text: str, translation: str | None) -> AttentionMaps:
+def attention_maps(searcher: Searcher, text: str, translation: str | None, tag: str) -> AttentionMaps:
     searcher.require_attention("a picture")
     source = " ".join(text.split())
     if not source or (translation is not None and not translation.strip()):
         raise UserError("There is no text to show the attention of.")
-    (source_ids,) = searcher.encode([source])
+    (source_ids,) = searcher.encode([source := f"{tag} {source}".strip()])
     searcher.require_short(source, source_ids, "a picture", MAX_TOKENS)
     if translation is None:
         translation, hypothesis, _ = searcher.search([source], 1)[0][0]

@@ -39,15 +39,21 @@ def _best(variants: Sequence[Variant], found: Sequence[list[Output]]) -> Choice 
     return choices[0] if len(choices) == 1 else max(choices, key=Choice.merit, default=None)
 
 
-def choose(searcher: Searcher, variants: dict[Segment, list[Variant]], count: int) -> dict[Segment, Choice]:
+def choose(
+    searcher: Searcher, variants: dict[Segment, list[Variant]], count: int, language: str | None
+) -> dict[Segment, Choice]:
     texts = [segment.prefix + variant.source.text for segment, own in variants.items() for variant in own]
     found = iter(searcher.search(texts, count))
     choices = {segment: _best(own, [next(found) for _ in own]) for segment, own in variants.items()}
-    return _with_terms(searcher, {s: choice for s, choice in choices.items() if choice}, variants, count)
+    return _with_terms(searcher, {s: choice for s, choice in choices.items() if choice}, variants, count, language)
 
 
 def _with_terms(
-    searcher: Searcher, choices: dict[Segment, Choice], variants: dict[Segment, list[Variant]], count: int
+    searcher: Searcher,
+    choices: dict[Segment, Choice],
+    variants: dict[Segment, list[Variant]],
+    count: int,
+    language: str | None,
 ) -> dict[Segment, Choice]:
     """Only a translation that lacks a term pays for the slower search."""
     retries = {}
@@ -62,5 +68,5 @@ def _with_terms(
     tasks = [(segment, variant) for segment, own in retries.items() for variant in own]
     texts = [segment.prefix + variant.source.text for segment, variant in tasks]
     terms = [[*(term.targets for term in s.terms), *(one.forms for one in r.stand_ins)] for s, r in tasks]
-    found = iter(searcher.search_with_terms(texts, terms, count) if tasks else ())
+    found = iter(searcher.search_with_terms(texts, terms, count, language) if tasks else ())
     return choices | {s: _best(own, [next(found) for _ in own]) or choices[s] for s, own in retries.items()}

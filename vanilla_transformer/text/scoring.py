@@ -17,12 +17,13 @@ def score_pairs(
     sources: Sequence[str],
     translations: Sequence[str],
     alignment: bool,
+    prefix: str,
 ) -> list[Translation]:
     """Each pair is one segment, as in training: nothing is split or shielded."""
     if wrong := [text for text in (*sources, *translations) if not isinstance(text, str)]:
         raise TypeError(f"score takes text, not {type(wrong[0]).__name__}.")
     variants = [Variant(readable(source)) for source in sources]
-    source_ids = searcher.encode([variant.source.text.strip() for variant in variants])
+    source_ids = searcher.encode([prefix + variant.source.text.strip() for variant in variants])
     target_ids = searcher.encode([text.strip() for text in translations], "text_target")
     for source, *sides in zip(sources, source_ids, target_ids, strict=True):
         searcher.require_short(source, max(sides, key=len), "scoring")
@@ -30,7 +31,7 @@ def score_pairs(
     examined = searcher.examine(source_ids, target_ids, attend=alignment)
     for index, (source, text, tokens) in enumerate(zip(sources, translations, target_ids, strict=True)):
         total = sum(examined[index].log_probs)
-        segment = Segment(source)
+        segment = Segment(source, prefix=prefix)
         output = Output(text, Hypothesis(tokens, total, total / length_penalty(len(tokens), alpha)), source_ids[index])
         rendering = render_examined(searcher, (segment, variants[index], output), examined[index], alignment, True)
         scored.append(join(source, Plan([(0, segment)]), [rendering], False, confidences=True, alignment=alignment))

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -13,6 +13,7 @@ from ..convert.any_model import in_our_format
 from ..decoding.network import Network
 from ..decoding.searcher import Searcher
 from ..errors import UserError
+from ..io.directions import directions_of, matching, require_one, tags_for
 from ..io.languages import spaces_words
 from ..io.pairs import Report
 from .best_variant import choose
@@ -35,12 +36,24 @@ if TYPE_CHECKING:
 
 # A model goes astray on sources longer than any it was trained on; very short pieces lose their context.
 _SHORTEST_LIMIT, _LIMIT_IF_UNKNOWN = 64, 256
-# Multilingual OPUS-MT models take the target language as a first token, which every sentence needs.
-_LANGUAGE_TAG = re.compile(r"\s*(>>\w+<<)\s*")
+# Multilingual models take the target language as a first token, which every sentence needs.
+_LANGUAGE_TAG = re.compile(r"\s*(>>[\w-]+<<)\s*")
 # Different tokens can spell the same text, so the search keeps a few more than were asked for.
 _SPARE_HYPOTHESES = 2
 
+Language = str | None
 GlossarySource = str | os.PathLike | Mapping[str, str] | Iterable[tuple[str, str]]
+
+
+def open_network(name: Any, backend: str | None, precision: str, device: Any, cuda_graphs: bool = False) -> Network:
+    names = [in_our_format(str(one)) for one in ([name] if isinstance(name, str | os.PathLike) else name)]
+    if not names:
+        raise UserError("The list of models is empty.")
+    if len(names) == 1:
+        return Network.from_name(names[0], backend, precision, device, cuda_graphs)
+    from ..decoding.ensemble import Ensemble
+
+    return Ensemble(names, backend, precision, device, cuda_graphs)
 
 
 class Translator:
@@ -52,6 +65,7 @@ class Translator:
         glossary: Terms and the translations that they must get: a CSV or TSV file, a dict, or pairs.
         raw: Turns all text handling off: each text goes to the model as it is, as one segment.
         backend: "native" or "torch". Left out, the native engine wherever it can serve.
+        source_lang, target_lang: Choose among a model's several directions. A call can choose too.
     """
 
     def __init__(
@@ -64,9 +78,12 @@ class Translator:
         glossary: GlossarySource | None = None,
         raw: bool = False,
         backend: str | None = None,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
     ) -> None:
         model.eval()
-        self._start(Network(lambda: (model, tokenizer), backend), beam_size, batch_size, glossary, raw)
+        network = Network(lambda: (model, tokenizer), backend)
+        self._start(network, beam_size, batch_size, glossary, raw, source_lang, target_lang)
 
     def _start(
         self,
@@ -75,28 +92,57 @@ class Translator:
         batch_size: int = 32,
         glossary: GlossarySource | None = None,
         raw: bool = False,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
     ) -> None:
         if raw and glossary is not None:
             raise UserError("A glossary needs the text handling that raw turns off.")
         if batch_size < 1 or (beam_size is not None and beam_size < 1):
             raise UserError("beam_size and batch_size must be at least 1.")
         self._searcher = Searcher(network, {} if beam_size is None else {"num_beams": beam_size}, batch_size)
-        config, self._raw = network.config, raw
-        self._spelling = Spelling(network.tokenizer, config.byte_characters)
-        self._segmenter = Segmenter(
-            self._spelling,
-            Glossary(self._term_pairs(glossary)),
-            config.source_lang or "en",
-            config.target_lang,
-            min(max(config.longest_source or _LIMIT_IF_UNKNOWN, _SHORTEST_LIMIT), self._searcher.ceiling),
-            lambda text: len(self._searcher.encode([text])[0]),
-        )
+        self._raw, self._spelling = raw, Spelling(network.tokenizer, network.config.byte_characters)
+        is_read_again = glossary is None or isinstance(glossary, str | os.PathLike | Mapping)
+        self._glossary: Any = glossary if is_read_again else list(glossary)  # type: ignore[arg-type]
+        self._segmenters: dict[tuple[str, str], Segmenter] = {}
+        self._choose_direction(source_lang, target_lang)
         network.engine()  # a backend that cannot serve is refused now
+
+    def _choose_direction(self, source_lang: str | None, target_lang: str | None) -> None:
+        """While the target is open, each text must bring its tag. Of several sources, the first cuts the sentences."""
+        config, searcher = self._config, self._searcher
+        self._directions, self._tags = matching(config, source_lang, target_lang), tags_for(directions_of(config))
+        if (direction := self._directions[0]) not in self._segmenters:
+            self._segmenters[direction] = Segmenter(
+                self._spelling,
+                Glossary(self._term_pairs(*direction)),
+                direction[0] or "en",
+                direction[1],
+                min(
+                    max(config.longest_source or _LIMIT_IF_UNKNOWN, _SHORTEST_LIMIT),
+                    searcher.ceiling - bool(self._tags),
+                ),
+                lambda text: len(searcher.encode([text])[0]),
+            )
+        self._segmenter = self._segmenters[direction]
+
+    def _towards(self, source_lang: str | None, target_lang: str | None) -> "Translator":
+        if not source_lang and not target_lang:
+            return self
+        (other := copy.copy(self))._choose_direction(source_lang, target_lang)
+        return other
+
+    def _for_corpus(self, source_lang: str, target_lang: str) -> "Translator":
+        """A corpus may call the languages of a model with one direction what it likes."""
+        return self._towards(source_lang, target_lang) if self._config.directions else self
+
+    def _tag(self) -> str:
+        require_one(self._directions, 1)
+        return self._tags.get(self._directions[0][1], "")
 
     @classmethod
     def from_pretrained(
         cls,
-        name: str | Path,
+        name: str | Path | Sequence[str | Path],
         *,
         device: "str | torch.device | None" = None,
         precision: str = "fp32",
@@ -104,8 +150,11 @@ class Translator:
         backend: str | None = None,
         **options: Any,
     ) -> "Translator":
-        """`name` is a folder or a Hub id; `precision` is fp32, bf16, fp16 or int8; `options` go to the constructor."""
-        return cls._of(Network.from_name(in_our_format(name), backend, precision, device, cuda_graphs), **options)
+        """`name` is a folder or a Hub id, or a list of them for an ensemble.
+
+        `precision` is fp32, bf16, fp16 or int8, and `options` go to the constructor.
+        """
+        return cls._of(open_network(name, backend, precision, device, cuda_graphs), **options)
 
     @classmethod
     def _of(cls, network: Network, **options: Any) -> "Translator":
@@ -134,22 +183,38 @@ class Translator:
         return self._searcher.network.config
 
     @overload
-    def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
+    def translate(self, text: str, *, source_lang: Language = None, target_lang: Language = None) -> str: ...  # type: ignore[overload-overlap]
 
     @overload
-    def translate(self, text: Iterable[str]) -> list[str]: ...
+    def translate(
+        self, text: Iterable[str], *, source_lang: Language = None, target_lang: Language = None
+    ) -> list[str]: ...
 
-    def translate(self, text: str | Iterable[str]) -> str | list[str]:
+    def translate(
+        self, text: str | Iterable[str], *, source_lang: Language = None, target_lang: Language = None
+    ) -> str | list[str]:
         """A string gives a string, a list a list. Doubts about a translation are raised as Python warnings."""
-        results = self.translate_with_details([text] if isinstance(text, str) else text)
+        results = self._towards(source_lang, target_lang).translate_with_details(
+            [text] if isinstance(text, str) else text
+        )
         for number, result in enumerate(results, 1):
             for warning in result.warnings:
                 warnings.warn(warning if isinstance(text, str) else f"Text {number}: {warning}", stacklevel=2)
         texts = [result.translations[0].text for result in results]
         return texts[0] if isinstance(text, str) else texts
 
+    def _best(self, texts: Iterable[str]) -> list[str]:
+        return [result.translations[0].text for result in self.translate_with_details(texts)]
+
     def translate_with_details(
-        self, texts: Iterable[str], *, n_best: int = 1, confidences: bool = False, alignment: bool = False
+        self,
+        texts: Iterable[str],
+        *,
+        n_best: int = 1,
+        confidences: bool = False,
+        alignment: bool = False,
+        source_lang: Language = None,
+        target_lang: Language = None,
     ) -> list[Result]:
         """For each text, up to `n_best` different translations with their scores, and any warnings about the best.
 
@@ -159,6 +224,7 @@ class Translator:
             raise TypeError("translate_with_details takes a list of texts.")
         if alignment:
             self._searcher.require_attention("an alignment")
+        self = self._towards(source_lang, target_lang)
         texts, searcher = list(texts), self._searcher
         count, plans = self._hypotheses_for(n_best), [self._plan(text) for text in texts]
         segments = dict.fromkeys(segment for plan in plans for segment in plan.segments)
@@ -169,9 +235,9 @@ class Translator:
             else variants_of(segment, self._spelling, *languages)
             for segment in segments
         }
-        choices = choose(searcher, variants, count)
+        choices = choose(searcher, variants, count, languages[1])
         renderings = render_choices(searcher, choices, confidences, alignment)
-        results, spaced, end_token = [], spaces_words(self._config.target_lang), searcher.tokenizer.eos_token_id
+        results, spaced, end_token = [], spaces_words(languages[1]), searcher.tokenizer.eos_token_id
         for text, plan in zip(texts, plans, strict=True):
             combinations = best_combinations([renderings[segment] for segment in plan.segments], n_best)
             translations = [join(text, plan, taken, spaced, confidences, alignment) for taken in combinations]
@@ -184,15 +250,27 @@ class Translator:
         return results
 
     @overload
-    def score(self, source: str, translation: str, *, alignment: bool = False) -> Translation: ...  # type: ignore[overload-overlap]
+    def score(  # type: ignore[overload-overlap]
+        self, source: str, translation: str, *, alignment: bool = False, target_lang: Language = None
+    ) -> Translation: ...
 
     @overload
     def score(
-        self, source: Iterable[str], translation: Iterable[str], *, alignment: bool = False
+        self,
+        source: Iterable[str],
+        translation: Iterable[str],
+        *,
+        alignment: bool = False,
+        target_lang: Language = None,
     ) -> list[Translation]: ...
 
     def score(
-        self, source: str | Iterable[str], translation: str | Iterable[str], *, alignment: bool = False
+        self,
+        source: str | Iterable[str],
+        translation: str | Iterable[str],
+        *,
+        alignment: bool = False,
+        target_lang: Language = None,
     ) -> Translation | list[Translation]:
         """How likely the model finds your own translations, token by token. Two strings give one, two lists a list."""
         if isinstance(source, str) != isinstance(translation, str):
@@ -202,14 +280,18 @@ class Translator:
         sides = [[side] if isinstance(side, str) else list(side) for side in (source, translation)]
         if len(sides[0]) != len(sides[1]):
             raise UserError(f"There are {len(sides[0])} sources but {len(sides[1])} translations; they must match.")
-        scored = score_pairs(self._searcher, self._readable, sides[0], sides[1], alignment)
+        scored = score_pairs(
+            self._searcher, self._readable, sides[0], sides[1], alignment, self._towards(None, target_lang)._tag()
+        )
         return scored[0] if isinstance(source, str) else scored
 
-    def attention(self, text: str, translation: str | None = None) -> "AttentionMaps":
+    def attention(self, text: str, translation: str | None = None, *, target_lang: Language = None) -> "AttentionMaps":
         """What each head attends to as the model reads `text`, as one segment, and writes its translation or yours."""
         from .attention_maps import attention_maps
 
-        return attention_maps(self._searcher, self._readable(text).text, translation)
+        return attention_maps(
+            self._searcher, self._readable(text).text, translation, self._towards(None, target_lang)._tag()
+        )
 
     def _readable(self, text: str) -> TrackedText:
         return TrackedText.of(text) if self._raw else self._spelling.readable(TrackedText.of(text))
@@ -220,14 +302,13 @@ class Translator:
         other._searcher = Searcher(self._searcher.network, settings, batch_size)
         return other
 
-    def _term_pairs(self, glossary: GlossarySource | None) -> Iterable[tuple[str, str]]:
-        if not isinstance(glossary, str | os.PathLike):
+    def _term_pairs(self, source_lang: Language, target_lang: Language) -> Iterable[tuple[str, str]]:
+        if not isinstance(glossary := self._glossary, str | os.PathLike):
             return glossary.items() if isinstance(glossary, Mapping) else glossary or ()
-        config, report = self._config, Report()
-        pairs = read_glossary(Path(glossary), config.source_lang, config.target_lang, report)
+        pairs = read_glossary(Path(glossary), source_lang, target_lang, report := Report())
         for reason, count in report.skipped.items():
             if reason != "blank rows":
-                warnings.warn(f"{glossary}: skipped, {reason}: {count:,}", stacklevel=3)
+                warnings.warn(f"{glossary}: skipped, {reason}: {count:,}", stacklevel=4)
         return pairs
 
     def _hypotheses_for(self, n_best: int) -> int:
@@ -244,11 +325,14 @@ class Translator:
     def _plan(self, text: str) -> Plan:
         if not isinstance(text, str):
             raise TypeError(f"Translator takes text, not {type(text).__name__}.")
-        if self._raw:
-            self._searcher.require_short(text, self._searcher.encode([text])[0], "raw text")
-            return Plan([(0, Segment(text) if text.strip() else text)])
         tag = _LANGUAGE_TAG.match(text)
-        if not tag or tag[1] not in getattr(self._searcher.tokenizer, "encoder", ()):  # Marian's source vocabulary
-            return self._segmenter.plan(text)
-        plan = self._segmenter.plan(text[tag.end() :], tag[1] + " ")
-        return Plan([(tag.end() + start, piece) for start, piece in plan.pieces], plan.notes)
+        # Marian's tokenizer has its source vocabulary as `encoder`.
+        if tag and (tag[1] in self._tags.values() or tag[1] in getattr(self._searcher.tokenizer, "encoder", ())):
+            skipped, prefix = tag.end(), tag[1] + " "
+        else:
+            skipped, prefix = 0, self._tag()
+        if self._raw:
+            self._searcher.require_short(text, self._searcher.encode([prefix + text[skipped:]])[0], "raw text")
+            return Plan([(skipped, Segment(text[skipped:], prefix=prefix) if text.strip() else text)])
+        plan = self._segmenter.plan(text[skipped:], prefix)
+        return Plan([(skipped + start, piece) for start, piece in plan.pieces], plan.notes) if skipped else plan

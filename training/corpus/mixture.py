@@ -1,0 +1,145 @@
+"""All that one model is trained on: the corpora of each of its directions, with one vocabulary."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.hub.cache import cached_folder
+from vanilla_transformer.io.directions import Direction, name_of
+from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
+
+from ..recipes import Recipe
+from .batching import Sentences, TokenPairs
+from .prepare import Preparation
+from .sources import Corpus, chained, open_corpus
+from .tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
+
+
+def _open_each(specs: Sequence[Any], selections: Sequence[Selection], role: str) -> list[dict[int, Corpus]]:
+    """For each pair of languages, the corpora that have it, by their place among the `specs`."""
+    found: list[dict[int, Corpus]] = [{} for _ in selections]
+    for place, spec in enumerate(specs):
+        faults = []
+        for selection, own in zip(selections, found, strict=True):
+            try:
+                corpus = open_corpus(spec, selection, role)
+                if selection.by_name:
+                    next(corpus.pairs(Report()))
+                own[place] = corpus
+            except MissingLanguage as error:
+                faults.append(error)
+        if len(faults) == len(selections):
+            raise faults[0]
+    return found
+
+
+def open_directions(
+    directions: Sequence[Direction],
+    train: Sequence[Any],
+    weights: Sequence[float],
+    valid: Sequence[Any],
+    columns: tuple[str, ...],
+    recipe: Recipe,
+    quiet: bool,
+) -> list[Preparation]:
+    """A table that names no languages is in the order of the first direction."""
+    firsts = [own for place, own in enumerate(directions) if own[::-1] not in directions[:place]]
+    if columns and firsts[1:]:
+        raise UserError("--columns is for one pair of languages; name the columns after their languages instead.")
+    selections = [Selection(*direction, columns, by_name=bool(firsts[1:])) for direction in firsts]
+    opened = zip(
+        selections, _open_each(train, selections, "train"), _open_each(valid, selections, "valid"), strict=True
+    )
+    parts: dict[Direction, Preparation] = {}
+    for selection, corpora, validation in opened:
+        if not corpora:
+            raise UserError(f"No --train corpus has the direction {name_of(selection.languages)}.")
+        given = chained(list(validation.values())) if validation else None
+        own = Preparation(list(corpora.values()), [weights[n] for n in corpora], given, selection, recipe, quiet)
+        parts |= {selection.languages: own, selection.languages[::-1]: mirrored(own)}
+    return [parts[direction] for direction in directions]
+
+
+def mirrored(part: Preparation) -> Preparation:
+    return dataclasses.replace(
+        part,
+        corpora=[corpus.reversed() for corpus in part.corpora],
+        valid=part.valid and part.valid.reversed(),
+        selection=Selection(*part.selection.languages[::-1]),
+        mirror=part,
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixture:
+    """`tags` gives for each target language the token that asks for it, if the model needs one."""
+
+    parts: Sequence[Preparation]
+    tags: dict[str, str]
+
+    @property
+    def originals(self) -> list[Preparation]:
+        """Without the directions that only mirror another."""
+        return [part for part in self.parts if part.mirror not in self.parts]
+
+    @property
+    def validated(self) -> list[Preparation]:
+        return [part for part in self.parts if not part.is_back_translated]
+
+    @property
+    def validation(self) -> dict[Direction, list[Pair]]:
+        return {part.selection.languages: part.validation for part in self.validated}
+
+    def tokenizer(self, vocab_size: int) -> PreTrainedTokenizerFast:
+        parts, tags = self.originals, list(self.tags.values())
+
+        def write(folder: Path) -> None:
+            pairs = [pair for part in parts for pair in part.training_sample()[: SAMPLE_PAIRS // len(parts)]]
+            train_tokenizer(pairs, vocab_size, tags).save_pretrained(folder)
+
+        inputs = [[part.cache_key() for part in parts], vocab_size, tags]
+        return PreTrainedTokenizerFast.from_pretrained(cached_folder("corpora", "tokenizer", inputs, write))
+
+    def tag_ids(self, tokenizer: PreTrainedTokenizerBase) -> list[list[int]]:
+        """What leads the sources of each part. The start token marks a back-translation: no real source has it."""
+        mark = tokenizer.unk_token if tokenizer.bos_token is None else tokenizer.bos_token
+        tags = [mark if part.is_back_translated else self.tags.get(part.selection.target_lang) for part in self.parts]
+        return [[tokenizer.get_vocab()[tag]] if tag else [] for tag in tags]
+
+    def tokens(self, tokenizer: PreTrainedTokenizerBase, temperature: float) -> tuple[TokenPairs, list[str]]:
+        """The training pairs, and lines that say what became of each corpus."""
+        encoder, lines, sizes = PairEncoder(tokenizer), [], []
+        found = [part.tokens(encoder, tags) for part, tags in zip(self.parts, self.tag_ids(tokenizer), strict=True)]
+        for part, (*_, counts, reports) in zip(self.parts, found, strict=True):
+            sizes.append(list(zip(counts, part.weights, strict=True)))
+            for corpus, (first, *remarks) in zip(part.corpora, reports, strict=True):
+                lines += [f"{corpus.name}{self._label(part)}: {first}", *remarks]
+        factors = balanced([sum(count * weight for count, weight in own) for own in sizes], temperature)
+        weighted = [
+            (count, weight * factor) for own, factor in zip(sizes, factors, strict=True) for count, weight in own
+        ]
+        source, target = (
+            Sentences([c for own in side for c in own.chunks]) for side in list(zip(*found, strict=True))[:2]
+        )
+        return TokenPairs(source, target, weighted), lines
+
+    def validation_report(self) -> list[str]:
+        lines = []
+        for part in self.validated:
+            origin = part.valid.name if part.valid else "the training corpus"
+            lines.append(f"Validating on {len(part.validation):,} pairs from {origin}{self._label(part)}")
+            lines += [f"  {remark}" for remark in part.valid_report.remarks()]
+        return lines
+
+    def _label(self, part: Preparation) -> str:
+        return f" ({name_of(part.selection.languages)})" if self.validated[1:] else ""
+
+
+def balanced(sizes: Sequence[float], temperature: float) -> list[float]:
+    """Factors that make each share of an epoch proportional to size ** (1 / temperature), and keep its length."""
+    wanted = [(size / max(sizes)) ** (1 / temperature) for size in sizes]
+    return [sum(sizes) / size * share / sum(wanted) for size, share in zip(sizes, wanted, strict=True)]

@@ -1,0 +1,1 @@
+"""What is built from whole runs: back-translation and distillation."""
