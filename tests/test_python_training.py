@@ -147,6 +147,7 @@ def test_an_object_with_a_changed_layer_is_trained_in_place_resumed_and_reloaded
     for steps in (2, 6):  # a notebook's cell, run twice
         translator = trained(tmp_path / "run", model=model, max_steps=steps)
     assert translator.model is model and list(events(tmp_path / "run", "loss")) == [1, 2, 3, 4, 5, 6]
+    assert not (tmp_path / "run/own_code.py").exists()
     assert not torch.equal(model.decoder.layers[0].feed_forward.gain, torch.ones(16))
     torch.testing.assert_close(own.ScaledModel.from_pretrained(tmp_path / "run").state_dict(), model.state_dict())
     with pytest.warns(UserWarning, match="ScaledModel.from_pretrained"):

@@ -44,6 +44,10 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
     }
     runner = Runner()
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._auto_class = None  # or saving a user's subclass would copy the script that defines it
+
     def __init__(self, config: TranslationConfig) -> None:
         config.check()  # from_pretrained sets overrides after the config is built
         super().__init__(config)
