@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -129,6 +130,19 @@ def test_an_imported_model_fine_tunes_resumes_and_goes_back_to_marian(imported, 
     assert AutoModel.from_pretrained(tmp_path / "run").generation_config.bad_words_ids == [[tokenizer.pad_token_id]]
     command("export", folder, "--to", "marian", "--output", tmp_path / "back")
     assert MarianMTModel.from_pretrained(tmp_path / "back")(**batch).loss.item() == pytest.approx(loss)
+
+
+@pytest.mark.parametrize(("known", "is_new"), [("de", True), ("gmw", False)])
+def test_an_imported_model_transfers_unless_its_group_may_have_the_language(imported, tmp_path, command, known, is_new):
+    parent = shutil.copytree(imported[2], tmp_path / "parent")
+    config = json.loads((parent / "config.json").read_text())
+    (parent / "config.json").write_text(json.dumps(config | {"target_lang": known}))
+    options = ["--train", write_tsv(tmp_path / "t.tsv", word_pairs(45)), "--columns", "en,de", "--max-steps", 2]
+    command("train", "--from", parent, "--target-lang", "nl", *options, "--output", tmp_path / "run")
+    translator = Translator.from_pretrained(tmp_path / "run", backend="native")
+    assert (" Hund" in translator.tokenizer.get_vocab()) == is_new
+    assert translator.model.generation_config.eos_token_id == translator.tokenizer.eos_token_id
+    assert (translator.model.generation_config.bad_words_ids is None) == is_new
 
 
 def test_an_imported_model_exports_to_ctranslate2(imported, tmp_path, command):

@@ -12,7 +12,7 @@ from toy_runs import events, same_weights, train_arguments, weights, write_recip
 from toys import FRENCH_MODEL, word_pairs, write_tsv
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 from vanilla_training.corpus.batching import Sentences, TokenPairs
-from vanilla_training.corpus.tokenizer import merge_parts, train_tokenizer
+from vanilla_training.corpus.tokenizer import full_stops, merge_parts, train_tokenizer
 from vanilla_training.corpus.variation import Varier
 from vanilla_training.methods import synthetic
 from vanilla_training.optim.updates import Updater
@@ -180,20 +180,26 @@ TAGS = TOKENIZER.convert_tokens_to_ids([">>de<<", ">>nl<<"])
 
 @given(st.integers(0, 999), st.sampled_from([0, 0.1, 0.9]), st.sampled_from([0, 0.99]), st.sampled_from([30, 999]))
 def test_varied_pairs_spell_the_same_text_under_the_same_tag(seed, rate, joined, limit):
-    chosen = random.Random(seed).sample(PAIRS, 9)
+    chosen = [(f"{source[:-1]}!.", f"{target[:-1]}!.") for source, target in random.Random(seed).sample(PAIRS, 9)]
     tagged = [(TOKENIZER.decode(TAGS[number % 2]) + source, target) for number, (source, target) in enumerate(chosen)]
     pairs = TokenPairs(*(Sentences.of(TOKENIZER(list(side))["input_ids"]) for side in zip(*tagged, strict=True)))
-    varier = Varier(Recipe().changed(subword_dropout=rate, joined_fraction=joined), merge_parts(TOKENIZER), TAGS, limit)
+    varier = Varier(
+        Recipe().changed(subword_dropout=rate, joined_fraction=joined),
+        merge_parts(TOKENIZER),
+        TAGS,
+        full_stops(TOKENIZER),
+        limit,
+    )
     varied, again = (varier(pairs, np.arange(9), np.random.default_rng(seed), 1.0) for _ in range(2))
     found, rows = [], np.arange(len(varied))
     assert torch.equal(varied.source.padded(rows, 0), again.source.padded(rows, 0))
     for source, target in zip(varied.source.take(rows), varied.target.take(rows), strict=True):
         assert source[0] in TAGS and max(len(source), len(target)) <= limit
         assert [list(side).index(2) for side in (source, target)] == [len(source) - 1, len(target) - 1]
-        sentences = (TOKENIZER.decode(side[:-1]).split(".")[:-1] for side in (source[1:], target))
-        found += [
-            (TOKENIZER.decode(source[0]) + a.strip() + ".", b.strip() + ".") for a, b in zip(*sentences, strict=True)
-        ]
+        sources, targets = (TOKENIZER.decode(side[:-1]).split("!") for side in (source[1:], target))
+        assert sources.pop() == targets.pop() == "."  # and none is left between the sentences
+        tag = TOKENIZER.decode(source[0])
+        found += [(f"{tag}{a.strip()}!.", f"{b.strip()}!.") for a, b in zip(sources, targets, strict=True)]
     assert sorted(found) == sorted(tagged)
     if limit == 999 and not joined:
         assert (varied.target.lengths.sum() > pairs.target.lengths.sum()) == bool(rate) or rate == 0.1
@@ -213,7 +219,7 @@ def test_a_varied_run_resumes_to_the_same_weights(tmp_path, command):
 
 
 @pytest.mark.parametrize(
-    ("peak", "given_penalty", "expected"), [(2.1, None, 2.0), (0.3, None, 0.4), (9, None, 2.8), (2.1, 1.0, 1.0)]
+    ("peak", "given_penalty", "expected"), [(2.05, None, 2.0), (0.35, None, 0.4), (9, None, 3.0), (2.1, 1.0, 1.0)]
 )
 def test_the_length_penalty_climbs_to_the_best_unless_it_is_given(
     tmp_path, command, monkeypatch, peak, given_penalty, expected

@@ -36,6 +36,16 @@ def test_two_processes_give_the_weights_and_scores_of_one(tmp_path, alone):
     assert_close_runs(tmp_path / "run", alone)
 
 
+def test_two_processes_back_translate_as_one_does(tmp_path, command):
+    (tmp_path / "text").write_text("\n".join(german for _, german in word_pairs(31, seed=4)), encoding="utf-8")
+    settings, flags = {**SETTINGS, "max_steps": 40, "validate_every": 40}, ["--monolingual", str(tmp_path / "text")]
+    command(*train_arguments(tmp_path, "one", **settings), *flags)
+    torchrun(COMMAND, *train_arguments(tmp_path, "two", **settings), *flags).finished()
+    made = [(tmp_path / name / "stages/back-translations-1.jsonl").read_text() for name in ("one", "two")]
+    assert made[0] == made[1] and made[0].count("\n") == 31
+    torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=2e-3, rtol=0)
+
+
 def test_two_launchers_meet_like_two_machines_and_resume_the_run_of_one(tmp_path, command, alone):
     arguments, port = train_arguments(tmp_path, **SETTINGS), free_port()
     command(*arguments, "--max-steps", 12)

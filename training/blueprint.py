@@ -9,7 +9,7 @@ from vanilla_transformer.convert.any_model import in_our_format
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.loading import load_model, load_tokenizer, weights_digest
 from vanilla_transformer.io.directions import Direction, directions_of, tags_for
-from vanilla_transformer.io.languages import closeness
+from vanilla_transformer.io.languages import base_language, closeness, is_language
 from vanilla_transformer.model.modeling_vanilla import VanillaTransformerModel
 from vanilla_transformer.model.translation_model import TranslationModel
 
@@ -76,10 +76,13 @@ class Blueprint:
     def _needs_vocabulary(self) -> bool:
         if self.parent is None:
             return False
-        languages = [language for direction in self.known for language in direction]
-        asked = [language for direction in self.directions for language in direction]
-        has_new_language = all(languages) and not all(any(closeness(a, b or "") for b in languages) for a in asked)
-        tags = tags_for([*self.known * (len(self.known) > 1), *self.directions])
+        known, asked = ({base_language(one) for own in side for one in own} for side in (self.known, self.directions))
+        # An imported model may name a group of languages, such as ROMANCE, that includes the one asked for.
+        is_sure = all(known) and (
+            self.parent_tokenizer.is_fast or all(is_language(one) and one != "mul" for one in known)
+        )
+        has_new_language = is_sure and not asked <= known
+        tags = tags_for([*(self.known if self.known[1:] else ()), *self.directions])
         return has_new_language or not set(tags.values()) <= set(self.parent_tokenizer.get_vocab())
 
     def _choose_student(self) -> None:

@@ -20,7 +20,7 @@ from .corpus.embeddings import file_digests, open_vector_files, starting_vectors
 from .corpus.mixture import Mixture, open_directions
 from .corpus.monolingual import Monolingual
 from .corpus.prepare import MAX_SENTENCE_TOKENS
-from .corpus.tokenizer import merge_parts
+from .corpus.tokenizer import full_stops, merge_parts
 from .corpus.variation import Varier
 from .first_model import first_model
 from .job import Job
@@ -78,8 +78,11 @@ class Run:
                 ranks.say(remark)
             yield
 
-    def record(self) -> None:
+    def begin_stages(self) -> None:
+        """Every process reads what the stages make."""
         self.ranks.on_main(lambda: self.folder.record(self.identity))
+        if not all(self.ranks.gather(self.folder.is_a_run())):
+            raise UserError("For --monolingual and distil, all machines must see the same --output folder.")
 
     def _characters(self) -> int:
         made_later = 2 * self.monolingual.characters if self.monolingual else 0
@@ -143,9 +146,9 @@ class Run:
             f"{str(updater.dtype).removeprefix('torch.')} on {ranks.count} x {model.device.type}."
         )
 
-        self.record()
+        ranks.on_main(lambda: self.folder.record(self.identity))
         is_varied = recipe.optimisation.subword_dropout or recipe.optimisation.joined_fraction
-        varier = Varier(recipe, merge_parts(tokenizer), tags, limit) if is_varied else None
+        varier = Varier(recipe, merge_parts(tokenizer), tags, full_stops(tokenizer), limit) if is_varied else None
         logs = ranks.on_all(lambda: MainLogs(self.folder.path, progress.step) if ranks.is_main else Logs())
         loop = Loop(updater, pairs, varier, validator, checkpoints, logs, progress, self.stages)
         try:

@@ -112,3 +112,7 @@ def merge_parts(tokenizer: PreTrainedTokenizerBase) -> np.ndarray:
     for left, right in reversed(model.get("merges", [])):  # of several ways to a token, the earliest is the usual one
         parts[vocab[left + right]] = vocab[left], vocab[right]
     return parts
+
+
+def full_stops(tokenizer: PreTrainedTokenizerBase) -> set[int]:
+    return {index for token, index in tokenizer.get_vocab().items() if token.strip(" ▁") in (".", "。", "।")}

@@ -15,11 +15,12 @@ Rows = list[np.ndarray]
 
 @dataclass(frozen=True)
 class Varier:
-    """`parts` are as `merge_parts` gives them, `tags` are tokens that may lead a source, and `limit` a length."""
+    """`parts` are as `merge_parts` gives them. `tags` may lead a source, `stops` end one, `limit` is a length."""
 
     recipe: Recipe
     parts: np.ndarray
     tags: Collection[int]
+    stops: Collection[int]
     limit: int
 
     def __call__(
@@ -41,12 +42,14 @@ class Varier:
         joined: list[Rows] = [[], []]
         for tag, rows in by_tag.items():
             for group in (rows[start : start + count] for start in range(0, len(rows), count)):
-                for side, skipped, result in zip((sources, targets), (int(tag is not None), 0), joined, strict=True):
-                    first = side[group[0]]
-                    result.append(
-                        np.concatenate([first[:-1], *(side[row][skipped:-1] for row in group[1:]), first[-1:]])
-                    )
+                joined[0].append(self._run_on([sources[row] for row in group], skipped=int(tag is not None)))
+                joined[1].append(self._run_on([targets[row] for row in group], skipped=0))
         return joined
+
+    def _run_on(self, rows: Rows, skipped: int) -> np.ndarray:
+        """Without the full stops between them, from which a model would learn only to write more short sentences."""
+        inner = [row[: -2 if len(row) > 2 and row[-2] in self.stops else -1] for row in rows[:-1]]
+        return np.concatenate([rows[0][:skipped], *(row[skipped:] for row in [*inner, rows[-1]])])
 
     def _unmerged(self, rows: Rows, rate: float, generator: np.random.Generator) -> Sentences:
         """BPE-dropout on token ids: the library's own cannot be seeded. A token's last merge is undone, and so on."""

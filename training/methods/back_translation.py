@@ -19,7 +19,7 @@ def add_back_translations(run: Run) -> None:
     backwards, folder = real.selection.languages[::-1], stages.folder / "reverse"
     validation = in_memory("the validation set", lambda _: real.validation)
     ranks.say("\n".join(run.monolingual.report))
-    run.record()
+    run.begin_stages()
     if not stages.facts.get("reverse"):
         minutes, settings = run.blueprint.recipe.run.max_minutes, {**run.job.settings, "drop_validation_pairs": True}
         settings |= {"max_minutes": minutes and _REVERSE_ENDS * minutes, "freeze_embeddings": False}

@@ -30,7 +30,7 @@ def use_teachers_translations(run: Run, teacher: Translator) -> None:
     originals, parts = run.mixture.parts, []
     for part in originals:
         matching(teacher._config, *part.selection.languages)
-    run.record()
+    run.begin_stages()
     for number, part in enumerate(originals, 1):
         key, deadline = f"teacher-{number}", _TRANSLATING_ENDS * number / len(originals)
         corpus = translated(run, key, _sources(part), part.selection.languages, lambda: teacher, deadline)

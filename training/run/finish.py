@@ -85,7 +85,8 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
         lines += ["", f"  source     {pair.source}", f"  reference  {pair.target}", f"  model      {translation}"]
     command = _command_to_try(str(folder.path), " ".join(loop.validator.pairs[0].source.split()))
     command += f" --target-lang {shlex.quote(next(iter(mixture.validation))[1])}" if mixture.tags else ""
-    return "\n".join([*lines, "", f"Curves: {folder.path / 'curves.png'}", "Try it:", f"  {command}"])
+    advice = [] if job.model else ["Try it:", f"  {command}"]  # a command cannot load the user's own code
+    return "\n".join([*lines, "", f"Curves: {folder.path / 'curves.png'}", *advice])
 
 
 def _public_names(given: Sequence[Any]) -> list[str]:

@@ -30,7 +30,7 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file; --output takes a folder.")
         is_new = not self.path.exists()
-        if not is_new and self._identity() is None and self._contents():
+        if not is_new and not self.is_a_run() and self._contents():
             raise UserError(
                 f"{self.path} already holds {min(self._contents())}, and is not a training run. "
                 "Choose a new or empty folder with --output."
@@ -61,6 +61,9 @@ class RunFolder:
             return None
         require_known_format(marker, self.path)
         return identity
+
+    def is_a_run(self) -> bool:
+        return self._identity() is not None
 
     def _has_saved(self) -> bool:
         return bool(self.checkpoints.steps()) or any(

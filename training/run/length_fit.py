@@ -5,10 +5,10 @@ import time
 
 from .loop import Loop
 
-_STEP, _LOWEST, _HIGHEST = 0.4, 0.0, 3.0
+_STEP, _LOWEST, _HIGHEST = 0.2, 0.0, 3.0
 # With fewer pairs, or for a smaller gain in BLEU plus chrF, the choice would follow noise.
 _FEWEST_PAIRS, _LEAST_GAIN = 100, 0.2
-_ENOUGH_PAIRS = 500
+_MOST_PAIRS = 350
 
 
 def fit_length_penalty(loop: Loop) -> float | None:
@@ -22,9 +22,7 @@ def fit_length_penalty(loop: Loop) -> float | None:
         """chrF alone would reward translations that run on."""
         nonlocal start
         start = time.monotonic()
-        scores = validator.searched(
-            loop.model, {"length_penalty": penalty}, max(1, len(validator.pairs) // _ENOUGH_PAIRS)
-        )
+        scores = validator.searched(loop.model, {"length_penalty": penalty}, -(-len(validator.pairs) // _MOST_PAIRS))
         return scores.bleu + scores.chrf
 
     def is_out_of_time() -> bool:
