@@ -59,10 +59,10 @@ def french():
     return Translator.from_pretrained(FRENCH_MODEL, device="cpu")
 
 
-@pytest.fixture(params=["AVX2", "AVX512"])
+@pytest.fixture(params=["MKL", "oneDNN"])
 def either_cpu(request, monkeypatch):
     """Takes both choices of kernels, whichever processor runs the tests."""
-    monkeypatch.setattr("vanilla_transformer.speed.kernels._CAPABILITY", request.param)
+    monkeypatch.setattr("vanilla_transformer.speed.kernels._MKL_IS_SLOW", request.param == "oneDNN")
 
 
 @pytest.fixture(params=["fast", "plain"])

@@ -1,10 +1,11 @@
-"""The cores that this process may use, and whether torch could find a GPU."""
+"""The cores that this process may use, who made them, and whether torch could find a GPU."""
 
 import ctypes
 import functools
 import importlib.util
 import math
 import os
+import platform
 import runpy
 import sys
 from pathlib import Path
@@ -26,6 +27,11 @@ def usable_cores() -> int:
     torch = sys.modules.get("torch")
     asked = str(torch.get_num_threads()) if hasattr(torch, "get_num_threads") else os.environ.get("OMP_NUM_THREADS", "")  # type: ignore[union-attr]
     return int(min(cores, _container_quota(), (asked.isdecimal() and int(asked)) or cores))
+
+
+def is_intel() -> bool:
+    described = Path("/proc/cpuinfo")
+    return "GenuineIntel" in (described.read_text() if described.exists() else platform.processor())
 
 
 @functools.cache

@@ -10,9 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ..machine.processors import is_intel
 from ..model.modeling_vanilla import ScaledDotProductAttention, sinusoids
 
 _CAPABILITY = torch.backends.cpu.get_cpu_capability()
+# PyTorch gives float32 products to MKL, which is the faster on Intel's processors, and uses AVX-512 on no others.
+_MKL_IS_SLOW = _CAPABILITY == "AVX512" and not is_intel()
 _HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()
     and _CAPABILITY in ("AVX2", "AVX512")
@@ -36,15 +39,12 @@ def _onednn_takes(x: Tensor, weight: Tensor) -> bool:
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    is_large = _CAPABILITY == "AVX512" and x.dim() == 2 and len(x) * weight.numel() >= _ONEDNN_MIN_WORK
+    is_large = _MKL_IS_SLOW and x.dim() == 2 and len(x) * weight.numel() >= _ONEDNN_MIN_WORK
     return is_large and _onednn_takes(x, weight)
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x @ weight.T + bias`, outside autograd.
-
-    PyTorch gives float32 products to MKL, which does not use AVX-512 on AMD processors.
-    """
+    """`x @ weight.T + bias`, outside autograd."""
     if _suits_onednn(x, weight):
         return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
