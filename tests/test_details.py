@@ -127,7 +127,7 @@ def test_the_forms_of_the_output(command):
 )
 def test_suspect_output_is_named(source, text, expected):
     output = Output(text, Hypothesis([5] * len(text.split()) + [2], 0, 0), [5] * len(source.split()) + [2])
-    found = list(warnings_about(Segment(source), Variant(TrackedText.of(source)), output, 2))
+    found = list(warnings_about(Segment(source), Variant(TrackedText.of(source)), output, 2, ("fr", "en")))
     assert len(found) == bool(expected) and all(expected in doubt for doubt in found)
 
 

@@ -60,13 +60,21 @@ def beam_width(phrases: Sequence[Phrase], beam_size: int) -> int:
 class ConstrainedBeam(Beam):
     """`continues_word` is True for the tokens that may not follow a phrase, since they would lengthen its last word.
 
-    `settings.beam_size` is the room in the stepper, of which this beam takes `width`.
+    `unfree` is True for any that only a phrase may write. `settings.beam_size` is the room in the stepper, of which
+    this beam takes `width`.
     """
 
     def __init__(
-        self, phrases: Sequence[Phrase], width: int, continues_word: np.ndarray, bound: int, settings: SearchSettings
+        self,
+        phrases: Sequence[Phrase],
+        width: int,
+        continues_word: np.ndarray,
+        bound: int,
+        settings: SearchSettings,
+        unfree: np.ndarray | None = None,
     ) -> None:
         super().__init__(bound, settings)
+        self.unfree = unfree
         self.open, self.width, self.continues_word = [Prefix(0.0, state=_Debt(tuple(phrases)))], width, continues_word
 
     def propose(self, log_probs: np.ndarray) -> list[Prefix]:
@@ -78,7 +86,8 @@ class ConstrainedBeam(Beam):
             if prefix.state.ends_phrase:
                 scores[parent, self.continues_word] = -math.inf
         count = min(max(_FREE_STEPS, self.settings.n_best + 1), scores.shape[1])
-        likeliest = scores.argpartition(-count)[:, -count:].tolist()
+        free = scores if self.unfree is None else np.where(self.unfree, -math.inf, scores)
+        likeliest = free.argpartition(-count)[:, -count:].tolist()
         for parent, (so_far, tokens, _, debt) in enumerate(self.open):
             for token, debt_after in debt.steps(not tokens, likeliest[parent]):
                 score = so_far + float(scores[parent, token])

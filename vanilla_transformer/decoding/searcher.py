@@ -107,7 +107,12 @@ class Searcher:
         return [outputs[text] for text in texts]
 
     def search_with_terms(
-        self, texts: Sequence[str], terms: Sequence[Sequence[tuple[str, ...]]], count: int, language: str | None
+        self,
+        texts: Sequence[str],
+        terms: Sequence[Sequence[tuple[str, ...]]],
+        count: int,
+        language: str | None,
+        only_these_digits: bool = False,
     ) -> list[list[Output]]:
         """As `search`, where each output has one spelling of each of its text's terms, as whole words."""
         request, sources = self.request(count), self.encode(texts)
@@ -116,10 +121,14 @@ class Searcher:
         phrases = [[phrase for term in own if (phrase := self._phrase(term, language)).forms] for own in terms]
         widths = [beam_width(required, settings.beam_size) for required in phrases]
         order = sorted(range(len(texts)), key=lambda index: (widths[index], len(sources[index])))
+        unfree = self._tokens_like(r"<0x3\d>|(?!<0x).*\d") if only_these_digits else None
         while order:
             width = widths[order[-1]]
             batch = [order.pop() for _ in range(min(len(order), self.batch_size, max(1, _TERM_BATCH_BEAMS // width)))]
-            beams = [functools.partial(ConstrainedBeam, phrases[i], widths[i], self._continues_word) for i in batch]
+            beams = [
+                functools.partial(ConstrainedBeam, phrases[i], widths[i], self._continues_word, unfree=unfree)
+                for i in batch
+            ]
             wide = dataclasses.replace(request, settings={**request.settings, "num_beams": width})
             found |= dict(zip(batch, decoder.search_with([sources[i] for i in batch], wide, beams), strict=True))
         return [self._outputs(found[index], sources[index]) for index in range(len(texts))]
@@ -143,7 +152,10 @@ class Searcher:
 
     @functools.cached_property
     def _continues_word(self) -> np.ndarray:
-        continues, in_word = np.zeros(self.network.config.vocab_size, bool), regex.compile(LETTER)
-        vocab = target_vocabulary(self.tokenizer)
-        continues[[index for token, index in vocab.items() if in_word.match(token) or BYTE_TOKEN.match(token)]] = True
-        return continues
+        return self._tokens_like(f"{LETTER}|{BYTE_TOKEN.pattern}")
+
+    def _tokens_like(self, pattern: str) -> np.ndarray:
+        """True for the target's tokens that start so."""
+        found, match = np.zeros(self.network.config.vocab_size, bool), regex.compile(pattern).match
+        found[[index for token, index in target_vocabulary(self.tokenizer).items() if match(token)]] = True
+        return found

@@ -17,6 +17,7 @@ from ..io.directions import directions_of, matching, require_one, tags_for
 from ..io.languages import spaces_words
 from ..io.pairs import Report
 from .best_variant import choose
+from .facts.mending import with_numbers_kept
 from .prepare.glossary import Glossary, read_glossary
 from .prepare.segments import Plan, Segment, Segmenter
 from .prepare.spelling import Spelling
@@ -236,6 +237,8 @@ class Translator:
             for segment in segments
         }
         choices = choose(searcher, variants, count, languages[1])
+        if not self._raw:
+            choices = with_numbers_kept(searcher, choices, count, languages)
         renderings = render_choices(searcher, choices, confidences, alignment)
         results, spaced, end_token = [], spaces_words(languages[1]), searcher.tokenizer.eos_token_id
         for text, plan in zip(texts, plans, strict=True):
@@ -244,7 +247,9 @@ class Translator:
             notes = [
                 warning
                 for segment in plan.segments
-                for warning in warnings_about(segment, choices[segment].variant, choices[segment].outputs[0], end_token)
+                for warning in warnings_about(
+                    segment, choices[segment].variant, choices[segment].outputs[0], end_token, languages
+                )
             ]
             results.append(Result(translations, list(dict.fromkeys(plan.notes + notes))))
         return results

@@ -12,9 +12,10 @@ from .segments import Segment
 from .shields import WORD_LIKE, Kind, Span
 
 # Words that most models carry over as they are. Small numbers would be spelt out.
+EASY_NUMBERS = ("25", "45", "35", "27", "48", "63", "72", "56", "84", "39", "91", "67")
 _STAND_INS = {
     Kind.NAME: ("Tom", "John", "Alice", "Jack", "Paul", "Bob", "Anna", "Sam", "David", "Laura", "Max", "Peter"),
-    Kind.NUMBER: ("25", "45", "35", "27", "48", "63", "72", "56", "84", "39", "91", "67"),
+    Kind.NUMBER: EASY_NUMBERS,
     Kind.PLACE: ("Boston", "Paris", "Tokyo", "Chicago", "Berlin", "Madrid", "Toronto", "Oslo"),
 }
 # For a model that never learnt to copy a name. The first form goes into a source.
@@ -31,11 +32,12 @@ _MOST_TRIED_SINGLY = 3
 
 
 class StandIn(NamedTuple):
-    """`word` replaces `span` in the source, and should come back as one of `forms`."""
+    """`word` replaces `span` in the source, and should come back as one of `forms`. `rewritten` then replaces it."""
 
     span: Span
     word: str
     forms: tuple[str, ...]
+    rewritten: str = ""  # left out, the span's own text
 
     def found_in(self, translation: str) -> list[regex.Match]:
         return list(whole_word(*self.forms, *map(capitalised, self.forms)).finditer(translation))

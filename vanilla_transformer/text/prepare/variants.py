@@ -59,7 +59,7 @@ def variants_of(segment: Segment, spelling: Spelling, language: str, target_lang
     slots = sum(span.kind in WORD_LIKE for span in segment.spans)
     variants, choices = {}, stand_in_choices(segment, language, target_lang)
     for text, stand_ins in itertools.product(map(spelling.readable, cased), choices):
-        filled = _filled(text, {span.start: word for span, word, _ in stand_ins})
+        filled = _filled(text, {one.span.start: one.word for one in stand_ins})
         for stop in _stops(filled.text, language):
             ended = filled.replace([(len(filled.text), len(filled.text), stop)]) if stop else filled
             variants[ended.text] = Variant(ended, stand_ins, in_capitals, bool(stop), 0 < len(stand_ins) < slots)

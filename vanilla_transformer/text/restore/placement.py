@@ -36,13 +36,13 @@ def without_added_stop(output: str, variant: Variant) -> str:
 
 
 def needs_affinity(segment: Segment, variant: Variant) -> bool:
-    return len(segment.spans) > len(variant.stand_ins)
+    return not set(segment.spans) <= {stand_in.span for stand_in in variant.stand_ins}
 
 
 def restore(segment: Segment, variant: Variant, output: str, affinity: Affinity | None) -> Restored:
     """Links are found only if there is an `affinity`."""
     edits = [
-        _Edit(match.start(), match.end(), segment.text[one.span.start : one.span.end], one.span.start)
+        _Edit(match.start(), match.end(), one.rewritten or segment.text[one.span.start : one.span.end], one.span.start)
         for one in variant.stand_ins
         for match in one.found_in(output)
     ]

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 import regex
 
 from ...decoding.searcher import Output
+from ..facts.numbers import Languages, faults
 from ..prepare.glossary import missing_terms
 from ..prepare.segments import Segment
 from ..prepare.variants import Variant
 
 _LOOP = regex.compile(r"(?i)(?<!\w)(\w\D{0,60}?)(?:[ ,]+\1(?!\w)){2}|(\p{L}{1,8}?)\2{5}")
-_DIGITS = regex.compile(r"\d+(?:[\s.,]\d{3})*")
 _UNNUMBERED = regex.compile(r"%[^$(<{%]*[a-z@]|\{(?::[^{}]*)?\}")
-# Lower numbers are often spelt out, or change with the clock.
-_FEWEST_DIGITS = 3
 _WILD_RATIO, _WILD_SLACK = 2.5, 8
 
 
-def warnings_about(segment: Segment, variant: Variant, output: Output, end_token: int) -> Iterator[str]:
+def warnings_about(
+    segment: Segment, variant: Variant, output: Output, end_token: int, languages: Languages
+) -> Iterator[str]:
     source, text, tokens = variant.source.text, output.text, output.hypothesis.tokens
     source_tokens = len(output.source_ids)
     if tokens[-1] != end_token:
@@ -29,10 +29,10 @@ def warnings_about(segment: Segment, variant: Variant, output: Output, end_token
     elif len(tokens) > _WILD_RATIO * source_tokens + _WILD_SLACK:
         yield "A translation is suspect: it is far longer than its source."
 
-    for number in _DIGITS.findall(source):
-        digits = regex.sub(r"\D", "", number)
-        if len(digits.rstrip("0")) >= _FEWEST_DIGITS and digits not in regex.sub(r"\D", "", text):
-            yield f"A translation is suspect: it lacks the number {number}."
+    lost, invented = faults(source, text, languages)
+    yield from (f"A translation is suspect: it lacks the number {number.text}." for number in lost)
+    if invented and not lost:
+        yield f"A translation is suspect: its number {invented[0].text} is not in the source."
     for term in missing_terms(segment.terms, text):
         yield f"The model cannot write the glossary term {term!r}."
     places = [

@@ -1,0 +1,76 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import FRENCH_MODEL
+
+from vanilla_transformer import Translator
+from vanilla_transformer.text.facts.numbers import faults, localised, numbers_in
+
+FAITHFUL = [
+    ("fr:en", "47,35 €", "€47.35"), ("fr:en", "47,35 €", "47.35 euros"), ("fr:en", "1 500 000", "1,500,000"),
+    ("fr:en", "1\u202f500,5", "1500.50"), ("fr:en", "1,500 kg", "1.5 kg"), ("en:de", "1,500.25", "1.500,25"),
+    ("fr:en", "à 17 h 45", "at 5:45 p.m."), ("fr:en", "à 17h", "at 17:00"), ("en:fr", "at 5pm", "à 17 h"),
+    ("fr:en", "3 enfants", "Three children"), ("fr:en", "deux cents pages", "200 pages"),
+    ("fr:en", "101 chiens", "a hundred and one dogs"), ("fr:en", "le 2e jour", "the second day"),
+    ("fr:en", "le XIXe siècle", "the 19th century"), ("fr:en", "le 05/03/2020", "on March 5, 2020"),
+    ("de:en", "am 12.03.2020", "on 2020-03-12"), ("fr:en", "15 %", "15 per cent"), ("fr:en", "-12", "minus 12"),
+    ("fr:en", "10-12 ans", "10 to 12 years"), ("en:ja", "in 2020", "２０２０年に"), ("en:hi", "1,500,000", "15,00,000"),
+    ("es:bzd", "3 perros", "chìchi mañàl"), ("bzd:es", "chìchi mañàl", "3 perros"), ("zh:en", "ni3 hao3", "hello"),
+    ("fr:en", "en 2012 150 chiens", "150 dogs in 2012"), ("en:es-MX", "1,500", "1,500"),
+    ("en:de", "21", "einundzwanzig"), ("fr:en", "deux heures et demie", "2:30"), ("fr:en", "années 50", "the 1950s"),
+]  # fmt: skip
+UNFAITHFUL = [
+    ("fr:en", "47,35 €", "4735 €"), ("fr:en", "47,35 €", "47.35"), ("fr:en", "1 500 000", "100,000"),
+    ("fr:en", "1,500 kg", "1,500 kg"), ("fr:en", "17 h 45", "17:5"), ("fr:en", "17 h 45", "5:45"),
+    ("fr:en", "01 99 00 44 27", "01 99 00 27 44"), ("fr:en", "3 enfants", "children"), ("fr:en", "3 et 3", "three"),
+    ("fr:en", "des enfants", "2 children"), ("fr:en", "7 jours", "7 7 days"), ("fr:en", "15 %", "$15"),
+    ("fr:en", "007", "7"), ("es:bzd", "en 1984", "e' tã"), ("es:bzd", "3", "4"), ("fr:en", "9" * 5000, "9" * 4999),
+    ("fr:en", "-12", "12"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("direction", "source", "translation"), FAITHFUL + UNFAITHFUL, ids=lambda text: text[:20])
+def test_what_counts_as_a_fault(direction, source, translation):
+    assert any(faults(source, translation, direction.split(":"))) == ((direction, source, translation) in UNFAITHFUL)
+
+
+LANGUAGES = st.sampled_from(["en", "fr", "de", "de-CH", "es", "tr", "ja", "bzd", None])
+
+
+@given(st.from_regex(r"-?[$]?[0-9]{1,4}([ .,:/h-][0-9]{1,3}){0,3}( ?[%€])?", fullmatch=True), LANGUAGES, LANGUAGES)
+def test_a_number_written_for_another_language_is_the_same_number(text, source_lang, target_lang):
+    for number in numbers_in(text, source_lang, target_lang):
+        assert not any(faults(number.text, localised(number, (source_lang, target_lang)), (source_lang, target_lang)))
+
+
+SURVIVING = {
+    "Le livre coûte 47,35 €.": r"47\.35.*(€|euro)|€47\.35",
+    "Il a payé 1 500 000 euros.": "1,500,000",
+    "Il fait -12 degrés.": "-12",
+    "Appelez le 01 99 00 44 27.": "01 99 00 44 27",
+    "Le train part à 17 h 45.": "17:45",
+    "Les prix ont monté de 12,5 % en 2019.": r"12\.5%.*2019",
+    "Mon code est <b>83749201938475610293</b>, {name}.": "<b>83749201938475610293</b>",
+    "Elle est née le 23/11/1987 et a 3 chats, 14 chiens et 1 208 poules.": "23/11/1987.*1,208",
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"beam_size": 1}, {"backend": "torch"}], ids=str)
+def test_numbers_survive_in_every_alternative(options):
+    translator = Translator.from_pretrained(FRENCH_MODEL, **options)
+    results = translator.translate_with_details(SURVIVING, n_best=options.get("beam_size", 3), alignment=True)
+    for (source, expected), result in zip(SURVIVING.items(), results, strict=True):
+        assert re.search(expected, result.translations[0].text) and not any("number" in own for own in result.warnings)
+        assert not any(any(faults(source, own.text, ("fr", "en"))) for own in result.translations)
+
+
+def test_a_glossary_term_stays_when_a_number_is_mended():
+    translator = Translator.from_pretrained(FRENCH_MODEL, glossary={"livre": "tome"})
+    assert re.search(r"tome.*47\.35", translator.translate("Le livre coûte 47,35 dollars."))
+
+
+def test_raw_text_is_left_to_the_model_but_gets_a_warning():
+    with pytest.warns(UserWarning, match="lacks the number 1 500 000"):
+        Translator.from_pretrained(FRENCH_MODEL, raw=True).translate("Il a payé 1 500 000 euros.")

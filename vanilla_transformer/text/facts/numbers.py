@@ -1,0 +1,141 @@
+"""Finds the numbers that a translation has lost, changed or invented, and writes a number for another language."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+from ...io.languages import LETTER
+from .number_words import can_spell, count_spelt, locale_of
+
+Languages = tuple[str | None, str | None]
+_DIGIT = regex.compile(r"\d")
+_FIGURE = r"(?:\d{1,3}+(?: \d{3}(?!\d))++|\d++)(?:[.,'’]\d++)*+"
+_CLOCK = r"(?P<hour>[012]?\d)(?::| ?[hH] ?)(?P<minute>[0-5]\d)(?![\d:])"
+# Digits after a letter are part of a word, as in H1N1, or are letters themselves, as in some languages' spelling.
+_EXPRESSION = regex.compile(
+    rf"(?<!{LETTER})(?:{_CLOCK}|(?P<phone>0\d(?:[ .]\d\d){{3,}}+)(?!\d)|(?P<sign>(?<![^\s(\[])[-−])?"
+    rf"(?:(?P<unit>\p{{Sc}}) ?)?(?P<figure>{_FIGURE})(?:(?P<link>[/:]|-(?=\d++-)|(?<=-\d++)-)(?P<figure>{_FIGURE}))*+"
+    rf"(?(unit)|(?: ?(?P<unit>[%‰\p{{Sc}}]))?))"
+)
+_GROUPED = regex.compile(
+    r"(?P<whole>[1-9]\d{0,2}(?P<mark>[ .,'’])(?:\d{2,3}(?P=mark))*\d{3})(?:(?!(?P=mark))[.,](?P<part>\d+))?"
+)
+_PLAIN = regex.compile(r"(?P<whole>\d+)(?:[.,](?P<part>\d+))?")
+_HALF_DAY = regex.compile(r"(?i)(?<![a-z])[ap]\.? ?m\b")
+_MINUS = regex.compile(r"(?i)\b(?:minus|moins|menos|meno|min|negative|below|минус)\b")
+_UNIT_WORDS = {
+    "%": r"per ?cent|pour ?cent|pro[zc]ent|por ?c(?:ie|e)nt|процент",
+    "€": r"eur|евро",
+    "$": r"d[oó]ll?ar|usd|доллар",
+    "£": r"pound|livre|pfund|libra|sterlin|gbp|фунт",
+}
+_LARGEST_SPELT = 100  # where we cannot read a language's words, numbers up to this may be among them
+
+
+class Number(NamedTuple):
+    """A figure with its sign and unit, or a time, a date or a phone number. `values` are free of any language."""
+
+    match: regex.Match
+    values: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return self.match[0]
+
+
+def _marks(language: str | None, other: str | None) -> tuple[str, str]:
+    """Its decimal and its grouping mark. A language that CLDR lacks is taken to follow the other."""
+    locale = locale_of(language) or locale_of(other)
+    symbols = locale.number_symbols["latn"] if locale else {"decimal": ".", "group": ","}
+    return symbols["decimal"], symbols["group"]
+
+
+def _parsed(figure: str, decimal_mark: str) -> regex.Match | None:
+    """None for a date or a list, such as 12.3.2020. Only the language tells what 1,500 is."""
+    grouped = _GROUPED.fullmatch(figure)
+    is_decimal = grouped and grouped["mark"] == decimal_mark and figure.count(decimal_mark) == 1 and not grouped["part"]
+    return grouped if grouped and not is_decimal else _PLAIN.fullmatch(figure)
+
+
+def _values(match: regex.Match, decimal_mark: str) -> Iterator[str]:
+    if match["hour"]:
+        yield from (str(int(part)) for part in (match["hour"], match["minute"]) if part != "00")
+    elif match["phone"]:
+        yield "".join(_DIGIT.findall(match[0]))
+    for figure in match.captures("figure"):
+        if (parsed := _parsed(figure, decimal_mark)) is None or match["link"]:
+            yield from (part.lstrip("0") or "0" for part in regex.findall(r"\d+", figure))
+        else:
+            whole, part = "".join(_DIGIT.findall(parsed["whole"])), (parsed["part"] or "").rstrip("0")
+            yield "-" * bool(match["sign"]) + whole + f".{part}" * bool(part)
+    yield from match.captures("unit")
+
+
+def numbers_in(text: str, language: str | None, other: str | None) -> list[Number]:
+    if not _DIGIT.search(text):
+        return []
+    plain = "".join(str(unicodedata.decimal(c)) if c.isdecimal() else " " if c.isspace() else c for c in text)
+    return [Number(match, tuple(_values(match, _marks(language, other)[0]))) for match in _EXPRESSION.finditer(plain)]
+
+
+def _unexplained(values: Counter[str], text: str, language: str | None) -> Counter[str]:
+    """Those that `text` does not have in words."""
+
+    def in_words(value: str) -> int:
+        if value in _UNIT_WORDS:
+            return len(regex.findall(rf"(?i){_UNIT_WORDS[value]}|{regex.escape(value)}", text))
+        return count_spelt(value, text, language)
+
+    return values - Counter({value: in_words(value) for value in values})
+
+
+def _twin(value: str, context: str) -> str:
+    """Another way to write it: 5 p.m. for 17, minus 12 for -12, or the 50s for the 1950s."""
+    if len(value) == 2 and value.isdecimal() and 12 < int(value) <= 24 and _HALF_DAY.search(context):
+        return str(int(value) - 12)
+    if len(value) == 4 and regex.search(rf"{regex.escape(value)}(?<=0)['’]?(?:s|er)\b", context):
+        return value[2:]
+    return value[1:] if value[0] == "-" and _MINUS.search(context) else ""
+
+
+def faults(source: str, translation: str, languages: Languages) -> tuple[list[Number], list[Number]]:
+    """The source's numbers that are lost or changed, and those of the translation that have no origin."""
+    given, written = numbers_in(source, *languages), numbers_in(translation, *languages[::-1])
+    before, after = (Counter(value for number in side for value in number.values) for side in (given, written))
+    lost, invented = before - after, after - before
+    if not lost and not invented:
+        return [], []
+    for one, other in ((lost, invented), (invented, lost)):
+        for value in list(one.elements()):
+            twin = _twin(value, f"{source} {translation}")
+            if other[twin] > 0:
+                one[value], other[twin] = one[value] - 1, other[twin] - 1
+    for hour, number in ((int(number.match["hour"]), number) for number in written if number.match["hour"]):
+        if any(count_spelt(str(own), source, languages[0]) for own in (hour, hour + 12)):  # "half past two"
+            invented -= Counter(number.values)
+    lost, invented = _unexplained(lost, translation, languages[1]), _unexplained(invented, source, languages[0])
+    if not lost and not can_spell(languages[0]):
+        return [], []
+    if not invented and not can_spell(languages[1]) and all(v.isdecimal() and float(v) <= _LARGEST_SPELT for v in lost):
+        return [], []
+    return [n for n in given if any(map(lost.get, n.values))], [n for n in written if any(map(invented.get, n.values))]
+
+
+def localised(number: Number, languages: Languages) -> str:
+    """With the target language's marks, and its unit on the side where that language has it."""
+    match, locale = number.match, locale_of(languages[1])
+    if match["hour"]:
+        return f"{match['hour']}:{match['minute']}"
+    parsed = match["figure"] and not match["link"] and _parsed(match["figure"], _marks(*languages)[0])
+    if not parsed or locale is None:
+        return number.text
+    decimal_mark, group_mark = _marks(*languages[::-1])
+    figure = regex.sub(r"\D", group_mark, parsed["whole"]) + (decimal_mark + parsed["part"] if parsed["part"] else "")
+    if unit := match["unit"]:
+        pattern = locale.percent_formats[None] if unit in "%‰" else locale.currency_formats["standard"]
+        before, after = (regex.sub("[%¤]", unit, own[0]) for own in (pattern.prefix, pattern.suffix))
+        figure = before + figure + after
+    return (match["sign"] or "") + figure
