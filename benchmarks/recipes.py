@@ -23,8 +23,8 @@ VARIANTS = {
     "no-fitted-vocabulary": {"vocab_size": 8000},
     "no-ramp": {"ramp_epochs": 0},
     "no-weight-decay": {"weight_decay": 0.0},
-    "no-token-dropout": {"token_dropout": 0.0},
-    "no-moving-average": {"moving_average": 0.0},
+    "no-subword-dropout": {"subword_dropout": 0.0},
+    "no-lessons": {"lesson_fraction": 0.0},
 }
 
 

@@ -11,12 +11,13 @@ RECIPE = {
     "vocab_size": 340, "d_model": 16, "d_ff": 32, "num_heads": 2, "encoder_layers": 1, "decoder_layers": 1,
     "dropout": 0.1, "batch_tokens": 120, "warmup_steps": 10, "peak_learning_rate": 0.01, "precision": "fp32",
     "max_steps": 20, "log_every": 1, "validate_every": 4, "save_every": 5, "keep": 3, "average": 3, "patience": 0,
-    "ramp_epochs": 2,
+    "ramp_epochs": 2, "lesson_fraction": 0, "subword_dropout": 0,
 }  # fmt: skip
 
 
 def write_recipe(path, settings):
-    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+    """A setting that is None keeps its default."""
+    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value is not None))
     return path
 
 

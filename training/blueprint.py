@@ -38,6 +38,8 @@ class Blueprint:
             self._choose_student()
         if "length_penalty" in self.settings:
             self.settings.setdefault("fit_length_penalty", False)
+        if self.settings.get("lesson_fraction") == 0:
+            self.settings.setdefault("joined_fraction", 0.0)
         is_new = {"new_vocabulary": self._needs_vocabulary(), **self.begun_with, **self.settings}["new_vocabulary"]
         self.transfers = self.parent is not None and bool(is_new)
         self.fine_tunes = self.parent is not None and not self.transfers and not job.teacher

@@ -47,6 +47,7 @@ PRESETS = {
         d_model=1024, d_ff=4096, num_heads=16, dropout=0.3, max_steps=300_000, save_every=600, keep=20, average=20
     ),
 }
+_SMALL_CORPUS = 3e6  # characters, or about 25,000 pairs of captions
 METHODS = ("fast", "paper")
 _FAST_BY_DEFAULT = ("tiny", "small")
 NO_CLEANING: dict[str, Any] = {"drop_empty": False, "drop_duplicates": False, "drop_validation_pairs": False}
@@ -64,7 +65,7 @@ STUDENT = {"decoder_layers": 1, "beam_size": 2}
 # Their defaults differ between releases, so a run that is resumed keeps the values that it began with.
 REVISED = (
     *("vocab_size", "dropout", "token_dropout", "subword_dropout", "joined_fraction", "moving_average"),
-    *("new_vocabulary", "select_by", "fit_length_penalty"),
+    *("lesson_fraction", "new_vocabulary", "select_by", "fit_length_penalty"),
 )
 
 
@@ -93,6 +94,8 @@ def fast_settings(preset: Recipe, rate_factor: float = 1.0) -> dict[str, Any]:
         "decay_fraction": 0.7,
         "average": 1,
         "ramp_epochs": 16,
+        "joined_fraction": 0.25,
+        "lesson_fraction": 0.08,
         "beam_size": 5,
         "length_penalty": 1.2,
         "fit_length_penalty": True,
@@ -106,4 +109,5 @@ def fitted_settings(recipe: Recipe, characters: int) -> dict[str, Any]:
     return {
         "vocab_size": min(recipe.model.vocab_size, max(1000, 500 * round(characters**0.5 / 200))),
         "dropout": round(max(0.1, 0.15 * scarcity), 2),
+        "subword_dropout": 0.1 if characters < _SMALL_CORPUS else 0.0,
     }

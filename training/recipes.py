@@ -76,6 +76,7 @@ class OptimisationSettings:
     token_dropout: Fraction = 0.0
     subword_dropout: Fraction = 0.0
     joined_fraction: Fraction = 0.0
+    lesson_fraction: Fraction = 0.0
     ramp_epochs: Amount = 0.0
     moving_average: Fraction = 0.0
     sampling_temperature: float = 5.0

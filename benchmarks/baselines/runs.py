@@ -33,7 +33,7 @@ COMMON = {"vocab_size": 5000, "dropout": 0.15, "token_dropout": 0.1, "patience":
 COMMON |= {
     "moving_average": 0.998,
     "subword_dropout": 0.0,
-    "joined_fraction": 0.0,
+    "lesson_fraction": 0.0,
     "select_by": "bleu",
     "length_penalty": 1.2,
 }

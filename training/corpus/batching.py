@@ -87,6 +87,7 @@ class TokenPairs:
     source: Sentences
     target: Sentences
     parts: Sequence[tuple[int, float]] = ()
+    lessons: int = 0  # how many of the pairs we made
 
     def __len__(self) -> int:
         return len(self.source.lengths)

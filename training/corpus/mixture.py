@@ -112,20 +112,23 @@ class Mixture:
 
     def tokens(self, tokenizer: PreTrainedTokenizerBase, temperature: float) -> tuple[TokenPairs, list[str]]:
         """The training pairs, and lines that say what became of each corpus."""
-        encoder, lines, sizes = PairEncoder(tokenizer), [], []
-        found = [part.tokens(encoder, tags) for part, tags in zip(self.parts, self.tag_ids(tokenizer), strict=True)]
-        for part, (*_, counts, reports) in zip(self.parts, found, strict=True):
-            sizes.append(list(zip(counts, part.weights, strict=True)))
+        encoder, lines, found = PairEncoder(tokenizer), [], []
+        for part, tags in zip(self.parts, self.tag_ids(tokenizer), strict=True):
+            pairs, reports = part.tokens(encoder, tags)
+            found.append(pairs)
             for corpus, (first, *remarks) in zip(part.corpora, reports, strict=True):
                 lines += [f"{corpus.name}{self._label(part)}: {first}", *remarks]
-        factors = balanced([sum(count * weight for count, weight in own) for own in sizes], temperature)
-        weighted = [
-            (count, weight * factor) for own, factor in zip(sizes, factors, strict=True) for count, weight in own
-        ]
-        source, target = (
-            Sentences([c for own in side for c in own.chunks]) for side in list(zip(*found, strict=True))[:2]
-        )
-        return TokenPairs(source, target, weighted), lines
+        factors = balanced([sum(count * weight for count, weight in own.parts) for own in found], temperature)
+        return TokenPairs(
+            Sentences([chunk for own in found for chunk in own.source.chunks]),
+            Sentences([chunk for own in found for chunk in own.target.chunks]),
+            [
+                (count, weight * factor)
+                for own, factor in zip(found, factors, strict=True)
+                for count, weight in own.parts
+            ],
+            sum(own.lessons for own in found),
+        ), lines
 
     def validation_report(self) -> list[str]:
         lines = []

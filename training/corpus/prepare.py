@@ -14,8 +14,9 @@ from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 from ..recipes import DataSettings, Recipe
-from .batching import Sentences
+from .batching import TokenPairs
 from .clean import OVER_LONG, Cleaner
+from .lessons import Lessons
 from .sampling import sample
 from .sources import Corpus
 from .token_files import Rows, read_tokens, write_tokens
@@ -25,6 +26,8 @@ from .tokenizer import SAMPLE_PAIRS, PairEncoder
 _CACHE_VERSION = 2
 _HELD_OUT_SHARE = 0.05
 _BATCH_PAIRS = 10_000
+# Lessons are made from so many pairs. There are far more than one epoch draws, so that none is learnt by heart.
+_LESSON_SOURCES, _MOST_LESSONS = 20_000, 100_000
 MAX_SENTENCE_TOKENS = 8192
 
 
@@ -72,12 +75,16 @@ class Preparation:
         held_out = set(() if self.valid else self.validation)
         return [pair for pair in self._sample if pair not in held_out]
 
-    def tokens(self, encoder: PairEncoder, tags: list[int]) -> tuple[Sentences, Sentences, list[int], list[list[str]]]:
-        """Sources, which start with the `tags`, and targets; for each corpus, its pairs and what became of it."""
-        write = functools.partial(self._write_tokens, encoder, tags)
-        folder = self._cached("tokens", [encoder.fingerprint, self.validation, tags], write)
+    def tokens(self, encoder: PairEncoder, tags: list[int]) -> tuple[TokenPairs, list[list[str]]]:
+        """Each source starts with the `tags`. The lines say for each corpus what became of it."""
+        fraction = 0.0 if self.is_back_translated else self.recipe.optimisation.lesson_fraction
+        write = functools.partial(self._write_tokens, encoder, tags, bool(fraction))
+        folder = self._cached("tokens", [encoder.fingerprint, self.validation, tags, bool(fraction)], write)
         summary = json.loads((folder / "summary.json").read_bytes())
-        return *read_tokens(folder / "tokens.arrow"), summary["kept"], summary["reports"]
+        parts = list(zip(summary["kept"], self.weights, strict=True))
+        if lessons := summary["lessons"]:
+            parts.append((lessons, fraction * sum(count * weight for count, weight in parts) / lessons))
+        return TokenPairs(*read_tokens(folder / "tokens.arrow"), parts, lessons), summary["reports"]
 
     def cache_key(self) -> list[object]:
         return [
@@ -114,23 +121,33 @@ class Preparation:
         count = max(1, min(self.recipe.data.validation_pairs, int(len(distinct) * _HELD_OUT_SHARE)))
         (folder / "pairs.json").write_text(json.dumps(distinct[:count]))
 
-    def _write_tokens(self, encoder: PairEncoder, tags: list[int], folder: Path) -> None:
+    def _write_tokens(self, encoder: PairEncoder, tags: list[int], teaches: bool, folder: Path) -> None:
         held_out = set(() if self.valid else self.validation)
+        examples = self.training_sample()[:_LESSON_SOURCES] if teaches else []
         vars(self).pop("_sample", None)  # its memory is needed now
         reports = [Report() for _ in self.corpora]
+        lessons: list[Rows] = []
 
-        def batches() -> Iterator[tuple[Rows, Rows]]:
-            cleaner = Cleaner(self.recipe.data, self.validation if self.valid else ())
+        def batches() -> Iterator[list[Rows]]:
+            cleaner, longest = Cleaner(self.recipe.data, self.validation if self.valid else ()), 0
             for corpus, report in zip(self.corpora, reports, strict=True):
                 pairs = _without(held_out, self._cleaned(corpus, cleaner, report, "Tokenising"), report)
                 while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
-                    if rows := self._encode(encoder, batch, corpus, report):
-                        yield [[*tags, *source] for source, _ in rows], [target for _, target in rows]
+                    yield (rows := self._encode(encoder, batch, corpus, report))
+                    longest = max([longest, *(len(side) for row in rows for side in row)])
                 _require_pairs(corpus, report)
+            if examples:
+                count = min(_MOST_LESSONS, sum(report.kept for report in reports))
+                made = list(Lessons(examples, self.selection.languages, self.seed).draw(count))
+                lessons.extend(row for row in zip(*encoder.encode(made), strict=True) if max(map(len, row)) <= longest)
+                yield lessons
 
-        write_tokens(folder / "tokens.arrow", batches(), len(encoder.tokenizer))
+        sides = (
+            ([[*tags, *source] for source, _ in rows], [target for _, target in rows]) for rows in batches() if rows
+        )
+        write_tokens(folder / "tokens.arrow", sides, len(encoder.tokenizer))
         summary = {"kept": [report.kept for report in reports], "reports": [report.lines() for report in reports]}
-        (folder / "summary.json").write_text(json.dumps(summary))
+        (folder / "summary.json").write_text(json.dumps({**summary, "lessons": len(lessons)}))
 
     def _encode(self, encoder: PairEncoder, pairs: list[Pair], corpus: Corpus, report: Report) -> list[Rows]:
         rows: list[Rows] = []

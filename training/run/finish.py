@@ -69,7 +69,16 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
         recipe = {key: value for key, value in loop.recipe.flat().items() if key not in foreign}
         vectors = _public_names(job.embeddings)
         training = Training(
-            corpora, valid, parent, len(loop.pairs), last_step, name, recipe, scores.by_direction, vectors, teacher
+            corpora,
+            valid,
+            parent,
+            len(loop.pairs) - loop.pairs.lessons,
+            last_step,
+            name,
+            recipe,
+            scores.by_direction,
+            vectors,
+            teacher,
         )
         if not write_card(folder.path, model_card(loop.model, training)):
             ranks.say(f"{folder.path / 'README.md'} has been edited, so it is kept; its figures may be out of date.")

@@ -34,6 +34,10 @@ def can_spell(language: str | None) -> bool:
     return _speller(language) is not None
 
 
+def cardinal(number: int, language: str | None) -> str | None:
+    return _speller(language).format_number(number).text if can_spell(language) else None
+
+
 @functools.lru_cache(maxsize=4096)
 def _forms(number: int, language: str | None) -> regex.Pattern:
     """As a cardinal, an ordinal or a year in any gender and case, or as a month."""
