@@ -219,13 +219,14 @@ def test_a_varied_run_resumes_to_the_same_weights(tmp_path, command):
 
 
 @pytest.mark.parametrize(
-    ("peak", "given_penalty", "expected"), [(2.05, None, 2.0), (0.35, None, 0.4), (9, None, 3.0), (2.1, 1.0, 1.0)]
+    ("peak", "given_penalty", "expected"), [(2.05, None, 2.0), (0.35, None, 0.4), (9, None, 2.4), (2.1, 1.0, 1.0)]
 )
 def test_the_length_penalty_climbs_to_the_best_unless_it_is_given(
     tmp_path, command, monkeypatch, peak, given_penalty, expected
 ):
     def scripted(self, model, settings, *_, **__):
-        return Scores(1.0, 0.0, 50 - 5 * abs(settings.get("length_penalty", 0) - peak), [""] * len(self.pairs))
+        penalty = settings.get("length_penalty", 0)
+        return Scores(1.0, 0.0, 50 - 5 * abs(penalty - peak), [""] * len(self.pairs), length_ratio=penalty / 2.4)
 
     monkeypatch.setattr(Validator, "searched", scripted)
     settings = {"max_steps": 1} | ({"length_penalty": given_penalty} if given_penalty else {})

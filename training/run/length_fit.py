@@ -1,5 +1,4 @@
-"""Fits the search's length penalty on the validation set. A weak model stops too soon, above all after short training
-sentences."""
+"""Fits the search's length penalty on the validation set, since a weak model stops too soon."""
 
 import time
 
@@ -19,11 +18,11 @@ def fit_length_penalty(loop: Loop) -> float | None:
     start = time.monotonic()
 
     def merit(penalty: float) -> float:
-        """chrF alone would reward translations that run on."""
+        """chrF favours recall, and would reward translations that run on."""
         nonlocal start
         start = time.monotonic()
         scores = validator.searched(loop.model, {"length_penalty": penalty}, -(-len(validator.pairs) // _MOST_PAIRS))
-        return scores.bleu + scores.chrf
+        return (scores.bleu + scores.chrf) / max(1.0, scores.length_ratio)
 
     def is_out_of_time() -> bool:
         return bool(loop.ranks.largest(int(2 * time.monotonic() - start - loop.clock_zero > loop.budget))[0])

@@ -33,6 +33,7 @@ class Scores:
     chrf: float
     translations: list[str]
     by_direction: dict[str, dict[str, Any]] = field(default_factory=dict)
+    length_ratio: float = 1.0  # the characters of the translations, over those of their references
 
     def standing(self, select_by: str) -> tuple[float, float]:
         """Higher is better. The loss decides while the score is still 0."""
@@ -82,14 +83,15 @@ class Validator:
     def searched(self, model: TranslationModel, settings: dict[str, Any], every: int = 1, loss: float = 0.0) -> Scores:
         """With these keywords of `generate()`, on every so many pairs."""
         translator = Translator(model, self.tokenizer)._searching_with(settings, _BATCH_SENTENCES)
-        translations, by_direction = [], {}
+        translations, by_direction, wanted = [], {}, 0
         for direction, pairs in self.sets.items():
             sources, references = zip(*pairs[::every], strict=True)
             texts = self.ranks.shared_out(translator._for_corpus(*direction)._best, sources)
             by_direction[name_of(direction)] = score(texts, references, direction[1])
             translations += texts
+            wanted += sum(map(len, references))
         bleu, chrf = (fmean(scores[metric] for scores in by_direction.values()) for metric in ("bleu", "chrf"))
-        return Scores(loss, bleu, chrf, translations, by_direction)
+        return Scores(loss, bleu, chrf, translations, by_direction, sum(map(len, translations)) / wanted)
 
     @torch.no_grad()
     def _loss_of_share(self, model: TranslationModel) -> float:
