@@ -46,7 +46,8 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._auto_class = None  # or saving a user's subclass would copy the script that defines it
+        # If this were inherited, saving a user's subclass would copy the script that defines it.
+        cls._auto_class = vars(cls).get("_auto_class")
 
     def __init__(self, config: TranslationConfig) -> None:
         config.check()  # from_pretrained sets overrides after the config is built
