@@ -7,18 +7,20 @@ from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.model.translation_model import TranslationModel
 
-from .blueprint import DEPTHS, Blueprint
+from .blueprint import Blueprint
 from .corpus.batching import Sentences
 from .corpus.tokenizer import BYTE_TOKENS
 from .inheritance import for_fewer_layers, for_new_vocabulary
+from .origin import DEPTHS
 
 _TOKEN_IDS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1}
 
 
 def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> dict[str, Any]:
-    directions, vocab = blueprint.model_directions, tokenizer.get_vocab()
+    origin = blueprint.origin
+    directions, vocab = origin.model_directions, tokenizer.get_vocab()
     settings = {
-        **(blueprint.parent.config.to_dict() if blueprint.parent else {}),
+        **(origin.parent.config.to_dict() if origin.parent else {}),
         **blueprint.recipe.select(blueprint.architecture.dropouts),
     }
     for name, languages in zip(("source_lang", "target_lang"), zip(*directions, strict=True), strict=True):
@@ -26,7 +28,7 @@ def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, s
     settings["directions"] = list(map(list, directions)) if directions[1:] else None
     characters = sources.spelt_in_bytes([vocab[token] for token in BYTE_TOKENS if token in vocab])
     longest = int(sources.lengths.max())
-    if blueprint.kept_tokenizer:
+    if origin.kept_tokenizer:
         characters.update(settings["byte_characters"])
         longest = settings["longest_source"] and max(settings["longest_source"], longest)
     else:
@@ -40,24 +42,25 @@ def first_model(
     blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, sources: Sentences, is_resumed: bool
 ) -> TranslationModel:
     """The weights of a resumed run come from its checkpoint."""
-    recipe, kind, settings = blueprint.recipe, blueprint.architecture, _config_settings(blueprint, tokenizer, sources)
-    weights = blueprint.parent.state_dict() if blueprint.parent and not is_resumed else None
-    if weights and blueprint.transfers:
-        weights = for_new_vocabulary(blueprint.parent, blueprint.parent_tokenizer, tokenizer)
+    origin, recipe, kind = blueprint.origin, blueprint.recipe, blueprint.architecture
+    settings = _config_settings(blueprint, tokenizer, sources)
+    weights = origin.parent.state_dict() if origin.parent and not is_resumed else None
+    if weights and origin.transfers:
+        weights = for_new_vocabulary(origin.parent, origin.parent_tokenizer, tokenizer)
     torch.manual_seed(recipe.optimisation.seed)
-    model = blueprint.ready or kind.model_class(kind.config(recipe, **settings))
-    if blueprint.ready:
-        if not blueprint.kept_tokenizer:
+    model = origin.ready or kind.model_class(kind.config(recipe, **settings))
+    if origin.ready:
+        if not origin.kept_tokenizer:
             model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
             model.generation_config.update(**_TOKEN_IDS, bad_words_ids=None)
         model.config.update(settings)
         model.name_or_path = str(blueprint.job.output)
     if weights:
-        model.load_state_dict(for_fewer_layers(weights, model) if blueprint.job.teacher else weights)
-    for name in ("bad_words_ids", "renormalize_logits") if blueprint.kept_tokenizer else ():
+        model.load_state_dict(for_fewer_layers(weights, model) if origin.student else weights)
+    for name in ("bad_words_ids", "renormalize_logits") if origin.kept_tokenizer else ():
         # An imported model must never give its start token.
-        setattr(model.generation_config, name, getattr(blueprint.parent.generation_config, name))
-    blueprint.parent = None  # its memory is needed now
+        setattr(model.generation_config, name, getattr(origin.parent.generation_config, name))
+    origin.parent = None  # its memory is needed now
     # Smoothed labels leave enough probability on ending at once for an empty translation to win a beam search.
     model.generation_config.min_length = 2
     if recipe.run.beam_size > 1:  # transformers refuses to save a length penalty without a beam

@@ -11,7 +11,7 @@ from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.loading import load_tokenizer
-from vanilla_transformer.io.directions import name_of
+from vanilla_transformer.io.directions import name_of, tags_for
 from vanilla_transformer.model.translation_model import TranslationModel
 
 from .blueprint import Blueprint
@@ -52,13 +52,13 @@ class Run:
         self.job, self.ranks, self.folder = job, ranks, RunFolder(job.output)
         begun_with = ranks.on_main(self.folder.begun_with)
         self.blueprint = blueprint = ranks.on_all(lambda: Blueprint(job, begun_with))
-        if job.monolingual and blueprint.directions[1:]:
+        if job.monolingual and blueprint.origin.directions[1:]:
             raise UserError("--monolingual is for one direction; its text is in the target language.")
         recipe = blueprint.recipe
         self.vector_files = ranks.on_main(lambda: open_vector_files(job.embeddings, recipe.model.d_model))
-        corpora = blueprint.directions, job.train, blueprint.weights, job.valid, job.columns
+        corpora = blueprint.origin.directions, job.train, blueprint.weights, job.valid, job.columns
         parts = ranks.on_all(lambda: open_directions(*corpora, recipe, quiet=not ranks.is_main))
-        self.mixture = Mixture(parts, blueprint.tags)
+        self.mixture = Mixture(parts, tags_for(blueprint.origin.model_directions))
         self.monolingual = ranks.on_all(lambda: Monolingual(job.monolingual, parts[0]) if job.monolingual else None)
         self.stages = Stages(self.folder.stages, ranks, started)
 
@@ -91,16 +91,17 @@ class Run:
     def _shared_identity(self) -> dict[str, Any]:
         """All that decides the weights. Names that start with "the" stand for checksums."""
         blueprint, parts = self.blueprint, self.mixture.originals
-        recipe, (first, *further) = blueprint.recipe, blueprint.directions
+        recipe, (first, *further) = blueprint.recipe, blueprint.origin.directions
         identity = {
             "the training corpus": [corpus.digest for part in parts for corpus in part.corpora],
             "the validation corpus": "".join(part.valid.digest for part in parts if part.valid) or None,
             "the --monolingual text": self.monolingual and self.monolingual.digest,
-            "the teacher" if self.job.teacher else "the --from model": blueprint.parent_digest,
+            "the --from model": self.job.start_from and blueprint.origin.digest,
+            "the teacher": self.job.teacher and blueprint.origin.digest,
             "the model's class or modules": _outline(self.job.model),
             "--source-lang": first[0],
             "--target-lang": first[1],
-            "--direction": ", ".join(map(name_of, blueprint.directions)) if further else None,
+            "--direction": ", ".join(map(name_of, blueprint.origin.directions)) if further else None,
             "--columns": ",".join(self.job.columns),
             "--weight": blueprint.weights,
             **{name: value for name, value in recipe.flat().items() if name not in vars(recipe.run)},
@@ -119,14 +120,14 @@ class Run:
         def find_tokenizer() -> PreTrainedTokenizerBase:
             if step:
                 return load_tokenizer(checkpoints.path(step))
-            return blueprint.kept_tokenizer or mixture.tokenizer(recipe.model.vocab_size)
+            return blueprint.origin.kept_tokenizer or mixture.tokenizer(recipe.model.vocab_size)
 
         tokenizer = ranks.on_main(find_tokenizer)
         pairs, corpus_report = ranks.on_all(lambda: mixture.tokens(tokenizer, recipe.optimisation.sampling_temperature))
         limit, tags = _length_limit(blueprint, pairs), {tag for own in mixture.tag_ids(tokenizer) for tag in own}
         validator = Validator(mixture.validation, mixture.tags, tokenizer, limit, ranks)
         ranks.say("\n".join([*corpus_report, *mixture.validation_report()]))
-        languages = list(dict.fromkeys(language for direction in blueprint.directions for language in direction))
+        languages = list(dict.fromkeys(language for direction in blueprint.origin.directions for language in direction))
         freeze = recipe.optimisation.freeze_embeddings
         vectors = ranks.on_main(lambda: starting_vectors(self.vector_files, tokenizer, pairs, languages, freeze))
         for line in vectors.report:

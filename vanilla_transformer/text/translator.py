@@ -112,16 +112,17 @@ class Translator:
         """While the target is open, each text must bring its tag. Of several sources, the first cuts the sentences."""
         config, searcher = self._config, self._searcher
         self._directions, self._tags = matching(config, source_lang, target_lang), tags_for(directions_of(config))
+        self._asked = source_lang, target_lang
+        limit = min(
+            max(config.longest_source or _LIMIT_IF_UNKNOWN, _SHORTEST_LIMIT), searcher.ceiling - bool(self._tags)
+        )
         if (direction := self._directions[0]) not in self._segmenters:
             self._segmenters[direction] = Segmenter(
                 self._spelling,
                 Glossary(self._term_pairs(*direction)),
                 direction[0] or "en",
                 direction[1],
-                min(
-                    max(config.longest_source or _LIMIT_IF_UNKNOWN, _SHORTEST_LIMIT),
-                    searcher.ceiling - bool(self._tags),
-                ),
+                limit,
                 lambda text: len(searcher.encode([text])[0]),
             )
         self._segmenter = self._segmenters[direction]
@@ -129,7 +130,7 @@ class Translator:
     def _towards(self, source_lang: str | None, target_lang: str | None) -> "Translator":
         if not source_lang and not target_lang:
             return self
-        (other := copy.copy(self))._choose_direction(source_lang, target_lang)
+        (other := copy.copy(self))._choose_direction(source_lang or self._asked[0], target_lang or self._asked[1])
         return other
 
     def _for_corpus(self, source_lang: str, target_lang: str) -> "Translator":
