@@ -72,7 +72,8 @@ class Origin:
         config, names = self.parent.config, ARCHITECTURES["transformer"].shape
         is_small = isinstance(self.parent, VanillaTransformerModel) and config.d_model <= PRESETS["small"].model.d_model
         shape = {name: getattr(config, name) for name in names} if is_small and "preset" not in given else {}
-        own = {**shape, **STUDENT, **given}
+        depth = min(STUDENT["decoder_layers"], max(1, config.decoder_layers // 2))
+        own = {**shape, **STUDENT, "decoder_layers": depth, **given}
         if not shape or not all(
             own[name] in range(size + 1) if name in DEPTHS else own[name] == size for name, size in shape.items()
         ):

@@ -61,7 +61,7 @@ FINE_TUNING = {
     "select_best": True,
     "select_by": "chrf",
 }
-STUDENT = {"decoder_layers": 1, "beam_size": 2}
+STUDENT = {"decoder_layers": 2, "beam_size": 2}
 # Their defaults differ between releases, so a run that is resumed keeps the values that it began with.
 REVISED = (
     *("vocab_size", "dropout", "token_dropout", "subword_dropout", "joined_fraction", "moving_average"),
