@@ -81,6 +81,11 @@ def test_each_form_of_a_corpus_trains_the_commands_model(form, by_command, tmp_p
     assert translator._best(texts) == Translator.from_pretrained(tmp_path / "run")._best(texts)
 
 
+def test_a_data_frame_can_be_the_validation_set(tmp_path):
+    trained(tmp_path / "run", valid=pandas.DataFrame(records(PAIRS[64:])))
+    assert events(tmp_path / "run", "valid_sentences") == {4: 7}
+
+
 def test_a_call_resumes_unless_its_pairs_have_changed(tmp_path, by_command):
     trained(tmp_path / "run", max_steps=2)
     with pytest.raises(ValueError, match="the training corpus has changed"):

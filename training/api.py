@@ -71,7 +71,7 @@ def execute(train: Any, output: str | os.PathLike, options: dict[str, Any], star
     """An option that is None is left out. The budget counts from `started`, a `time.monotonic()`."""
     for name in options:
         require_known(name, [*_OPTIONS, *SETTINGS], f"train has no keyword {name!r}")
-    options = {name: value for name, value in options.items() if value is not None and value != ()}
+    options = {name: value for name, value in options.items() if value is not None}
     job, repo_id, private = (
         _job(train, Path(output), options),
         options.get("push_to_hub"),

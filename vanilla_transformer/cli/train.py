@@ -88,7 +88,7 @@ def run(context: typer.Context) -> None:
     from ..machine.allocator import keep_freed_memory
 
     keep_freed_memory()  # it cannot be undone, so only a command does this
-    options = dict(context.params)
+    options = {name: value for name, value in context.params.items() if value != ()}  # a list flag that is left out
     try:
         execute(options.pop("train"), options.pop("output"), options, started, report_to=sys.stdout)
     except Interrupted as stop:
