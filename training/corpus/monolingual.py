@@ -22,7 +22,7 @@ class Monolingual:
     def __init__(self, paths: Sequence[Path], part: Preparation) -> None:
         self.paths, self.max_length = paths, part.recipe.data.max_length
         self.validation = {_folded(text) for pair in part.validation for text in pair}
-        self.count, self.characters, self.report, digest = 0, 0, [], hashlib.sha256()
+        self.characters, self.report, digest = 0, [], hashlib.sha256()
         for path in paths:
             for sentence in self._read(path, report := Report()):
                 digest.update(sentence.encode() + b"\n")
@@ -30,7 +30,6 @@ class Monolingual:
             if not report.kept:
                 reasons = "".join(f"; {remark}" for remark in report.remarks())
                 raise UserError(f"{path}: this --monolingual file is empty: it has no sentence to use{reasons}.")
-            self.count += report.kept
             self.report += [f"{path}: {report.read:,} sentences read, {report.kept:,} kept"]
             self.report += [f"  {remark}" for remark in report.remarks()]
         self.digest = digest.hexdigest()

@@ -27,12 +27,12 @@ def _sources(part: Preparation) -> Iterator[str]:
 
 def use_teachers_translations(run: Run, teacher: Translator) -> None:
     """They replace the targets of the training corpus. The validation set keeps its own."""
-    originals, parts = run.mixture.parts, []
-    for part in originals:
+    real, parts = run.mixture.parts, []
+    for part in real:
         matching(teacher._config, *part.selection.languages)
     run.begin_stages()
-    for number, part in enumerate(originals, 1):
-        key, deadline = f"teacher-{number}", _TRANSLATING_ENDS * number / len(originals)
+    for number, part in enumerate(real, 1):
+        key, deadline = f"teacher-{number}", _TRANSLATING_ENDS * number / len(real)
         corpus = translated(run, key, _sources(part), part.selection.languages, lambda: teacher, deadline)
         if corpus is None:
             parts.append(part)
