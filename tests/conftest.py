@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -68,3 +69,28 @@ def either_cpu(request, monkeypatch):
 @pytest.fixture(params=["fast", "plain"])
 def either_path(request, monkeypatch):
     monkeypatch.setenv("VANILLA_TRANSFORMER_PLAIN", str(int(request.param == "plain")))
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        pytest.skip("chromium and chromedriver are not on the PATH")
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    for flag in [
+        *flags.split(),
+        "disable-sync",
+        "disable-dev-shm-usage",
+        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]:
+        options.add_argument(f"--{flag}")
+    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('profile')}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")  # Chromium does not start as root without it
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        chromium.set_window_size(900, 1400)
+        yield chromium

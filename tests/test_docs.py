@@ -40,6 +40,10 @@ def example_files(tmp_path_factory, command):
     shutil.copy(folder / "data/test.en", folder / "text.en")
     (folder / "data/text.de").write_text("\n".join(german for _, german in word_pairs(9, seed=1)), encoding="utf-8")
     (folder / "terms.csv").write_text("fr,en\nchien,hound\n")
+    (folder / "manual").mkdir()
+    for name in ("guide.md", "manual/guide.md", "letter.txt"):
+        (folder / name).write_text("Le chien est\n*noir*.\n")
+    (folder / "messages.pot").write_text('msgid "Le chien est noir."\nmsgstr ""\n')
     write_tsv(folder / "news.tsv", pairs[:20])
     units = (f'<tu><tuv lang="en"><seg>{en}</seg></tuv><tuv lang="de"><seg>{de}</seg></tuv></tu>' for en, de in pairs)
     (folder / "memory.tmx").write_text(f"<tmx><body>{''.join(units)}</body></tmx>", encoding="utf-8")

@@ -33,7 +33,7 @@ def test_every_order_of_imports_registers():
         "import transformers, vanilla_transformer",
         *(
             f"import vanilla_transformer.{name}"
-            for name in ("pipeline", "speed.swap", "text.translator", "model.modeling_vanilla")
+            for name in ("pipeline", "speed.swap", "translator", "model.modeling_vanilla")
         ),
     ]
     subprocess.run([sys.executable, "-c", EACH_IN_A_CHILD, *(order + REGISTERED for order in orders)], check=True)

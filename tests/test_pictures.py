@@ -1,5 +1,3 @@
-import os
-import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -67,26 +65,6 @@ def test_pictures_are_written_with_the_words_as_text(tmp_path, command, refusal)
         "attention", FRENCH_MODEL, "--text", "chat " * 200, "--output", tmp_path / "b.png"
     )
     assert "no text" in refusal("attention", FRENCH_MODEL, "--text", " ", "--output", tmp_path / "b.png")
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("chromium and chromedriver are not on the PATH")
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in [*flags.split(), "disable-sync", "disable-dev-shm-usage", "host-resolver-rules=MAP * ~NOTFOUND"]:
-        options.add_argument(f"--{flag}")
-    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('profile')}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")  # Chromium does not start as root without it
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
-        chromium.set_window_size(900, 1400)
-        yield chromium
 
 
 def words(browser, side):

@@ -16,7 +16,8 @@ from transformers.utils import logging
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.push import push_model, require_access
-from vanilla_transformer.text.translator import Translator
+from vanilla_transformer.io.pairs import column_names
+from vanilla_transformer.translator import Translator
 
 from .job import Job
 from .methods.back_translation import add_back_translations
@@ -117,7 +118,7 @@ def _job(train: Any, output: Path, options: dict[str, Any]) -> Job:
         _corpora(options["valid"]) if "valid" in options else [],
         options.get("source_lang"),
         options.get("target_lang"),
-        tuple(name.strip() for given in listed("columns") for name in str(given).split(",")),
+        column_names(",".join(map(str, listed("columns")))),
         listed("weight"),
         settings,
         start_from,

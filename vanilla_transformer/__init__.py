@@ -13,10 +13,10 @@ __all__ = ["Translator", "VanillaTransformerConfig", "VanillaTransformerModel", 
 if TYPE_CHECKING:
     from .model.configuration_vanilla import VanillaTransformerConfig
     from .model.modeling_vanilla import VanillaTransformerModel
-    from .text.translator import Translator
+    from .translator import Translator
 
 _MODULE_OF = {
-    "Translator": ".text.translator",
+    "Translator": ".translator",
     "VanillaTransformerConfig": ".model.configuration_vanilla",
     "VanillaTransformerModel": ".model.modeling_vanilla",
 }

@@ -16,7 +16,7 @@ from .model.pipeline_translation import TranslationPipeline
 from .model.translation_model import TranslationModel
 
 if TYPE_CHECKING:
-    from .text.translator import Translator
+    from .translator import Translator
 
 _BATCH_SIZE, _WINDOW_BATCHES = 32, 16
 
@@ -26,7 +26,7 @@ class WholeTextPipeline(TranslationPipeline):
 
     @functools.cached_property
     def _translator(self) -> "Translator":
-        from .text.translator import Translator  # it may be the very module whose import led here
+        from .translator import Translator  # it may be the very module whose import led here
 
         return Translator(self.model, self.tokenizer)
 

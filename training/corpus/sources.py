@@ -14,10 +14,11 @@ from vanilla_transformer.hub.folders import is_hub_id
 from vanilla_transformer.io.delimited import read_table
 from vanilla_transformer.io.languages import best_matches
 from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
+from vanilla_transformer.io.tmx import read_tmx
 
 from .aligned import read_aligned
+from .catalogues import read_po, read_xliff
 from .records import pairs_of_batches, pairs_of_records, read_json, read_parquet
-from .tmx import read_tmx
 
 _READERS: dict[str, Callable[[Path, Selection, Report], Iterator[Pair]]] = {
     ".tsv": functools.partial(read_table, usual_separator="\t"),
@@ -26,6 +27,9 @@ _READERS: dict[str, Callable[[Path, Selection, Report], Iterator[Pair]]] = {
     ".jsonl": read_json,
     ".json": read_json,
     ".tmx": read_tmx,
+    ".po": read_po,
+    ".xlf": read_xliff,
+    ".xliff": read_xliff,
     ".parquet": read_parquet,
 }
 _ROLES = {"train": "training", "valid": "validation", "test": "test"}

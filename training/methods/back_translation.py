@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from vanilla_transformer.text.translator import Translator
+from vanilla_transformer.translator import Translator
 
 from ..corpus.sources import in_memory
 from ..job import Job

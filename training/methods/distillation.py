@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from vanilla_transformer.io.directions import matching
 from vanilla_transformer.io.pairs import Report
-from vanilla_transformer.text.translator import Translator
+from vanilla_transformer.translator import Translator
 
 from ..corpus.clean import Cleaner
 from ..corpus.prepare import Preparation

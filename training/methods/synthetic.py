@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from vanilla_transformer.io.directions import Direction, name_of
 from vanilla_transformer.io.pairs import Report, Selection
 from vanilla_transformer.io.storage import replace_text
-from vanilla_transformer.text.translator import Translator
+from vanilla_transformer.translator import Translator
 
 from ..corpus.clean import Cleaner
 from ..corpus.sources import Corpus, chained, open_corpus

@@ -12,7 +12,7 @@ from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.directions import Direction, name_of
 from vanilla_transformer.io.pairs import Pair
 from vanilla_transformer.model.translation_model import TranslationModel
-from vanilla_transformer.text.translator import Translator
+from vanilla_transformer.translator import Translator
 
 from ..corpus.batching import Sentences, TokenPairs
 from ..corpus.tokenizer import PairEncoder

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from ..bundled import bundled_model_path
-from .options import BeamSize, Model, Overwrite, TargetLang, require_free
+from ..io.storage import require_free
+from .options import BeamSize, Model, Overwrite, TargetLang
 
 
 def attention(
@@ -24,7 +25,7 @@ def attention(
     """Draw what the model attends to while it translates a sentence, and print the translation."""
     require_free(output, overwrite)
     from ..pictures.maps import require_format
-    from ..text.translator import Translator
+    from ..translator import Translator
 
     require_format(output)
     maps = Translator.from_pretrained(model or bundled_model_path(), beam_size=beam_size).attention(

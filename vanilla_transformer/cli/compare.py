@@ -6,8 +6,8 @@ import typer
 
 from ..errors import UserError
 from ..io.directions import matching
-from ..io.storage import replace_text
-from .options import CORPUS_HELP, AsJson, BeamSize, Columns, Device, Overwrite, SourceLang, TargetLang, require_free
+from ..io.storage import replace_text, require_free
+from .options import CORPUS_HELP, AsJson, BeamSize, Columns, Device, Overwrite, SourceLang, TargetLang
 from .references import read_test, translations_in
 
 
@@ -35,7 +35,7 @@ def compare(
     from vanilla_training.comparison_page import comparison_page
     from vanilla_training.metrics import compared, comparison_table
 
-    from ..text.translator import Translator
+    from ..translator import Translator
 
     files = [name for name in systems if Path(name).exists() and not Path(name).is_dir()]
     models = {

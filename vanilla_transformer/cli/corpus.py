@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from ..io.languages import require_languages
-from .options import CORPUS_HELP, Columns, NoClean, SourceLang, TargetLang, column_names
+from ..io.pairs import column_names
+from .options import CORPUS_HELP, Columns, NoClean, SourceLang, TargetLang
 
 
 def corpus(

@@ -20,7 +20,7 @@ def demo(output: Annotated[Path, typer.Option(metavar="DIR", help="For the new m
     """Translate French with the bundled model, fine-tune it on a small sample, and show the change."""
     from vanilla_training import train
 
-    from ..text.translator import Translator
+    from ..translator import Translator
 
     bundled = Translator.from_pretrained(bundled_model_path())
     print("The bundled French-English model:\n")

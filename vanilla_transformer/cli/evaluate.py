@@ -8,7 +8,7 @@ import typer
 from ..bundled import bundled_model_path
 from ..errors import UserError
 from ..io.lines import read_lines
-from ..io.storage import replace_text
+from ..io.storage import replace_text, require_free
 from .options import (
     CORPUS_HELP,
     AsJson,
@@ -24,7 +24,6 @@ from .options import (
     Raw,
     SourceLang,
     TargetLang,
-    require_free,
 )
 from .references import read_test, translations_in
 
@@ -69,7 +68,7 @@ def evaluate(
         if len(found) != len(wanted):
             raise UserError(f"{hypotheses} has {len(found)} lines but {references} has {len(wanted)}; they must match.")
     elif test and not hypotheses and not references:
-        from ..text.translator import Translator
+        from ..translator import Translator
 
         translator = Translator.from_pretrained(
             [model or bundled_model_path(), *(ensemble or ())],

@@ -20,6 +20,7 @@ from . import (
     import_marian,
     push,
     score,
+    serve,
     tokenizer,
     train,
     translate,
@@ -29,6 +30,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     train.train,
     translate.translate,
+    serve.serve,
     evaluate.evaluate,
     compare.compare,
     distil.distil,

@@ -7,7 +7,9 @@ import typer
 
 from ..errors import UserError
 
-CORPUS_HELP = "A file (.tsv .csv .jsonl .json .tmx .parquet), the prefix of two aligned files, or a Hub dataset."
+CORPUS_HELP = (
+    "A file (.tsv .csv .jsonl .json .tmx .po .xlf .parquet), the prefix of two aligned files, or a Hub dataset."
+)
 
 Model = Annotated[
     str | None,
@@ -35,15 +37,6 @@ Raw = Annotated[bool, typer.Option("--raw", help="No text handling: each line go
 Private = Annotated[bool, typer.Option("--private", help="Create the Hub repository as a private one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --output if it exists.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
-
-
-def column_names(columns: str | None) -> tuple[str, ...]:
-    return tuple(name.strip() for name in columns.split(",")) if columns else ()
-
-
-def require_free(file: Path, overwrite: bool) -> None:
-    if file.is_file() and file.stat().st_size and not overwrite:
-        raise UserError(f"{file} already exists; choose another --output, or add --overwrite.")
 
 
 def require_unused(folder: Path) -> None:

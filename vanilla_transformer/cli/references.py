@@ -9,8 +9,7 @@ from ..errors import UserError
 from ..io.directions import Direction, corpus_direction
 from ..io.languages import require_languages
 from ..io.lines import read_lines
-from ..io.pairs import Pair, Report, Selection
-from .options import column_names
+from ..io.pairs import Pair, Report, Selection, column_names
 
 
 def read_test(

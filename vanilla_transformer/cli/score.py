@@ -9,8 +9,8 @@ import typer
 from ..bundled import bundled_model_path
 from ..io.directions import corpus_direction
 from ..io.languages import require_languages
-from ..io.pairs import Report, Selection
-from .options import CORPUS_HELP, Backend, Columns, Device, Model, Precision, SourceLang, TargetLang, column_names
+from ..io.pairs import Report, Selection, column_names
+from .options import CORPUS_HELP, Backend, Columns, Device, Model, Precision, SourceLang, TargetLang
 
 _WINDOW_PAIRS = 1024
 
@@ -30,7 +30,7 @@ def score(
     from tqdm import tqdm
     from vanilla_training.corpus.sources import open_corpus
 
-    from ..text.translator import Translator
+    from ..translator import Translator
 
     translator = Translator.from_pretrained(
         model or bundled_model_path(), device=device, precision=precision, backend=backend

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from ..io.languages import require_languages
-from .options import CORPUS_HELP, Columns, SourceLang, TargetLang, column_names, require_unused
+from ..io.pairs import column_names
+from .options import CORPUS_HELP, Columns, SourceLang, TargetLang, require_unused
 
 
 def tokenizer(

@@ -5,16 +5,18 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..bundled import bundled_model_path
+from ..documents.formats import ENDINGS, format_named, format_of
 from ..errors import UserError
 from ..io.lines import read_lines, stream_lines
-from ..io.storage import new_file
+from ..io.pairs import column_names
+from ..io.storage import new_file, require_free
 from .options import (
     AsJson,
     Backend,
@@ -29,14 +31,13 @@ from .options import (
     Raw,
     SourceLang,
     TargetLang,
-    column_names,
-    require_free,
 )
 
 if TYPE_CHECKING:
     from vanilla_training.run.ranks import Ranks
 
     from ..text.results import Result, Translation
+    from ..translator import Translator
 
 # Lines are sorted by length within a window, which bounds both memory and the wait for output.
 _WINDOW_BATCHES = 64
@@ -46,9 +47,12 @@ Line = tuple[str, bool]  # its text, and whether it is code
 
 def translate(
     model: Model = None,
-    input: Annotated[Path | None, typer.Option(metavar="FILE", help="Left out: standard input.")] = None,
+    input: Annotated[Path | None, typer.Option(metavar="FILE", help="Or a folder. Left out: standard input.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Left out: standard output.")] = None,
     overwrite: Overwrite = False,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"{', '.join(ENDINGS)}. Left out: by the ending of --input.")
+    ] = None,
     source_lang: SourceLang = None,
     target_lang: TargetLang = None,
     ensemble: Ensemble = None,
@@ -59,6 +63,9 @@ def translate(
         Path | None, typer.Option(metavar="FILE", help="A CSV or TSV file of terms to enforce.")
     ] = None,
     columns: Columns = None,
+    memory: Annotated[
+        Path | None, typer.Option(metavar="FILE.tmx", help="A translation memory, whose exact matches are used.")
+    ] = None,
     alignment: Annotated[bool, typer.Option("--alignment", help="Add approximate word links, as in 0-0 1-2.")] = False,
     confidences: Annotated[
         bool, typer.Option("--confidences", help="Add each token's probability. Implies --json.")
@@ -69,10 +76,18 @@ def translate(
     raw: Raw = False,
     as_json: AsJson = False,
 ) -> None:
-    """Translate text: one line out for each line in."""
-    total = sum(1 for _ in read_lines(input)) if input and (input.is_file() or not input.exists()) else None
+    """Translate a document, a folder, or text: one line out for each line in."""
+    is_folder = bool(input and input.is_dir())
+    by_line = {"--json": as_json, "--n-best": n_best > 1, "--alignment": alignment, "--confidences": confidences}
+    format = _chosen_format(format, input, [flag for flag, is_set in {**by_line, "--raw": raw}.items() if is_set])
+    if is_folder and (output is None or any(by_line.values())):
+        raise UserError(f"{input} is a folder, which needs a folder as --output, and none of {', '.join(by_line)}.")
+    is_stream = format == "lines" and not is_folder
+    total = (
+        sum(1 for _ in read_lines(input)) if is_stream and input and (input.is_file() or not input.exists()) else None
+    )
     if output and output.is_file():
-        for name, path in (("input", input), ("glossary", glossary)):
+        for name, path in (("input", input), ("glossary", glossary), ("memory", memory)):
             if path and path.exists() and output.samefile(path):
                 raise UserError(f"{output} is the {name} too; choose another --output.")
         require_free(output, overwrite)
@@ -85,7 +100,7 @@ def translate(
     from ..io.directions import matching, require_one
     from ..machine.allocator import keep_freed_memory
     from ..text.prepare.code_fences import with_code_marked
-    from ..text.translator import Translator, open_network
+    from ..translator import Translator, open_network
 
     keep_freed_memory()
     with contextlib.ExitStack() as stack:
@@ -101,8 +116,10 @@ def translate(
         network = open_network([model or bundled_model_path(), *(ensemble or ())], backend, precision, place)
         require_one(directions := matching(network.config, source_lang, target_lang), 1)
         terms = _read_terms(glossary, directions[0], columns, is_main) if glossary else None
-        translator = Translator._of(network, beam_size=beam_size, batch_size=batch_size, glossary=terms, raw=raw)
-        translator = translator._towards(source_lang, target_lang)
+        options = {"beam_size": beam_size, "batch_size": batch_size, "glossary": terms, "memory": memory, "raw": raw}
+        translator = Translator._of(network, source_lang=source_lang, target_lang=target_lang, **options)
+        if not is_stream:
+            return _translate_documents(translator, input, output, format, overwrite) if is_main else None
         if alignment:  # also if there is no input
             translator.translate_with_details([], alignment=True)
         details = functools.partial(
@@ -127,6 +144,33 @@ def translate(
                     tqdm.write(f"Warning: line {number}: {warning}", file=sys.stderr)
             sink.flush()
             bar.update(len(results))
+
+
+def _chosen_format(given: str | None, input: Path | None, flags: list[str]) -> str | None:
+    """`flags` are those given that work only on lines. None leaves each file of a folder to its ending."""
+    if given is not None:
+        if (name := format_named(given)) != "lines" and flags:
+            raise UserError(f"{flags[0]} works on lines, and not with --format {name}.")
+        return name
+    if flags or input is None:
+        return "lines"
+    return None if input.is_dir() else format_of(input) or "lines"
+
+
+def _translate_documents(
+    translator: "Translator", input: Path | None, output: Path | None, format: str | None, overwrite: bool
+) -> None:
+    from tqdm import tqdm
+
+    from ..documents.files import translate_files
+
+    def translate(texts: list[str]) -> Iterable["Result"]:
+        return tqdm(translator._in_windows(texts), total=len(texts), unit=" texts", delay=2, disable=None, leave=False)
+
+    def warn(warning: str) -> None:
+        print(f"Warning: {warning}", file=sys.stderr)
+
+    translate_files(input, output, format, overwrite, translator._direction(), translate, warn)
 
 
 def _read_terms(path: Path, direction: tuple[str, str], columns: str | None, speaks: bool) -> list[tuple[str, str]]:

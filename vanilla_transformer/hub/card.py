@@ -55,22 +55,25 @@ def as_code(text: object) -> str:
 def _metadata(languages: list[str], training: Training | None) -> ModelCardData:
     # The Hub refuses a card whose languages are not ISO 639 codes.
     codes = [base_language(language) for language in languages]
-    results = [
-        EvalResult(
-            task_type="translation",
-            dataset_type="validation",
-            dataset_name=training.validation_corpus or "held out from the training corpus",
-            dataset_split="validation",
-            dataset_config=direction if len(training.scores) > 1 else None,
-            metric_type=metric,
-            metric_name=f"{name} (greedy search)",
-            metric_value=round(scores[metric], 2),
-            metric_args={"signature": scores[signature]},
-        )
-        for training in filter(None, [training])
-        for direction, scores in training.scores.items()
-        for metric, name, signature in _METRICS
-    ]
+    results = (
+        [
+            EvalResult(
+                task_type="translation",
+                dataset_type="validation",
+                dataset_name=training.validation_corpus or "held out from the training corpus",
+                dataset_split="validation",
+                dataset_config=direction if len(training.scores) > 1 else None,
+                metric_type=metric,
+                metric_name=f"{name} (greedy search)",
+                metric_value=round(scores[metric], 2),
+                metric_args={"signature": scores[signature]},
+            )
+            for direction, scores in training.scores.items()
+            for metric, name, signature in _METRICS
+        ]
+        if training
+        else []
+    )
     return ModelCardData(
         language=[code for code in dict.fromkeys(codes) if re.fullmatch("[a-z]{2,3}", code)] or None,
         library_name="transformers",

@@ -39,6 +39,10 @@ class Selection:
         return self.source_lang, self.target_lang
 
 
+def column_names(columns: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in columns.split(",")) if columns else ()
+
+
 @dataclass
 class Report:
     """What became of a corpus: rows that were no pair, pairs that were dropped, and choices made for the user."""

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..errors import UserError
+
 PARTIAL = ".partial"
 _STREAM_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")  # /dev/stdout may lead to a file that the shell holds open
 
@@ -79,3 +81,8 @@ def new_file(path: Path) -> Iterator[Path]:
 def replace_text(path: Path, text: str) -> None:
     with new_file(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def require_free(file: Path, overwrite: bool) -> None:
+    if file.is_file() and file.stat().st_size and not overwrite:
+        raise UserError(f"{file} already exists; choose another --output, or add --overwrite.")

@@ -1,9 +1,11 @@
 """Terms and the translations that they must get."""
 
 import functools
+import os
 import unicodedata
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from ...io.pairs import Report, Selection
 
 MAX_TERM_CHARACTERS = 200
 _UNIT = regex.compile(rf"{LETTER}+|\S")
+GlossarySource = str | os.PathLike | Mapping[str, str] | Iterable[tuple[str, str]]
 
 
 class Term(NamedTuple):
@@ -83,6 +86,16 @@ def read_glossary(
             report.skipped["rows with an empty side"] += 1
     if not pairs:
         raise UserError(f"{path}: the glossary has no term for {' to '.join(selection.languages)}.")
+    return pairs
+
+
+def term_pairs(given: GlossarySource | None, *languages: str | None) -> Iterable[tuple[str, str]]:
+    if not isinstance(given, str | os.PathLike):
+        return given.items() if isinstance(given, Mapping) else given or ()
+    pairs = read_glossary(Path(given), languages[0], languages[1], report := Report())
+    for reason, count in report.skipped.items():
+        if reason != "blank rows":
+            warnings.warn(f"{given}: skipped, {reason}: {count:,}", stacklevel=5)
     return pairs
 
 

@@ -20,7 +20,7 @@ _DEEPEST_NESTING = 30
 _IN_WORD = regex.compile(LETTER)
 _NEW_SENTENCE = regex.compile(r" {1,300}+(\p{Lu}\p{Ll}*+)[ '’,-]{1,300}+\p{Ll}")
 _GOES_ON, _AT_START = regex.compile(r" {0,300}+[\p{Ll}.,;:!?]"), regex.compile(r"(?<=(?:^|[\n.!?]) {0,300})")
-_LINE_BREAK_TAG = regex.compile(r"(?i)<br ?/?>")
+_LINE_BREAK_TAG = regex.compile(r"(?i)<br\b[^<>]*>")
 _ANY_SPACE = regex.compile(r"(?! )\p{Zs}")
 _FILLER = regex.compile(r"(?<=X)x++|(?<= ) ++")
 

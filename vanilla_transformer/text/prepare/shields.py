@@ -82,11 +82,14 @@ _SPAN = _either(
         _elements("script style pre", 50_000),
         rf"</?{_BLOCK_TAGS}{_ATTRIBUTES}",
         r"<!(?i:doctype)[^<>]{0,500}+>",
+        r"\[![A-Za-z]{1,20}+\](?!\()|(?m:^ {0,3}\[\^[^\s\[\]]{1,60}+\]:)",  # alerts, footnotes
         r"\t++|(?<!\S)\|(?!\S)|(?:\\[nrt])++(?![^\s\\]{0,60}+\\[^nrt])",
     )
     + ")",
     "(?P<TAG>"
-    + _either(_enclosed("<!--", "-->", 5000), _enclosed(r"\{%", r"%\}", 500, "."), r"\[\^?\d{1,3}\](?!\()")
+    + _either(
+        _enclosed("<!--", "-->", 5000), _enclosed(r"\{%", r"%\}", 500, "."), r"\[(?:\d{1,3}|\^[^\s\[\]]{1,60}+)\](?!\()"
+    )
     + ")",
     "(?P<PLACE>"
     + _either(
@@ -122,13 +125,14 @@ _SPAN = _either(
     + _either(
         rf"</(?P<label>{_TAG_NAME})\s{{0,9}}>|\[/(?P<label>[a-z]{{1,9}})\]",
         r"""(?P<label>\])\((?:[^()\s]|\([^()\s]{0,200}+\)){0,2000}+(?: "[^"\n]{0,200}+")?\)""",
+        r"(?P<label>\])\[[^\[\]\n]{1,200}+\]",
     )
     + ")",
     "(?P<OPEN>"
     + _either(
         rf"<(?P<label>{_TAG_NAME}){_ATTRIBUTES}",
         r"\[(?P<label>[biu]|url|color|quote)(?:=[^\[\]]{1,500}+)?\](?!\()",
-        r"!?\[(?=[^\[\]\n]{0,500}+(?P<label>\])\()",
+        r"!?\[(?=[^\[\]\n]{0,500}+(?P<label>\])(?:\(|\[[^\[\]\n]{1,200}+\]))",
         r"""(?<![^\s(\[«"'’“>])(?P<label>\*{1,3}+|_{1,2}+|~~)(?![\s.,;:!?)]|$)""",
     )
     + ")",
@@ -148,6 +152,12 @@ _HINT = regex.compile(
 _COUNTS = regex.compile(r"%.*[diufFeEgG]$|(?i:count|num|total|amount|size|percent|\bn\b|\bnb)|:[\d.,]*[df]\}")
 _KINDS = [kind for kind in Kind if f"(?P<{kind.name}>" in _SPAN]
 _DEEPEST_PAIR = 50
+_ELEMENT = regex.compile(
+    rf"(?!<{_words('br hr img input link meta')}\b)<(?P<closes>/)?(?P<name>{_TAG_NAME})[^<>]*+(?<!/)>$"
+)
+_UNTRANSLATABLE = regex.compile(
+    r"""(?i)\s(?:translate\s*=\s*["']?no\b|class\s*=\s*(?:["'][^"']*?\b)?notranslate(?![\w-]))"""
+)
 ENTITY = regex.compile(r"&#?\w{2,30};")
 _SPACING = r"(?: |&#?\w{2,30};){0,9}"
 _WORD_BEFORE = regex.compile(rf"(?<=(?:[\w,«]|\b\p{{Lu}}\p{{Ll}}?\.){_SPACING})")  # or a title such as "M."
@@ -175,6 +185,7 @@ def find_spans(text: str) -> list[Span]:
         elif kind is Kind.NAME and found[0] in "%{$#:" and _COUNTS.search(found):
             kind = Kind.NUMBER
         spans.append(Span(match.start(), match.end(), kind, label))
+    spans = _without_untranslatables(text, spans)
     closed = {span.label for span in spans if span.kind is Kind.CLOSE}
     return [  # a lone <user> is a placeholder
         span._replace(kind=Kind.NAME)
@@ -185,6 +196,22 @@ def find_spans(text: str) -> list[Span]:
         else span
         for span in spans
     ]
+
+
+def _without_untranslatables(text: str, spans: list[Span]) -> list[Span]:
+    """An element that says so is one span with all that it holds. If it is never closed, so is the rest."""
+    kept, name, depth = list[Span](), "", 0
+    for span in spans:
+        tag = _ELEMENT.match(text, span.start, span.end)
+        if depth:
+            depth += (-1 if tag["closes"] else 1) if tag and tag["name"].lower() == name else 0
+            kept[-1] = kept[-1]._replace(end=len(text) if depth else span.end)
+        elif tag and not tag["closes"] and _UNTRANSLATABLE.search(tag[0]):
+            kept.append(Span(span.start, len(text), Kind.BREAK if span.kind is Kind.BREAK else Kind.NAME))
+            name, depth = tag["name"].lower(), 1
+        else:
+            kept.append(span)
+    return kept
 
 
 def partners(spans: Sequence[Span]) -> dict[int, int]:

@@ -5,45 +5,38 @@ import functools
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from ..convert.any_model import in_our_format
-from ..decoding.network import Network
-from ..decoding.searcher import Searcher
-from ..errors import UserError
-from ..io.directions import directions_of, matching, require_one, tags_for
-from ..io.languages import spaces_words
-from ..io.pairs import Report
-from .best_variant import choose
-from .facts.mending import with_numbers_kept
-from .prepare.glossary import Glossary, read_glossary
-from .prepare.segments import Plan, Segment, Segmenter
-from .prepare.spelling import Spelling
-from .prepare.tracked_text import TrackedText
-from .prepare.variants import Variant, variants_of
-from .rendering import render_choices
-from .restore.quality_warnings import warnings_about
-from .results import Result, Translation, best_combinations, join
-from .scoring import score_pairs
+from .convert.any_model import in_our_format
+from .decoding.network import Network
+from .decoding.searcher import Searcher
+from .errors import UserError
+from .io.directions import directions_of, matching, require_one, tags_for
+from .text.prepare.glossary import Glossary, GlossarySource, term_pairs
+from .text.prepare.memory import Memory
+from .text.prepare.segments import Plan, Segment, Segmenter
+from .text.prepare.spelling import Spelling
+from .text.prepare.tracked_text import TrackedText
+from .text.results import Result, Translation
+from .text.scoring import score_pairs
+from .text.translating import translate_plans
 
 if TYPE_CHECKING:
     import torch
     from transformers import PreTrainedTokenizerBase
 
-    from ..model.translation_model import TranslationModel
-    from ..pictures.maps import AttentionMaps
+    from .model.translation_model import TranslationModel
+    from .pictures.maps import AttentionMaps
 
 # A model goes astray on sources longer than any it was trained on; very short pieces lose their context.
 _SHORTEST_LIMIT, _LIMIT_IF_UNKNOWN = 64, 256
 # Multilingual models take the target language as a first token, which every sentence needs.
 _LANGUAGE_TAG = re.compile(r"\s*(>>[\w-]+<<)\s*")
-# Different tokens can spell the same text, so the search keeps a few more than were asked for.
-_SPARE_HYPOTHESES = 2
+_WINDOW = 2048  # of a document's texts at once, which bounds the memory
 
 Language = str | None
-GlossarySource = str | os.PathLike | Mapping[str, str] | Iterable[tuple[str, str]]
 
 
 def open_network(name: Any, backend: str | None, precision: str, device: Any, cuda_graphs: bool = False) -> Network:
@@ -52,7 +45,7 @@ def open_network(name: Any, backend: str | None, precision: str, device: Any, cu
         raise UserError("The list of models is empty.")
     if len(names) == 1:
         return Network.from_name(names[0], backend, precision, device, cuda_graphs)
-    from ..decoding.ensemble import Ensemble
+    from .decoding.ensemble import Ensemble
 
     return Ensemble(names, backend, precision, device, cuda_graphs)
 
@@ -64,6 +57,7 @@ class Translator:
         beam_size: Left out, the model's own. 1 is greedy search.
         batch_size: How many sentences are translated at once.
         glossary: Terms and the translations that they must get: a CSV or TSV file, a dict, or pairs.
+        memory: A TMX file. Its exact matches are used before the model is asked.
         raw: Turns all text handling off: each text goes to the model as it is, as one segment.
         backend: "native" or "torch". Left out, the native engine wherever it can serve.
         source_lang, target_lang: Choose among a model's several directions. A call can choose too.
@@ -81,10 +75,11 @@ class Translator:
         backend: str | None = None,
         source_lang: str | None = None,
         target_lang: str | None = None,
+        memory: str | os.PathLike | None = None,
     ) -> None:
         model.eval()
         network = Network(lambda: (model, tokenizer), backend)
-        self._start(network, beam_size, batch_size, glossary, raw, source_lang, target_lang)
+        self._start(network, beam_size, batch_size, glossary, raw, source_lang, target_lang, memory)
 
     def _start(
         self,
@@ -95,17 +90,23 @@ class Translator:
         raw: bool = False,
         source_lang: str | None = None,
         target_lang: str | None = None,
+        memory: str | os.PathLike | None = None,
     ) -> None:
-        if raw and glossary is not None:
-            raise UserError("A glossary needs the text handling that raw turns off.")
+        if raw and (glossary is not None or memory is not None):
+            raise UserError(
+                f"A {'glossary' if memory is None else 'memory'} needs the text handling that raw turns off."
+            )
         if batch_size < 1 or (beam_size is not None and beam_size < 1):
             raise UserError("beam_size and batch_size must be at least 1.")
         self._searcher = Searcher(network, {} if beam_size is None else {"num_beams": beam_size}, batch_size)
         self._raw, self._spelling = raw, Spelling(network.tokenizer, network.config.byte_characters)
         is_read_again = glossary is None or isinstance(glossary, str | os.PathLike | Mapping)
         self._glossary: Any = glossary if is_read_again else list(glossary)  # type: ignore[arg-type]
+        self._memory, self._memories = memory, dict[tuple[str, str], Memory]()
         self._segmenters: dict[tuple[str, str], Segmenter] = {}
         self._choose_direction(source_lang, target_lang)
+        if not self._directions[1:]:
+            self._remembered("", Plan())  # a bad file is refused now
         network.engine()  # a backend that cannot serve is refused now
 
     def _choose_direction(self, source_lang: str | None, target_lang: str | None) -> None:
@@ -119,13 +120,21 @@ class Translator:
         if (direction := self._directions[0]) not in self._segmenters:
             self._segmenters[direction] = Segmenter(
                 self._spelling,
-                Glossary(self._term_pairs(*direction)),
+                Glossary(term_pairs(self._glossary, *direction)),
                 direction[0] or "en",
                 direction[1],
                 limit,
                 lambda text: len(searcher.encode([text])[0]),
             )
         self._segmenter = self._segmenters[direction]
+
+    def _remembered(self, text: str, plan: Plan) -> Plan:
+        """The memory is read when a direction first needs it."""
+        if self._memory is None:
+            return plan
+        if (direction := self._directions[0]) not in self._memories:
+            self._memories[direction] = Memory(Path(self._memory), *direction)
+        return self._memories[direction].applied(text, plan)
 
     def _towards(self, source_lang: str | None, target_lang: str | None) -> "Translator":
         if not source_lang and not target_lang:
@@ -227,33 +236,37 @@ class Translator:
         if alignment:
             self._searcher.require_attention("an alignment")
         self = self._towards(source_lang, target_lang)
-        texts, searcher = list(texts), self._searcher
-        count, plans = self._hypotheses_for(n_best), [self._plan(text) for text in texts]
-        segments = dict.fromkeys(segment for plan in plans for segment in plan.segments)
         languages = self._segmenter.source_lang, self._segmenter.target_lang
-        variants = {
-            segment: [Variant(TrackedText.of(segment.text))]
-            if self._raw
-            else variants_of(segment, self._spelling, *languages)
-            for segment in segments
-        }
-        choices = choose(searcher, variants, count, languages[1])
-        if not self._raw:
-            choices = with_numbers_kept(searcher, choices, count, languages)
-        renderings = render_choices(searcher, choices, confidences, alignment)
-        results, spaced, end_token = [], spaces_words(languages[1]), searcher.tokenizer.eos_token_id
-        for text, plan in zip(texts, plans, strict=True):
-            combinations = best_combinations([renderings[segment] for segment in plan.segments], n_best)
-            translations = [join(text, plan, taken, spaced, confidences, alignment) for taken in combinations]
-            notes = [
-                warning
-                for segment in plan.segments
-                for warning in warnings_about(
-                    segment, choices[segment].variant, choices[segment].outputs[0], end_token, languages
-                )
-            ]
-            results.append(Result(translations, list(dict.fromkeys(plan.notes + notes))))
-        return results
+        plans, spelling = [(text, self._plan(text)) for text in texts], None if self._raw else self._spelling
+        return translate_plans(self._searcher, spelling, languages, plans, n_best, confidences, alignment)
+
+    def translate_file(
+        self,
+        source: str | os.PathLike,
+        target: str | os.PathLike,
+        *,
+        format: str | None = None,
+        overwrite: bool = False,
+        source_lang: Language = None,
+        target_lang: Language = None,
+    ) -> None:
+        """Translates a document, or each one in a folder. Left out, the format follows from a file's ending."""
+        from .documents.files import translate_files
+
+        self = self._towards(source_lang, target_lang)
+        if self._raw and (format := format or "lines") != "lines":
+            raise UserError(f"The format {format} needs the text handling that raw turns off.")
+        warn = functools.partial(warnings.warn, stacklevel=3)
+        translate_files(Path(source), Path(target), format, overwrite, self._direction(), self._in_windows, warn)
+
+    def _direction(self) -> tuple[Language, Language]:
+        """The source is None while it is open."""
+        require_one(self._directions, 1)
+        return None if self._directions[1:] else self._directions[0][0], self._directions[0][1]
+
+    def _in_windows(self, texts: list[str]) -> Iterator[Result]:
+        for start in range(0, len(texts), _WINDOW):
+            yield from self.translate_with_details(texts[start : start + _WINDOW])
 
     @overload
     def score(  # type: ignore[overload-overlap]
@@ -293,7 +306,7 @@ class Translator:
 
     def attention(self, text: str, translation: str | None = None, *, target_lang: Language = None) -> "AttentionMaps":
         """What each head attends to as the model reads `text`, as one segment, and writes its translation or yours."""
-        from .attention_maps import attention_maps
+        from .text.attention_maps import attention_maps
 
         return attention_maps(
             self._searcher, self._readable(text).text, translation, self._towards(None, target_lang)._tag()
@@ -308,26 +321,6 @@ class Translator:
         other._searcher = Searcher(self._searcher.network, settings, batch_size)
         return other
 
-    def _term_pairs(self, source_lang: Language, target_lang: Language) -> Iterable[tuple[str, str]]:
-        if not isinstance(glossary := self._glossary, str | os.PathLike):
-            return glossary.items() if isinstance(glossary, Mapping) else glossary or ()
-        pairs = read_glossary(Path(glossary), source_lang, target_lang, report := Report())
-        for reason, count in report.skipped.items():
-            if reason != "blank rows":
-                warnings.warn(f"{glossary}: skipped, {reason}: {count:,}", stacklevel=4)
-        return pairs
-
-    def _hypotheses_for(self, n_best: int) -> int:
-        if n_best < 1:
-            raise UserError("n_best must be at least 1.")
-        request = self._searcher.request()
-        if request.settings.get("do_sample"):
-            return n_best
-        beam = request.settings["num_beams"]
-        if n_best > beam and "num_beams" in self._searcher.settings:
-            raise UserError(f"A beam of size {beam} cannot give the {n_best} best; raise the beam size.")
-        return max(n_best, min(beam, n_best + _SPARE_HYPOTHESES)) if n_best > 1 else 1
-
     def _plan(self, text: str) -> Plan:
         if not isinstance(text, str):
             raise TypeError(f"Translator takes text, not {type(text).__name__}.")
@@ -340,5 +333,5 @@ class Translator:
         if self._raw:
             self._searcher.require_short(text, self._searcher.encode([prefix + text[skipped:]])[0], "raw text")
             return Plan([(skipped, Segment(text[skipped:], prefix=prefix) if text.strip() else text)])
-        plan = self._segmenter.plan(text[skipped:], prefix)
+        plan = self._remembered(text[skipped:], self._segmenter.plan(text[skipped:], prefix))
         return Plan([(skipped + start, piece) for start, piece in plan.pieces], plan.notes) if skipped else plan

@@ -6,10 +6,10 @@ from typing import IO
 
 from lxml import etree
 
-from vanilla_transformer.errors import UserError
-from vanilla_transformer.io.languages import best_matches
-from vanilla_transformer.io.lines import open_bytes
-from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
+from ..errors import UserError
+from .languages import best_matches
+from .lines import open_bytes
+from .pairs import MissingLanguage, Pair, Report, Selection
 
 MAX_UNIT_BYTES = 2**23
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"

@@ -1,0 +1,105 @@
+"""Loads `serve` with clients that send one sentence each: python -m benchmarks.serving FILE [MODEL]
+
+The clients run on the same machine, and so take their share of its cores.
+"""
+
+import argparse
+import json
+import selectors
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+
+from vanilla_transformer import Translator, bundled_model_path
+from vanilla_transformer.io.lines import read_lines
+from vanilla_transformer.machine.allocator import keep_freed_memory
+
+from .common import command, table
+
+CLIENTS, ALONE, ROUNDS = 32, 300, 5
+
+
+def request(fields: dict[str, str]) -> bytes:
+    body = json.dumps(fields).encode()
+    head = (
+        b"POST /translate HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+    )
+    return head % len(body) + body
+
+
+def served(port: int, requests: Sequence[bytes], clients: int) -> list[str]:
+    """Each client sends its next request when it has its answer. A library's client would use more than the server."""
+    waiting, answers = iter(enumerate(requests)), {}
+    with selectors.DefaultSelector() as selector:
+
+        def send_next(client: socket.socket) -> None:
+            if following := next(waiting, None):
+                client.sendall(following[1])
+                selector.register(client, selectors.EVENT_READ, (following[0], bytearray()))
+            else:
+                client.close()
+
+        for _ in range(clients):
+            send_next(socket.create_connection(("127.0.0.1", port)))
+        while selector.get_map():
+            for (client, _, _, (number, reply)), _ in selector.select():
+                if not (data := client.recv(2**16)):
+                    raise ConnectionError("The server closed a connection.")
+                reply += data
+                head, _, body = reply.partition(b"\r\n\r\n")
+                if body and b"content-length: %d\r" % len(body) in head + b"\r":
+                    answers[number] = json.loads(body)["translatedText"]
+                    selector.unregister(client)
+                    send_next(client)
+    return [answers[number] for number in range(len(requests))]
+
+
+def race(library: Callable[[], list[str]], server: Callable[[], list[str]]) -> list[float]:
+    """Their median seconds, from rounds in which they take turns and must agree."""
+    seconds: list[list[float]] = [[], []]
+    for _ in range(ROUNDS):
+        texts = []
+        for own, work in zip(seconds, (library, server), strict=True):
+            start = time.perf_counter()
+            texts.append(work())
+            own.append(time.perf_counter() - start)
+        assert texts[0] == texts[1]
+    return list(map(median, seconds))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("model", nargs="?", default=bundled_model_path())
+    arguments = parser.parse_args()
+    keep_freed_memory()
+    texts, translator = list(dict.fromkeys(read_lines(arguments.file))), Translator.from_pretrained(arguments.model)
+    requests = [
+        request(dict(zip(("source", "target", "q"), (*translator._direction(), text), strict=True))) for text in texts
+    ]
+    with subprocess.Popen(command("serve", arguments.model, "--port", 0), stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = int(server.stderr.readline().rpartition(":")[2])
+            together = race(lambda: translator._best(texts), lambda: served(port, requests, CLIENTS))
+            alone = race(
+                lambda: [translator._best([own])[0] for own in texts[:ALONE]], lambda: served(port, requests[:ALONE], 1)
+            )
+        finally:
+            server.terminate()
+    rates, times = [len(texts) / own for own in together], [1000 * own / len(texts[:ALONE]) for own in alone]
+    rows = [
+        [
+            f"Sentences/s: all at once, or {CLIENTS} clients",
+            *(f"{own:,.0f}" for own in rates),
+            f"{rates[1] / rates[0]:.0%}",
+        ],
+        ["Milliseconds for one sentence alone", *(f"{own:.1f}" for own in times), f"{times[1] - times[0]:+.1f}"],
+    ]
+    print(table([arguments.file.name, "Library", "Server", "Server against library"], rows))
+
+
+if __name__ == "__main__":
+    main()

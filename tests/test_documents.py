@@ -1,0 +1,155 @@
+"""Files and folders through the command and a real model."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from sample_documents import docx, holding, po, run, xliff_1, xliff_2
+from test_formats import ENTRIES, KEPT_1, KEPT_2, runs_of
+from toys import FRENCH_MODEL
+
+from vanilla_transformer import Translator
+from vanilla_transformer.documents.formats import ENDINGS
+
+TEXTS = "Il pleut.", "Le chien est noir.", "Je suis fatigué."
+
+
+def saved(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+@pytest.mark.parametrize("format", [name for name, endings in ENDINGS.items() if endings])
+def test_the_command_and_the_library_pick_the_format_by_its_ending(format, french, command, tmp_path):
+    source = saved(tmp_path / f"a{ENDINGS[format][0].upper()}", holding(format, *TEXTS))
+    assert not command("translate", FRENCH_MODEL, "--input", source, "--output", tmp_path / "b").err
+    french.translate_file(source, tmp_path / "c")
+    piped = (
+        None if format == "docx" else command("translate", FRENCH_MODEL, "--format", format, stdin=source.read_bytes())
+    )
+    written = (tmp_path / "b").read_bytes()
+    text = str(runs_of(written)) if format == "docx" else written.decode()
+    assert (
+        "dog" in text
+        and text.rstrip() == (piped.out if piped else str(runs_of((tmp_path / "c").read_bytes()))).rstrip()
+    )
+    assert written.rstrip() == (tmp_path / "c").read_bytes().rstrip()
+
+
+def test_lines_stay_the_format_of_other_endings_and_of_flags_that_work_on_lines(command, refusal, tmp_path):
+    source = saved(tmp_path / "a.json", "Il\npleut.\n")
+    for flags in (["--json"], ["--n-best", 2], ["--alignment"], ["--confidences"], ["--raw"], ["--format", "Lines"]):
+        assert command("translate", FRENCH_MODEL, "--input", source, *flags).out.count("\n") >= 2
+    assert command("translate", FRENCH_MODEL, "--input", saved(tmp_path / "a.fr", "Il\npleut.")).out.count("\n") == 2
+    assert "--json works on lines" in refusal("translate", "--input", source, "--format", "json", "--json")
+    assert "choose from lines, paragraphs" in refusal("translate", "--input", source, "--format", "pdf")
+
+
+def test_a_folder_is_checked_whole_and_then_translated_file_by_file(command, refusal, tmp_path):
+    source, target = tmp_path / "fr", tmp_path / "en"
+    files = {"a.md": "# Le chien", "b/c.txt": "Le chien\r\n", "b/d.png": b"\0\xff", ".git/e.md": "", "z.json": "[\n,"}
+    for name, content in files.items():
+        saved(source / name, content)
+    arguments = "translate", FRENCH_MODEL, "--input", source, "--output"
+    assert "z.json:2: " in refusal(*arguments, target) and not target.exists()
+    saved(source / "z.json", '["Le chien"]')
+    notes = command(*arguments, target).err
+    assert "d.png: It is copied" in notes and ".git: It is left out" in notes
+    assert re.fullmatch(rb"# .*dog", (target / "a.md").read_bytes()) and (target / "b/c.txt").read_bytes().endswith(
+        b"dog\r\n"
+    )
+    assert (target / "b/d.png").read_bytes() == files["b/d.png"] and not (target / ".git").exists()
+    assert "--overwrite" in refusal(*arguments, target) and command(*arguments, target, "--overwrite")
+    assert "overlap" in refusal(*arguments, source / "en") and "needs a folder" in refusal(*arguments[:-1])
+
+
+def test_a_file_is_never_lost_or_half_written(french, tmp_path, monkeypatch):
+    source, target = saved(tmp_path / "a.md", "Il pleut."), saved(tmp_path / "b.md", "old")
+    for arguments, message in [((source, target), "already exists"), ((source, source), "the input too")]:
+        with pytest.raises(ValueError, match=message):
+            french.translate_file(*arguments)
+    monkeypatch.setattr("vanilla_transformer.documents.files.MAX_BYTES", 5)
+    with pytest.raises(ValueError, match="larger than the limit"):
+        french.translate_file(source, target, overwrite=True)
+    assert target.read_text() == "old" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_warnings_name_their_line(french, tmp_path):
+    with pytest.warns(UserWarning, match=r"a\.md:3: The text is left as it is"):
+        french.translate_file(saved(tmp_path / "a.md", "Il pleut.\n\nПривет мир"), tmp_path / "b.md")
+
+
+def test_styles_follow_their_words_and_libreoffice_opens_the_result(french, tmp_path):
+    link = f'<w:hyperlink r:id="hyperlink">{run("voiture")}</w:hyperlink>'
+    pieces = run("J'ai une "), link, run(" "), run("rouge", "b"), run(".")
+    french.translate_file(saved(tmp_path / "a.docx", docx(f"<w:p>{''.join(pieces)}</w:p>")), tmp_path / "b.docx")
+    runs = runs_of((tmp_path / "b.docx").read_bytes())
+    assert runs.index(("red", "b")) < runs.index(("car", "", "hyperlink"))
+    if not shutil.which("soffice"):
+        pytest.skip("LibreOffice is not on the PATH")
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    subprocess.run(["soffice", profile, "--headless", "--convert-to", "txt", "b.docx"], cwd=tmp_path, check=True)
+    assert "a red car." in (tmp_path / "b.txt").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        '<span translate="no">le <span>chat</span> noir</span>',
+        "<b class='a notranslate'>le chat. Il pleut</b>",
+        "<DIV Translate=NO><div>le chat</div>\nnoir</DIV>",
+        "[!NOTE]",
+        "[^note]",
+    ],
+)
+def test_plain_text_keeps_what_is_marked_as_no_language(kept, french):
+    translation = french.translate(f"Le chien aime {kept} et il est noir.")
+    assert kept in translation and "dog" in translation and "noir." not in translation
+
+
+def test_plain_text_keeps_the_label_of_a_link(french):
+    assert re.search(r"\[.*book\]\[le guide\]", french.translate("Je lis [le livre][le guide]."))
+
+
+def test_a_memory_answers_before_the_model(command, refusal, tmp_path):
+    pairs = ("Il pleut.", "Old"), ("Il  pleut.", "It\npours &amp; pours."), ("Oui. Non.", "Perhaps.")
+    units = "".join(
+        f'<tu><tuv lang="en-GB"><seg>{en}</seg></tuv><tuv lang="fr"><seg>{fr}</seg></tuv></tu>' for fr, en in pairs
+    )
+    memory = saved(tmp_path / "m.tmx", f"<tmx><body>{units}</body></tmx>")
+    lines = command(
+        "translate", FRENCH_MODEL, "--memory", memory, stdin=b" Oui. Non.\nIl pleut. Le chien dort.\nil pleut"
+    ).out
+    assert re.fullmatch(r" Perhaps\.\nIt pours & pours\. The dog.*\n.*rain.*\n", lines)
+    translator = Translator.from_pretrained(FRENCH_MODEL, memory=memory)
+    translator.translate_file(saved(tmp_path / "a.html", "<p><b>Il pleut.</b>"), tmp_path / "b.html")
+    assert (tmp_path / "b.html").read_text() == "<p><b>It pours &amp; pours.</b>"
+    assert "no unit has both" in refusal(
+        "translate", FRENCH_MODEL, "--memory", saved(memory, memory.read_text().replace("en-GB", "de"))
+    )
+
+
+PLURAL = 'msgid "un chat"\nmsgid_plural "des chats"\nmsgstr[0] "a cat"\nmsgstr[1] "cats"'
+CATALOGUES = {
+    "a.po": (
+        po(*ENTRIES, PLURAL, '#, fuzzy\nmsgid "a"\nmsgstr "b"'),
+        {"deux": "Two, by a person", "un chat": "a cat", "des chats": "cats"},
+    ),
+    "a.xlf": (xliff_1(KEPT_1), {"le mot": "The word"}),
+    "a.xliff": (xliff_2(KEPT_2), {"le mot": "The word"}),
+}
+
+
+@pytest.mark.parametrize("name", CATALOGUES)
+def test_a_catalogue_is_a_corpus_of_what_people_translated(name, french, command, refusal, tmp_path):
+    content, pairs = CATALOGUES[name]
+    french.translate_file(saved(tmp_path / name, content), path := tmp_path / f"new-{name}")
+    for languages in (("fr", "en"), ("en", "fr")):
+        lines = command("corpus", path, "--source-lang", languages[0], "--target-lang", languages[1], "--jsonl").out
+        assert [json.loads(line)["translation"] for line in lines.splitlines()] == [
+            {"fr": a, "en": b} for a, b in pairs.items()
+        ]
+    assert "not de and es" in refusal("corpus", path, "--source-lang", "de", "--target-lang", "es")

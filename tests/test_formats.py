@@ -1,0 +1,342 @@
+"""Each format, with a stand-in for the model that puts all that it is given in capitals."""
+
+import html
+import io
+import json
+import shutil
+import subprocess
+import zipfile
+
+import polib
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lxml import etree
+from markdown_it import MarkdownIt
+from sample_documents import WORD, asked, convert, docx, holding, po, run, xliff_1, xliff_2
+
+from vanilla_transformer.documents.formats import ENDINGS
+from vanilla_transformer.documents.opening import open_document
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.text.results import Result, Translation
+
+WORDS = st.from_regex(r"[a-zéÀ-Ï]{1,9}(( |, |’|\xa0)[a-zé]{1,9}){0,6}[.?]?", fullmatch=True)
+
+
+def part_of(data, name="document"):
+    return etree.fromstring(zipfile.ZipFile(io.BytesIO(data)).read(f"word/{name}.xml"))
+
+
+def runs_of(data, name="document"):
+    """Each run's text or element, its style, and what holds it."""
+    return [
+        (
+            own[-1].text or etree.QName(own[-1]).localname,
+            "".join(etree.QName(s).localname for s in own.iterfind("{*}rPr/*")),
+        )
+        + (() if own.getparent().tag.endswith("}p") else (etree.QName(own.getparent()).localname,))
+        for own in part_of(data, name).iter("{*}r")
+    ]
+
+
+@pytest.mark.parametrize("format", ENDINGS)
+@given(WORDS, WORDS, WORDS, st.sampled_from(["\n", "\r\n"]), st.sampled_from(["", "\ufeff"]))
+def test_a_translator_that_changes_nothing_gives_back_the_document(format, a, b, c, line_end, mark):
+    content = holding(format, a, b, c)
+    content = content if format == "docx" else mark + content.replace("\n", line_end)
+    same, changed = convert(content, format, str), convert(content, format, str.swapcase)
+    if format == "po":  # its job is to add a translation
+        assert same.replace(f"#, fuzzy{line_end}msgctxt", "msgctxt").startswith(content.rpartition('msgstr ""')[0])
+        assert polib.pofile(same)[1].msgstr == b
+    elif format == "xliff":
+        source, target = etree.fromstring(same.encode()).iter("{*}source", "{*}target")
+        assert [source.text, *map(etree.tostring, source)] == [target.text, *map(etree.tostring, target)]
+    elif format == "docx":
+        assert runs_of(same) == runs_of(convert(changed, format, str.swapcase)) == runs_of(content) != runs_of(changed)
+    else:
+        assert same == content != changed
+        if format in ("lines", "json", "markdown", "paragraphs"):  # the others may respell, and share words out anew
+            assert convert(changed, format, str.swapcase).split() == content.split() or "> " in content
+
+
+HOSTILE = "<script>a</script> & \"b\" 'c' *d* [e](f) `g` | {h} --> ]]> &amp; \\ #"
+
+
+def test_translated_text_stays_text():
+    def out(format):
+        return convert(
+            holding(format, "un", "deux", "trois"), format, lambda text: f"{text} {HOSTILE}" * ("deux" in text) or text
+        )
+
+    page = etree.HTML(out("html"))
+    assert HOSTILE in page.findtext(".//b") and len(page.findall(".//script")) == 1
+    rendered = MarkdownIt().enable("table").render(out("markdown"))
+    assert (
+        etree.HTML(rendered).findtext(".//th")
+        == f"deux {HOSTILE}"
+        == " ".join(etree.HTML(rendered).findtext(".//em").split())
+    )
+    assert html.escape(HOSTILE, False) in out("vtt") and out("srt").count("-->") == 2
+    assert polib.pofile(out("po"))[1].msgstr == f"deux {HOSTILE}"
+    assert "'{'h'}'" in json.loads(out("json"))["b"]
+    assert HOSTILE in etree.fromstring(out("xliff").encode()).findtext(".//{*}target/{*}g")
+    assert runs_of(out("docx"))[1] == (f"deux {HOSTILE}", "b")
+
+
+def test_a_translation_that_loses_its_markup_is_not_used():
+    document = open_document("a.html", data := b"\n<p>un <b>deux</b> &lt;g1 &gt;", "html", ("fr", "en"))
+    assert document.written([Result([Translation("one two", 0)])]) == data
+    assert document.warnings == ["a.html:2: The text is left as it is: its translation did not keep the markup."]
+
+
+# What is in capitals here is to be translated. Each is given in lower case, but for what stands between ⟦ ⟧.
+CASES = {
+    "paragraphs": [
+        "TITRE\n=====\n\n  UN DEUX TROIS\n  QUATRE CINQ.\n\n* SIX SEPT\n  HUIT\n* NEUF\n\n> DIX ONZE\n> DOUZE\n",
+    ],
+    "markdown": [
+        "---\ntitle: le titre\n---\nTITRE\n=====\n\n## UN `le code` ##\n\n    le code\n\n- ```\n  le code\n  ```\n",
+        "+++\ntitle = 'le titre'\n+++\n\n- [x] FAIT \\*PAS\\*\n- [ ] **À** _FAIRE_ ~~PAS~~\n",
+        "> [!⟦NOTE⟧]\n> UNE NOTE QUI EST\n> LONGUE.\n\n:::tip\nUN MOT\n:::\n",
+        '[LE LIVRE][guide] ET [ICI](/ici "le titre") OU <http://a.b/c> ![UN *CHAT*](chat.png)\n\n[guide]: /le/guide\n',
+        '# UN \\#\n\n<a href="a">\nDEUX</a>\n\n' + "![" * 40 + "TROIS" + "](a)" * 40,
+        "| UN | UN |\n|----|:--:|\n|DEUX \\| TROIS|`a \\| b` QUATRE|\n| | CINQ |\n",
+        "UNE NOTE[^note] ET $x + y$ POUR 5 $.\n\n[^note]: SON TEXTE\n    QUI SUIT.\n\n$$\nle calcul\n$$\n",
+        '<div align="center">\n  <img alt="UN CHAT">\n  <p>UN MOT</p>\n</div>\n\n'
+        "UN <kbd>ctrl</kbd> <b>DEUX</b>  \nTROIS\n",
+        '<div translate="no">\n\nle texte\n\n</div>\n\n1. UN\n\n   > <p>DEUX</p>\n   >  <p>TROIS</p>\n',
+    ],
+    "html": [
+        '<title>TITRE</title><meta name=description content="UN MOT"><style>p { le: style }</style><!-- la note -->',
+        '<p class=le>UN <a href="/le?a=1&amp;b" title="DEUX">TROIS <em>&amp; QUATRE</em></a>.'
+        "<p>CINQ<pre>le\ncode</pre>",
+        '<input placeholder="NOM" value="le nom"><input type=submit value="ENVOYER"><img alt="UN CHAT" src="le chat">',
+        '<div translate="no">le <div>mot</div> <img alt="le mot"> <i translate="yes">UN</i></div>DEUX',
+        '<ul><li class="a notranslate">le mot<li>UN <span class=notranslate>le mot</span> <q lang="la">sic</q></ul>',
+        "<script>if (a < b) { x = '<p>le mot</p>' }</script><textarea>le mot</textarea>UN <code>le code</code><a b='",
+    ],
+    "srt": [
+        "1\n00:00:01,000 --> 00:00:02,000 x1:1\n{\\an8}<i>UN DEUX.</i>\n"
+        "2\n0:00:02,5 --> 0:00:03,5\n- TROIS ?\n- 4.\n\n\n",
+        "1\n00:00:01,000 --> 00:00:02,000\nUN <font color=red>DEUX</font>\n\n"
+        "2\n00:00:02,000 --> 00:00:03,000\nSIX HUIT.",
+    ],
+    "vtt": [
+        "⟦WEBVTT⟧ le titre\nkind: captions\n\n⟦STYLE⟧\n::cue { le: style }\n\n"
+        "le nom\n00:01.000 --> 00:02.000 align:start\n"
+        "<v le héros>UN &amp; <00:01.500>DEUX.\n\n⟦NOTE⟧\nla note\n",
+    ],
+    "json": [
+        '{"la clé" :["UN\\n\\"DEUX\\"", 1.50, 1e999, true],\n\t"la clé": {"": "", "b": "TROIS"}}',
+        '"UN {n, plural, offset:1 =0 {RIEN} one {# CHAT} other {# CHATS {g, select, f {À ELLE} other {À {qui}}}}}."',
+        "\"L''UN '{le mot}' {n, number, ::percent} {n, selectordinal, other {#E}}\"",
+    ],
+}
+
+
+@pytest.mark.parametrize(("format", "expected"), [(name, case) for name, cases in CASES.items() for case in cases])
+def test_all_the_text_is_translated_and_nothing_else(format, expected):
+    parts = expected.replace("⟧", "⟦").split("⟦")
+    source = "".join(part if index % 2 else part.lower() for index, part in enumerate(parts))
+    assert convert(source, format) == "".join(parts)
+
+
+@pytest.mark.parametrize("format", ["paragraphs", "markdown"])
+def test_wrapped_lines_are_joined_and_wrapped_again(format):
+    source = "- un deux trois\n  quatre cinq\n\n私は\n猫です。\n"
+    assert asked(source, format) == ["un deux trois quatre cinq", "私は猫です。"]
+    assert convert(source, format, lambda text: text.replace("un", "a b c d e")).startswith(
+        "- a b c d e\n  deux trois\n  quatre cinq\n"
+    )
+
+
+@pytest.mark.parametrize("start", ["# a", "1. a", "- a", "> a", "===", "+ a", "<div> a"])
+def test_a_wrapped_line_of_markdown_starts_no_block(start):
+    rendered = MarkdownIt().render(convert("un deux\ntrois", "markdown", lambda _: f"seventy {start}"))
+    assert rendered.split() == f"<p>seventy {html.escape(start)}</p>".split()
+
+
+def test_a_link_whose_text_is_its_label_keeps_the_label():
+    assert convert("[guide] [guide][]\n\n[guide]: /a", "markdown").startswith("[GUIDE][guide] [GUIDE][guide]\n")
+
+
+def test_html_gets_its_new_language_and_keeps_to_its_character_set():
+    page = '<html lang="fr"><meta charset="iso-8859-1"><p lang=fr-CA>&eacute;t&eacute;\n   chaud\n</p>'
+    assert convert(page, "html") == '<html lang="en"><meta charset="iso-8859-1"><p lang="en">&#201;T&#201; CHAUD\n</p>'
+
+
+def test_the_links_of_a_menu_are_not_one_sentence():
+    page = "<nav><a>un</a> | <a>deux</a></nav><a>trois</a> et <a>six</a>"
+    assert asked(page, "html") == ["un", "deux", "<g0 >trois</g0> et <g4 >six</g4>"]
+
+
+def cues(*texts, seconds=1):
+    times = (f"00:00:{seconds * i:02},000 --> 00:00:{seconds * i:02},900" for i in range(len(texts)))
+    return "\n".join(f"{i}\n{own}\n{text}\n" for i, (own, text) in enumerate(zip(times, texts, strict=True), 1))
+
+
+def test_a_sentence_across_cues_is_translated_whole_and_shared_out():
+    texts = "<i>Quand il pleut,</i>", "<i>je reste à\nla maison avec</i>", "Marie.", "- Oui ?\n- Non", "Je pars"
+    whole = "Quand il pleut, je reste à la maison avec Marie."
+    assert asked(cues(*texts), "srt") == [whole, "- Oui ?", "- Non", "Je pars"]
+    assert len(asked(cues(*texts, seconds=9), "srt")) == 6
+    for new, shares in {
+        "If it rains, I stay inside at home with Mary.": ("If it rains,", "I stay inside\nat home with", "Mary."),
+        "Rain, home.": ("Rain,", "home.", "home."),
+        "雨なら、家にいます。": ("雨なら、", "家に\nいま", "す。"),
+    }.items():
+        expected = cues(f"<i>{shares[0]}</i>", f"<i>{shares[1]}</i>", shares[2], *texts[3:])
+        assert convert(cues(*texts), "srt", lambda text: new if text == whole else text) == expected  # noqa: B023
+
+
+ENTRIES = (
+    '# la note\n#: a.c:1\n#, c-format\nmsgctxt "menu"\nmsgid "un \\"%s\\"\\n"\nmsgstr ""',
+    'msgid  "deux"\nmsgstr ""\n"Two, by a person"',
+    '#, c-format\nmsgid "%d chat"\nmsgid_plural "%d chats"\nmsgstr[0] ""\nmsgstr[1] ""',
+    '#| msgid "trop"\nmsgid "trois"\nmsgstr ""\n\n#~ msgid "vieux"\n#~ msgstr ""',
+)
+TEMPLATE = (
+    "Language: \\nContent-Type: text/plain; charset=CHARSET\\nPlural-Forms: nplurals=INTEGER; plural=EXPRESSION;\\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("language", "counts"), [("en", (1, 21)), ("ru", (1, 22, 25)), ("ja", (21,)), ("bzd", (1, 21))]
+)
+@pytest.mark.parametrize("source", [po(*ENTRIES, header=TEMPLATE), "\n\n".join(ENTRIES)], ids=["template", "no header"])
+def test_po_gets_fuzzy_translations_in_the_plural_forms_of_its_language(source, language, counts, tmp_path):
+    written = convert(source, "po", lambda text: text.replace("un", "one").replace("chat", "cat"), ("fr", language))
+    first, kept, plural, last, old = catalogue = polib.pofile(written)
+    assert (first.msgstr, first.msgctxt, first.tcomment, first.flags) == (
+        'one "%s"\n',
+        "menu",
+        "la note",
+        ["fuzzy", "c-format"],
+    )
+    assert ENTRIES[1] in written and not kept.fuzzy and last.fuzzy and last.previous_msgid == "trop" and not old.msgstr
+    assert list(plural.msgstr_plural.values()) == ["%d cat" + "s" * (count > 1) for count in counts]
+    assert {f"{count} chat" + "s" * (count > 1) for count in counts} < set(asked(source, "po", ("fr", language)))
+    assert catalogue.metadata["Language"] == language and convert(written, "po", languages=("fr", language)) == written
+    if not shutil.which("msgfmt"):
+        pytest.skip("msgfmt is not on the PATH")
+    subprocess.run(["msgfmt", "--check", "--use-fuzzy", "-o", tmp_path / "mo", "-"], input=written.encode(), check=True)
+
+
+INLINE_1 = (
+    'UN <g id="1">DEUX</g> <x id="2"/> <bpt id="3">&lt;b&gt;</bpt>TROIS<ept id="3">&lt;/b&gt;</ept> '
+    '<mrk mtype="protected">le mot</mrk><ph id="4">le code</ph>'
+)
+INLINE_2 = (
+    'UN <pc id="1">DEUX</pc> <ph id="2"/> <sc id="3"/>TROIS<ec startRef="3"/> <mrk id="4" translate="no">le mot</mrk> '
+    '<sm id="5" translate="no"/>le mot<em startRef="5"/> QUATRE'
+)
+REVIEW = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
+KEPT_1 = (
+    '<group translate="no"><trans-unit id="2"><source>le mot</source></trans-unit></group>'
+    '<trans-unit id="3"><source>le mot</source><target state="final">The word</target></trans-unit>'
+)
+KEPT_2 = (
+    '<unit id="2" translate="no"><segment><source>le mot</source></segment></unit>'
+    '<unit id="3"><segment state="final"><source>le mot</source><target>The word</target></segment></unit>'
+)
+SEGMENTS = '<mrk mtype="seg" mid="1">UN</mrk> <mrk mtype="seg" mid="2">DEUX</mrk>'
+
+
+def test_xliff_1():
+    def file(first="", second='<target state="new">un deux</target>', **languages):
+        return xliff_1(
+            f'<trans-unit id="1"><source>{INLINE_1.lower()}</source>{first}<note>la note</note></trans-unit>{KEPT_1}',
+            f'<trans-unit id="4"><source>un deux</source>'
+            f"<seg-source>{SEGMENTS.lower()}</seg-source>{second}</trans-unit>",
+            **languages,
+        )
+
+    targets = (f"<target {REVIEW}>{own}</target>" for own in (INLINE_1, SEGMENTS))
+    assert convert(file(), "xliff") == file(*targets, languages='source-language="fr" target-language="en"')
+
+
+def test_xliff_2():
+    def file(state="", target="", **languages):
+        source = f"<source>{INLINE_2.lower().replace('startref', 'startRef')}</source>"
+        return xliff_2(f'<unit id="1"><segment{state}>{source}{target}</segment></unit>{KEPT_2}', **languages)
+
+    state = ' state="translated" subState="mt:needs-review"'
+    assert convert(file(), "xliff") == file(
+        state, f"<target>{INLINE_2}</target>", languages='srcLang="fr" trgLang="en"'
+    )
+
+
+def field(kind):
+    return f'<w:r><w:fldChar w:fldCharType="{kind}"/></w:r>'
+
+
+def test_docx_keeps_styles_links_fields_and_notes_on_their_words():
+    link, note = (
+        f'<w:hyperlink r:id="hyperlink">{run("six", "u")}</w:hyperlink>',
+        '<w:r><w:footnoteReference w:id="2"/></w:r>',
+    )
+    page = f"{field('begin')}<w:r><w:instrText>PAGE</w:instrText></w:r>{field('separate')}{run('7')}{field('end')}"
+    body = f'<w:p>{run("u")}<w:proofErr w:type="spellEnd"/>{run("n ")}'
+    body += f"{run('de', 'b')}{run('ux', 'b')}{run(' et ')}{link}{note}</w:p>"
+    body += (
+        f"<w:tbl><w:tr><w:tc><w:p><w:pPr><w:jc w:val='center'/></w:pPr>{run('dix', 'i')}</w:p></w:tc></w:tr></w:tbl>"
+    )
+    source = docx(body, header=run("page ") + page, footnote=run("note", 'lang w:val="fr-FR"'))
+    assert "un <g1 >deux</g1> et <g5 ><g6 >six</g6></g5><g10/>" in asked(source, "docx")
+    written = convert(source, "docx")
+    assert runs_of(written) == [
+        ("UN ", ""), ("DEUX", "b"), (" ET ", ""), ("SIX", "u", "hyperlink"), ("footnoteReference", ""), ("DIX", "i")
+    ]  # fmt: skip
+    assert [own[0] for own in runs_of(written, "header1")] == ["PAGE ", "fldChar", "PAGE", "fldChar", "7", "fldChar"]
+    assert runs_of(written, "footnotes") == [("NOTE", "lang")] and part_of(written).find(".//{*}jc") is not None
+    assert part_of(written, "footnotes").find(".//{*}lang").get(f"{{{WORD}}}val") == "en"
+
+
+def bomb():
+    with zipfile.ZipFile(data := io.BytesIO(docx("")), "a") as archive:
+        archive.writestr("word/big.xml", "")
+        archive.filelist[-1].file_size = 2**30
+    return data.getvalue()
+
+
+BROKEN = [
+    ("json", '{\n"a": "b",\n"c" 1}', r":3: .*JSON"),
+    ("json", '{"a": 1}\n{"a": 2}', "--format lines"),
+    ("json", '[\n"{n, plural, one {un}"]', ":2: the braces"),
+    ("json", "[" * 300 + "]" * 300, "limit of 256"),
+    ("json", "[" * 10**5, "limit of 256"),
+    ("json", json.dumps("{n, select, a {" * 10**4), "limit of 256"),
+    ("html", "<div>" * 10**4, ":1: .*limit of 256"),
+    ("html", b"<p>\n\xe9", ":2: .*not UTF-8"),
+    ("markdown", "a\n\n" + ">" * 10**4 + " b", "limit of 256"),
+    ("markdown", "un mot".encode("utf-16-le"), "UTF-16"),
+    ("srt", cues("un", "deux").replace("01,000 -->", "01,000 ->"), ":6: expected the times"),
+    ("srt", "un mot", ":1: expected the times"),
+    ("vtt", cues("un"), ":1: .*WEBVTT"),
+    ("po", po('msgid "un\nmsgstr ""'), ":4: .*PO"),
+    ("po", po('msgid "un"'), ":4: .*msgstr"),
+    ("po", po(*['msgid "un"\nmsgstr ""'] * 2), ":7: .*twice"),
+    ("po", po('msgid "a"\nmsgid_plural "b"\nmsgstr[0] "c"\nmsgstr[1] "d"\nmsgstr[2] "e"'), ":4: .*3 plural forms"),
+    ("po", __file__, ":1: .*PO"),
+    ("xliff", xliff_1("<trans-unit>"), ":4: .*XML"),
+    ("xliff", xliff_1("<trans-unit/>"), ":4: .*no <source>"),
+    (
+        "xliff",
+        xliff_2(KEPT_2, languages='srcLang="en" trgLang="fr"'),
+        "from en to fr, but the model translates fr to en",
+    ),
+    ("xliff", xliff_1("<group>" * 999), "limit of 256"),
+    ("xliff", '<!DOCTYPE x [<!ENTITY e SYSTEM "other.txt">]><xliff>&e;</xliff>', "entity"),
+    ("xliff", "<tmx/>", "not <tmx>"),
+    ("docx", "un mot", "DOCX"),
+    ("docx", docx("<w:p>"), "sample/word/document.xml:1: "),
+    ("docx", bomb(), "limit of 256 MiB"),
+]
+
+
+@pytest.mark.parametrize(
+    ("format", "content", "message"), BROKEN, ids=[f"{i}-{own[0]}" for i, own in enumerate(BROKEN)]
+)
+def test_a_broken_file_is_refused_with_its_line_and_cause(format, content, message):
+    with pytest.raises(UserError, match=message):
+        asked(content, format)

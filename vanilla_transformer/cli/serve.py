@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..bundled import bundled_model_path
+from ..errors import UserError
+from .options import Backend, BeamSize, Device, Precision
+
+
+def serve(
+    models: Annotated[
+        list[str] | None, typer.Argument(metavar="[MODEL]...", help="Left out: the bundled French-English model.")
+    ] = None,
+    host: Annotated[str, typer.Option(metavar="H", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = 5000,
+    api_key: Annotated[
+        str | None, typer.Option(metavar="KEY", envvar="VANILLA_TRANSFORMER_API_KEY", help="Clients must send this.")
+    ] = None,
+    beam_size: BeamSize = None,
+    glossary: Annotated[Path | None, typer.Option(metavar="FILE", help="Terms to enforce.")] = None,
+    memory: Annotated[Path | None, typer.Option(metavar="FILE.tmx", help="A translation memory.")] = None,
+    precision: Precision = "fp32",
+    device: Device = None,
+    backend: Backend = None,
+) -> None:
+    """Serve models by LibreTranslate's API, with a page to translate in."""
+    if api_key is not None and not api_key.strip():
+        raise UserError("--api-key is empty; give a key, or leave the flag out.")
+    try:
+        from ..server.running import run
+    except ModuleNotFoundError as error:
+        raise UserError(f"serve needs {error.name}: pip install 'vanilla-transformer[serve]'") from None
+    from ..machine.allocator import keep_freed_memory
+    from ..translator import Translator
+
+    keep_freed_memory()
+    options: dict[str, Any] = {"precision": precision, "device": device, "backend": backend, "beam_size": beam_size}
+    options |= {"glossary": glossary, "memory": memory}
+    run(models or [bundled_model_path()], lambda name: Translator.from_pretrained(name, **options), host, port, api_key)

@@ -1,0 +1,125 @@
+"""gettext's catalogues. Only the empty translations, their flags and the header are rewritten."""
+
+import contextlib
+import gettext
+from collections.abc import Callable
+
+import polib
+import regex
+from babel.messages.plurals import get_plural
+
+from ..text.facts.number_words import locale_of
+from ..text.prepare.shields import Kind
+from .document import Document, count_that, fault
+from .inline import Code
+
+_STRINGS = r'(?:[ \t\n]*+"(?:[^"\\\n]|\\.)*+")++'
+_MESSAGE = regex.compile(
+    rf"(?m)(?P<comments>^(?:#(?![~|]).*+\n)*+)(?P<key>(?:#\|.*+\n)*+(?P<context>[ \t]*+msgctxt{_STRINGS}\s*+)?"
+    rf"[ \t]*+(?P<keyword>msgid)(?P<id>{_STRINGS})(?:\s*+msgid_plural{_STRINGS})?\s*?\n)"
+    rf"(?:\s*+msgstr(?:\[\d\])?{_STRINGS})++|^(?:#.*+\n)++(*SKIP)(*FAIL)"
+)
+_KEYWORD = regex.compile(r"(?m)^[ \t]*+(msgid)\s")
+_PLURAL_FORMS = regex.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
+_COUNT = regex.compile(
+    r"%(?:\d\$|\(\w+\))?'?\d*[lzj]{0,2}[diu]|%n|\{(?:n|num\w*|count|0|)(?::[d,n])?\}|%\((?:n|num\w*|count)\)s"
+)
+_HEADER = {"MIME-Version": "1.0", "Content-Transfer-Encoding": "8bit"}
+
+
+def read_catalogue(text: str, name: object) -> polib.POFile:
+    try:
+        return polib.pofile(text + "\n", encoding="utf-8")  # without the line end, it could be taken for a path
+    except OSError as error:
+        found = regex.search(r"\(line (\d+)\)(?:: (.*))?", str(error))
+        raise fault(name, int(found[1]), f"cannot read this as PO ({found[2] or 'the line is out of place'})") from None
+
+
+def _plural_rule(header: str) -> tuple[int, Callable[[int], int]] | None:
+    with contextlib.suppress(ValueError, ZeroDivisionError, TypeError):
+        count, expression = _PLURAL_FORMS.search(header)[1:3]
+        forms = list(map(gettext.c2py(expression.strip()), range(200)))
+        return int(count), forms.__getitem__
+    return None
+
+
+def _header(given: dict[str, str], document: Document, has_plurals: bool) -> dict[str, str]:
+    fields, language = dict(given), given.get("Language", "")
+    is_theirs = bool(language) and document.is_target(language)
+    if not is_theirs and document.target_lang:
+        fields["Language"] = document.target_lang.replace("-", "_")
+    if (has_plurals or "Plural-Forms" in given) and not (is_theirs and _plural_rule(given.get("Plural-Forms", ""))):
+        fields["Plural-Forms"] = get_plural(locale_of(fields.get("Language")) or "en").plural_forms
+    if not given.get("Content-Type", "").lower().endswith("utf-8"):
+        fields |= {"Content-Type": "text/plain; charset=UTF-8", **_HEADER}
+    return fields
+
+
+def _value(**fields: object) -> str:
+    written = str(polib.POEntry(msgid="", **fields))
+    return written[written.index("msgstr") :].rstrip("\n")
+
+
+def translate_po(text: str, document: Document) -> str:
+    catalogue, matches = read_catalogue(text, document.name), list(_MESSAGE.finditer(text))
+    known, lines, position = {match.start("keyword") for match in matches}, {}, (0, 1)
+    for keyword in _KEYWORD.finditer(text):
+        position = keyword.start(1), position[1] + text.count("\n", position[0], keyword.start(1))
+        lines[position[0]] = position[1]
+        if position[0] not in known:
+            raise document.fault(position[1], "cannot read this as PO (the message lacks a whole msgstr)")
+    entries = [entry for entry in catalogue if entry.msgid and not entry.obsolete]
+    fields = _header(catalogue.metadata, document, any(entry.msgid_plural for entry in entries))
+    if (
+        fields.get("Language") != (stated := catalogue.metadata.get("Language"))
+        and stated
+        and catalogue.translated_entries()
+    ):
+        document.warn(None, f"Its language is {stated}, and the translations that it has are kept.")
+    header = _value(msgstr="".join(f"{name}: {value}\n" for name, value in fields.items()))
+    remaining, seen = iter(entries), set[object]()
+
+    def message(match: regex.Match) -> str:
+        if not match["id"].replace('""', "").strip():
+            if match["context"] or fields == catalogue.metadata:
+                return match[0]
+            seen.add(None)
+            return regex.sub(r"(?m)^#, fuzzy\n", "", match["comments"]) + match["key"] + header
+        entry, line = next(remaining), lines[match.start("keyword")]
+        if (key := (entry.msgctxt, entry.msgid)) in seen:
+            raise document.fault(line, "this message is in the file twice")
+        seen.add(key)
+        if (value := _translation(entry, fields, document, line)) is None:
+            return match[0]
+        comments, count = regex.subn(r"(?m)^#,", "#," if entry.fuzzy else "#, fuzzy,", match["comments"], count=1)
+        return comments + "#, fuzzy\n" * (not count) + match["key"] + value
+
+    new = _MESSAGE.sub(message, text)
+    return new if None in seen or fields == catalogue.metadata else f'msgid ""\n{header}\n\n{new}'
+
+
+def _translation(entry: polib.POEntry, fields: dict[str, str], document: Document, line: int) -> str | None:
+    """None for a message that has one."""
+    if not entry.msgid_plural:
+        return None if entry.msgstr else _value(msgstr=document.text(entry.msgid, line))
+    (count, form_of), given = _plural_rule(fields["Plural-Forms"]), entry.msgstr_plural  # type: ignore[misc]
+    if any(text for form, text in given.items() if form >= count):
+        raise document.fault(
+            line, f"the message has {len(given)} plural forms, but {fields.get('Language')} has {count}"
+        )
+    if all(given.get(form) for form in range(count)):
+        return None
+    forms = {form: given.get(form) or _plural_form(entry, form, form_of, document, line) for form in range(count)}
+    return _value(msgid_plural="-", msgstr_plural=forms)
+
+
+def _plural_form(entry: polib.POEntry, form: int, form_of: Callable[[int], int], document: Document, line: int) -> str:
+    """Russian's first form serves 21 too, so a singular without its number will not do."""
+    is_only_one = all(form_of(number) != form for number in range(2, 200))
+    is_singular = form_of(1) == form != form_of(2) and (is_only_one or _COUNT.search(entry.msgid))
+    number = count_that(lambda number: form_of(number) == form and (number == 1) == bool(is_singular))
+    source = entry.msgid if is_singular else entry.msgid_plural
+    if not (found := _COUNT.search(source)):
+        return document.text(source, line)
+    pieces = source[: found.start()], Code(Kind.NUMBER, found[0], number), source[found.end() :]
+    return "".join(piece if isinstance(piece, str) else piece.content for piece in document.translate(pieces, line))

@@ -1,0 +1,144 @@
+"""XLIFF 1.2 and 2.x. A unit that has no translation gets one that is marked for review."""
+
+import copy
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lxml import etree
+
+from ..text.prepare.shields import Kind
+from .document import Document, fault
+from .inline import Code, Inline, Piece, text_of
+from .wrapping import flowed
+from .xml import local_name, read_xml, sibling_tag, written_xml
+
+_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+_UNTRANSLATED = ("new", "needs-translation", "initial")
+_FOR_REVIEW = {
+    "trans-unit": {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"},
+    "segment": {"state": "translated", "subState": "mt:needs-review"},
+}
+_HALVES = dict.fromkeys(("bpt", "bx", "sc", "sm"), Kind.OPEN) | dict.fromkeys(("ept", "ex", "ec", "em"), Kind.CLOSE)
+
+
+class Unit(NamedTuple):
+    """`element` is a trans-unit or a segment, and `holder` names its languages, in the attributes `keys`."""
+
+    element: etree._Element
+    holder: etree._Element
+    keys: tuple[str, str]
+
+    @property
+    def languages(self) -> list[str | None]:
+        return [self.holder.get(key) for key in self.keys]
+
+    def side(self, name: str) -> etree._Element | None:
+        return self.element.find(sibling_tag(self.element, name))
+
+    @property
+    def stated(self) -> etree._Element:
+        """What has the state."""
+        target = self.side("target")
+        return target if target is not None and local_name(self.element) == "trans-unit" else self.element
+
+    @property
+    def is_translated(self) -> bool:
+        target = self.side("target")
+        has_text = target is not None and bool(len(target) or (target.text or "").strip())
+        is_closed = self.element.get("approved") == "yes" or self.stated.get("state") in ("final", "signed-off")
+        return is_closed or (has_text and self.stated.get("state") not in _UNTRANSLATED)
+
+    @property
+    def needs_review(self) -> bool:
+        return "needs-" in self.stated.get("state", "") + self.stated.get("subState", "")
+
+    def text(self, name: str) -> str:
+        side = self.side(name)
+        return "" if side is None else text_of(flowed(list(_pieces(side)))[1])
+
+
+def units_of(root: etree._Element, name: object) -> Iterator[Unit]:
+    if local_name(root) != "xliff":
+        raise fault(name, root.sourceline, f"an XLIFF file starts with <xliff>, not <{local_name(root)}>")
+    is_first = root.get("version", "1").startswith("1")
+    for holder in root.iterchildren("{*}file") if is_first else [root]:
+        for element in holder.iter(sibling_tag(root, "trans-unit" if is_first else "segment")):
+            unit = Unit(element, holder, ("source-language", "target-language") if is_first else ("srcLang", "trgLang"))
+            if unit.side("source") is None:
+                raise fault(name, element.sourceline, f"this <{local_name(element)}> has no <source>")
+            yield unit
+
+
+def _inherited(element: etree._Element, attribute: str) -> str | None:
+    return next((value for own in (element, *element.iterancestors()) if (value := own.get(attribute))), None)
+
+
+def _pieces(element: etree._Element) -> Iterator[Piece]:
+    """An element that holds text is a pair of codes with no label."""
+    yield element.text or ""
+    kept_until = None
+    for child in element:
+        name, key = local_name(child), child.get("rid") or child.get("startRef") or child.get("id") or "?"
+        is_kept = child.get("translate") == "no" or child.get("mtype") == "protected"
+        if name in ("g", "pc", "mrk") and not is_kept and not kept_until:
+            edge = [Code(Kind.BREAK, "")] if child.get("mtype") == "seg" else []
+            yield from (*edge, Code(Kind.OPEN, child), *_pieces(child), Code(Kind.CLOSE, child), *edge)
+        elif name in _HALVES:
+            kept_until = key if is_kept else None if key == kept_until else kept_until
+            yield Code(_HALVES[name], child, key)
+        elif name == "x" and key.startswith(("START_", "CLOSE_")):  # as Angular writes tags
+            yield Code(Kind.OPEN if key[0] == "S" else Kind.CLOSE, child, key[6:].rstrip("_0123456789"))
+        elif "lb" in (child.get("ctype"), child.get("subType", "")[4:]):
+            yield Code(Kind.SYMBOL, child)
+        else:
+            yield Code(Kind.TAG if name in ("", "it", "cp") else Kind.NAME, child)
+        yield Code(Kind.NAME, child.tail) if kept_until and child.tail else child.tail or ""
+
+
+def _fill(target: etree._Element, inline: Inline) -> None:
+    target.text, target[:], around = None, [], [target]
+    for piece in inline:
+        content, parent = piece if isinstance(piece, str) else piece.content, around[-1]
+        if isinstance(content, str) and len(parent):
+            parent[-1].tail = (parent[-1].tail or "") + content
+        elif isinstance(content, str):
+            parent.text = (parent.text or "") + content
+        elif isinstance(piece, str) or piece.label or piece.kind not in (Kind.OPEN, Kind.CLOSE):
+            parent.append(copy.deepcopy(content))
+            parent[-1].tail = None
+        elif piece.kind is Kind.OPEN:
+            around.append(etree.SubElement(parent, content.tag, content.attrib))
+        else:
+            around.pop()
+
+
+def translate_xliff(data: bytes, document: Document) -> bytes:
+    root = read_xml(data, document.name)
+    for unit in units_of(root, document.name):
+        source_lang, target_lang = unit.languages
+        if (source_lang and not document.is_source(source_lang)) or (
+            target_lang and not document.is_target(target_lang)
+        ):
+            ours = f"{document.source_lang} to {document.target_lang}"
+            cause = f"the file is from {source_lang or '?'} to {target_lang or '?'}, but the model translates {ours}"
+            raise document.fault(unit.holder.sourceline, cause)
+        if not unit.is_translated and _inherited(unit.element, "translate") != "no":
+            unit.holder.set(unit.keys[1], target_lang or (document.target_lang or "und").replace("_", "-"))
+            _translate(unit, document)
+    return written_xml(root, data)
+
+
+def _translate(unit: Unit, document: Document) -> None:
+    source, target = (
+        [own for own in map(unit.side, ("source", "seg-source")) if own is not None][-1],
+        unit.side("target"),
+    )
+    if target is None:
+        source.addnext(target := source.makeelement(sibling_tag(source, "target")))
+        target.tail, source.tail = source.tail or target.tail, unit.element.text
+    pieces = list(_pieces(source))
+    before, inline, after = ("", pieces, "") if _inherited(source, _SPACE) == "preserve" else flowed(pieces)
+    if space := source.get(_SPACE):
+        target.set(_SPACE, space)
+    _fill(target, [before, *document.translate(inline, source.sourceline), after])
+    unit.stated.attrib.update(_FOR_REVIEW[local_name(unit.element)])

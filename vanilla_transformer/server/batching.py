@@ -1,0 +1,82 @@
+"""Translates together the texts that arrive together. Nothing waits for company: a batch is what came meanwhile."""
+
+import asyncio
+import threading
+from collections import deque
+from typing import NamedTuple
+
+from ..text.results import Result
+from ..translator import Translator
+
+# While one thread is in the engine, the other prepares text.
+_THREADS = 2
+# A long request goes in parts, so that short ones get their turns.
+_PART_CHARACTERS, _BATCH_CHARACTERS = 8000, 32_000
+
+
+class Way(NamedTuple):
+    """Only texts that go the same way can share a batch."""
+
+    translator: Translator
+    n_best: int = 1
+    details: bool = False
+
+
+class _Part(NamedTuple):
+    way: Way
+    texts: list[str]
+    future: asyncio.Future
+
+
+def _translated(parts: list[_Part]) -> list[list[Result] | Exception]:
+    translator, n_best, details = parts[0].way
+    texts = [text for part in parts for text in part.texts]
+    try:
+        results = iter(translator.translate_with_details(texts, n_best=n_best, confidences=details, alignment=details))
+    except Exception as error:  # each is tried alone, so that only the one at fault fails
+        return [_translated([part])[0] for part in parts] if parts[1:] else [error]
+    return [[next(results) for _ in part.texts] for part in parts]
+
+
+def _settle(parts: list[_Part], outcomes: list[list[Result] | Exception]) -> None:
+    for part, outcome in zip(parts, outcomes, strict=True):
+        if not part.future.done():
+            part.future.set_exception(outcome) if isinstance(outcome, Exception) else part.future.set_result(outcome)
+
+
+class Batcher:
+    def __init__(self) -> None:
+        self._waiting, self._arrival = deque[_Part](), threading.Condition()
+        for _ in range(_THREADS):
+            threading.Thread(target=self._work, daemon=True).start()
+
+    async def translate(self, way: Way, texts: list[str]) -> list[Result]:
+        results: list[Result] = []
+        while (end := len(results)) < len(texts):
+            size = 0
+            while end < len(texts) and size < _PART_CHARACTERS:
+                size, end = size + len(texts[end]) + 1, end + 1
+            part = _Part(way, texts[len(results) : end], asyncio.get_running_loop().create_future())
+            with self._arrival:
+                self._waiting.append(part)
+                self._arrival.notify()
+            results += await part.future
+        return results
+
+    def _next_batch(self) -> list[_Part]:
+        with self._arrival:
+            self._arrival.wait_for(lambda: self._waiting)
+            batch, others, size, way = [], [], 0, self._waiting[0].way
+            while self._waiting and size < _BATCH_CHARACTERS:
+                if (part := self._waiting.popleft()).way == way:
+                    batch.append(part)
+                    size += sum(map(len, part.texts))
+                else:
+                    others.append(part)
+            self._waiting.extendleft(reversed(others))
+            return batch
+
+    def _work(self) -> None:
+        while True:
+            batch = self._next_batch()
+            batch[0].future.get_loop().call_soon_threadsafe(_settle, batch, _translated(batch))

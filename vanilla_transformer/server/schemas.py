@@ -1,0 +1,74 @@
+"""What clients send and get. The names are LibreTranslate's, but for `details` and `warnings`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, WithJsonSchema
+
+MAX_ALTERNATIVES = 10
+
+
+class Keyed(BaseModel):
+    api_key: str | None = Field(None, description="Needed if the server was started with one.")
+
+
+class DetectRequest(Keyed):
+    q: str = Field(description="The text.")
+
+
+class Directed(Keyed):
+    source: str = Field(description="A code from /languages, or auto.")
+    target: str = Field(description="A code from /languages.")
+
+
+class TranslateRequest(Directed):
+    q: str | list[str] = Field(description="A text, or a list of them. With a list, each field of the reply is one.")
+    format: Literal["text", "html"] = Field("text", description="text or html.")
+    alternatives: int = Field(
+        0, ge=0, le=MAX_ALTERNATIVES, description="How many other translations to give, for text."
+    )
+    details: bool = Field(False, description="Adds word links and confidences, for text.")
+
+
+class FileRequest(Directed):
+    file: Annotated[Any, WithJsonSchema({"type": "string", "format": "binary"})] = Field(
+        description="Its ending names its format."
+    )
+
+
+class Detection(BaseModel):
+    language: str = Field(description="One of the server's.")
+    confidence: float = Field(description="From 0 to 100.")
+
+
+class Details(BaseModel):
+    alignment: list[tuple[int, int]]
+    confidences: list[float | None]
+
+
+class TranslateReply(BaseModel):
+    translatedText: str | list[str] = Field(description="The translation.")
+    detectedLanguage: Detection | list[Detection] | None = Field(None, description="If the source was auto.")
+    alternatives: list[str] | list[list[str]] | None = Field(None, description="If they were asked for.")
+    warnings: list[str] | list[list[str]] | None = Field(None, description="If a translation is suspect.")
+    details: Details | list[Details] | None = Field(
+        None, description="alignment pairs words of the source and the translation; confidences are the latter's."
+    )
+
+
+class FileReply(BaseModel):
+    translatedFileUrl: str = Field(description="Where to fetch the translation, for half an hour.")
+    warnings: list[str] = Field(description="Each with its line, where the format has lines.")
+
+
+class Language(BaseModel):
+    code: str = Field(description="Such as fr.")
+    name: str = Field(description="In English.")
+    targets: list[str] = Field(description="The codes that it can be translated into.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = Field(description="Always ok.")
+
+
+class Refusal(BaseModel):
+    error: str
