@@ -7,6 +7,7 @@ from ..errors import UserError
 from ..io.languages import spaces_words
 from .best_variant import choose
 from .facts.mending import with_numbers_kept
+from .facts.names import with_names_whole
 from .prepare.segments import Plan
 from .prepare.spelling import Spelling
 from .prepare.tracked_text import TrackedText
@@ -49,6 +50,7 @@ def translate_plans(
     choices = choose(searcher, variants, count, languages[1])
     if spelling:
         choices = with_numbers_kept(searcher, choices, count, languages)
+        choices = {segment: with_names_whole(segment, own, spelling, languages) for segment, own in choices.items()}
     renderings = render_choices(searcher, choices, confidences, alignment)
     results, spaced, end_token = [], spaces_words(languages[1]), searcher.tokenizer.eos_token_id
     for text, plan in plans:

@@ -117,6 +117,10 @@ class Spelling:
         """Whether a capital on `word` more likely starts a sentence than a name."""
         return len(self._ids(word.lower())) <= len(self._ids(word))
 
+    def is_token(self, word: str) -> bool:
+        """Whether training had it so often, in either case, that the model need not spell it."""
+        return min(len(self._ids(word)), len(self._ids(word.lower()))) == 1
+
     def recased(self, source: TrackedText) -> list[TrackedText]:
         """Guesses at the ordinary case of a text in capitals. They differ on words that have two common forms."""
         first = _LETTERS.search(source.text)

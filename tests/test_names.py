@@ -1,0 +1,30 @@
+import pytest
+from toys import FRENCH_MODEL
+
+from vanilla_transformer import Translator
+from vanilla_transformer.text.facts.names import _is_miscopied
+
+MISCOPIED = "Marguerite:Marguer Ferrand:Frand Daniel:Dan Édith:Édithith Jensen:Iensen Afghanistan:Aghanistan"
+TRANSLATED = (
+    "Londres:London Finlande:Finland Brésil:Brazil Venise:Venice Napoléon:Napoleon Atlantique:Atlantic Marie:Mary"
+)
+
+
+@pytest.mark.parametrize("pair", f"{MISCOPIED} {TRANSLATED}".split())
+def test_a_bad_copy_is_told_from_a_translation(french, pair):
+    assert _is_miscopied(*pair.split(":"), french._spelling, ("fr", "en")) == (pair in MISCOPIED)
+
+
+def test_names_come_back_whole_inside_their_markup(french):
+    text = "Marguerite habite à <b>Clermont-Ferrand</b>, pas à Londres."
+    assert (
+        "Clermont-Ferrand" not in Translator.from_pretrained(FRENCH_MODEL, raw=True)._best([text.replace("<b>", "")])[0]
+    )
+    (result,) = french.translate_with_details([text], alignment=True)
+    assert all(name in result.translations[0].text for name in ("Marguerite ", "<b>Clermont-Ferrand</b>", "London"))
+    assert (0, 0) in result.translations[0].alignment
+
+
+def test_a_glossary_may_respell_a_name():
+    translator = Translator.from_pretrained(FRENCH_MODEL, glossary={"Marguerite": "Margret"})
+    assert translator.translate("Marguerite est ici.").startswith("Margret ")

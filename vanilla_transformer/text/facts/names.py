@@ -1,0 +1,76 @@
+"""Finds the names that a model has only half copied, and tells them from those that it has translated."""
+
+import functools
+import os
+import unicodedata
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+import regex
+
+from ..best_variant import Choice
+from ..prepare.segments import Segment
+from ..prepare.shields import Kind, Span
+from ..prepare.spelling import Spelling
+from ..prepare.stand_ins import StandIn
+from .number_words import locale_of
+from .numbers import Languages
+
+_CAPITALISED = regex.compile(r"(?<![\p{L}\p{M}\d])\p{Lu}\p{Ll}[\p{L}\p{M}]*+(?!\d)")
+_SHORTEST, _LONGEST, _LEAST_LIKENESS = 4, 40, 0.55
+_SHORTEST_STEM, _LONGEST_ENDING = 3, 4
+
+
+def _folded(word: str) -> str:
+    return regex.sub(r"\p{M}", "", unicodedata.normalize("NFD", word.lower()))
+
+
+@functools.cache
+def _places(language: str | None) -> frozenset[str]:
+    """The words of its names for countries, cities and languages."""
+    if (locale := locale_of(language)) is None:
+        return frozenset()
+    cities = (zone.get("city") or key.rpartition("/")[2] for key, zone in locale.time_zones.items())
+    names = " ".join([*locale.territories.values(), *locale.languages.values(), *cities])
+    return frozenset(regex.findall(r"\p{L}+", names.lower()))
+
+
+def _is_miscopied(name: str, copy: str, spelling: Spelling, languages: Languages) -> bool:
+    """A translation is a place's, or has another ending, or is of a word that the model knows well."""
+    old, new = _folded(name), _folded(copy)
+    if old == new or (name.lower() in _places(languages[0]) and name.lower() not in _places(languages[1])):
+        return False
+    if old.startswith(new) and len(old) - len(new) > 1:
+        return not spelling.is_token(name)
+    if spelling.is_token(name) or spelling.is_token(copy) or copy.lower() in _places(languages[1]):
+        return False
+    start, end = (len(os.path.commonprefix([old[::step], new[::step]])) for step in (1, -1))
+    is_slip = start + end >= min(len(old), len(new)) and abs(len(old) - len(new)) > 1  # left out, or written twice
+    return is_slip or start < _SHORTEST_STEM or max(len(old), len(new)) - start > _LONGEST_ENDING
+
+
+def with_names_whole(segment: Segment, choice: Choice, spelling: Spelling, languages: Languages) -> Choice:
+    """A bad copy becomes a stand-in for its name, and so is put right with the others. No search is needed."""
+    variant, (source, origins) = choice.variant, choice.variant.source
+    names = [] if variant.in_capitals else list(_CAPITALISED.finditer(source))
+    taken = {*(name[0] for name in names), *(form for one in variant.stand_ins for form in one.forms)}
+    taken |= {word for term in segment.terms for target in term.targets for word in _CAPITALISED.findall(target)}
+    copies: dict[str, regex.Match] = {}
+    for output in choice.outputs if names else ():
+        written = _CAPITALISED.findall(output.text)
+        new = [word for word in written if word not in taken and len(word) <= _LONGEST]
+        lost = (
+            [name for name in names if _SHORTEST <= len(name[0]) <= _LONGEST and name[0] not in written] if new else []
+        )
+        pairs = [(SequenceMatcher(None, name[0], copy).ratio(), name, copy) for name in lost for copy in new]
+        for likeness, name, copy in sorted(pairs, key=lambda pair: -pair[0]):
+            if likeness >= _LEAST_LIKENESS and name in lost and copy in new:
+                lost.remove(name)
+                new.remove(copy)
+                if _is_miscopied(name[0], copy, spelling, languages):
+                    copies.setdefault(copy, name)
+    stand_ins = [
+        StandIn(Span(origins[name.start()], origins[name.end() - 1] + 1, Kind.NAME), name[0], (copy,))
+        for copy, name in copies.items()
+    ]
+    return Choice(replace(variant, stand_ins=(*variant.stand_ins, *stand_ins)), choice.outputs) if copies else choice
