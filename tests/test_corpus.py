@@ -119,6 +119,11 @@ def test_quotes_in_a_tsv_are_text_and_a_row_without_a_tab_is_named(tmp_path):
         read(written(tmp_path / "c.tsv", text + "No tab here\n"))
 
 
+def test_a_line_break_in_tmx_parts_its_words(tmp_path):
+    content = tmx({"en": 'First line<ph type="lb">x</ph>second line', "de": "b"})
+    assert read(written(tmp_path / "c.tmx", content)) == [("First line second line", "b")]
+
+
 def test_tmx_pairs_by_language_drops_inline_codes_and_counts_incomplete_units(tmp_path):
     coded = 'A <bpt i="1">&lt;b&gt;</bpt><hi>red</hi><ept i="1">&lt;/b&gt;</ept> cat &amp; dog<ph>{0}</ph>'
     units = [

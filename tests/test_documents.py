@@ -112,6 +112,7 @@ def test_plain_text_keeps_what_is_marked_as_no_language(kept, french):
 
 def test_plain_text_keeps_the_label_of_a_link(french):
     assert re.search(r"\[.*book\]\[le guide\]", french.translate("Je lis [le livre][le guide]."))
+    assert "book]({{ le site }}/le/guide)" in french.translate("Je lis [le livre]({{ le site }}/le/guide).")
 
 
 def test_a_memory_answers_before_the_model(command, refusal, tmp_path):

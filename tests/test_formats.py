@@ -9,7 +9,7 @@ import zipfile
 
 import polib
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 from markdown_it import MarkdownIt
@@ -59,6 +59,17 @@ def test_a_translator_that_changes_nothing_gives_back_the_document(format, a, b,
             assert convert(changed, format, str.swapcase).split() == content.split() or "> " in content
 
 
+MARKUP = st.sampled_from([*"\n\n *_[]()<>`|#!-:\\&", "un", "    ", "<b>", "</b>", "<p>", "![", "|-|", "<!--", "-->"])
+
+
+@pytest.mark.parametrize("format", ["markdown", "html", "paragraphs"])
+@settings(max_examples=150)
+@given(st.lists(MARKUP, max_size=25).map("".join).filter(lambda text: "<![" not in text))
+def test_so_does_any_jumble_of_markup_and_a_change_loses_no_word(format, text):
+    assert convert(text, format, str) == text
+    assert convert(text, format).lower().count("un") == text.count("un")
+
+
 HOSTILE = "<script>a</script> & \"b\" 'c' *d* [e](f) `g` | {h} --> ]]> &amp; \\ #"
 
 
@@ -100,6 +111,8 @@ CASES = {
         "> [!⟦NOTE⟧]\n> UNE NOTE QUI EST\n> LONGUE.\n\n:::tip\nUN MOT\n:::\n",
         '[LE LIVRE][guide] ET [ICI](/ici "le titre") OU <http://a.b/c> ![UN *CHAT*](chat.png)\n\n[guide]: /le/guide\n',
         '# UN \\#\n\n<a href="a">\nDEUX</a>\n\n' + "![" * 40 + "TROIS" + "](a)" * 40,
+        "## 1. UN\n\nDEUX <nom> TROIS.\n{: .le-style}\n\nUN\n: DEUX\n\n> [!⟦TIP⟧] UN\n> DEUX\n",
+        "{% highlight c %}\nx\n\nx\n{% endhighlight %}\n\n!!! note\n\n    UN\n\n    - DEUX\n\nUN\n\n    le code\n",
         "| UN | UN |\n|----|:--:|\n|DEUX \\| TROIS|`a \\| b` QUATRE|\n| | CINQ |\n",
         "UNE NOTE[^note] ET $x + y$ POUR 5 $.\n\n[^note]: SON TEXTE\n    QUI SUIT.\n\n$$\nle calcul\n$$\n",
         '<div align="center">\n  <img alt="UN CHAT">\n  <p>UN MOT</p>\n</div>\n\n'
@@ -113,6 +126,7 @@ CASES = {
         '<input placeholder="NOM" value="le nom"><input type=submit value="ENVOYER"><img alt="UN CHAT" src="le chat">',
         '<div translate="no">le <div>mot</div> <img alt="le mot"> <i translate="yes">UN</i></div>DEUX',
         '<ul><li class="a notranslate">le mot<li>UN <span class=notranslate>le mot</span> <q lang="la">sic</q></ul>',
+        "---\nt: le titre\n---\n<p>{% if a > b %}UN {{ a && b }} <%= le %> DEUX{% endif %}",
         "<script>if (a < b) { x = '<p>le mot</p>' }</script><textarea>le mot</textarea>UN <code>le code</code><a b='",
     ],
     "srt": [
@@ -122,6 +136,7 @@ CASES = {
         "2\n00:00:02,000 --> 00:00:03,000\nSIX HUIT.",
     ],
     "vtt": [
+        "⟦WEBVTT⟧\n\n00:01.000 --> 00:02.000\n \nUN<00:01.400><c> DEUX.</c>\n \nid\n00:08.000 --> 00:09.000\nSIX.\n",
         "⟦WEBVTT⟧ le titre\nkind: captions\n\n⟦STYLE⟧\n::cue { le: style }\n\n"
         "le nom\n00:01.000 --> 00:02.000 align:start\n"
         "<v le héros>UN &amp; <00:01.500>DEUX.\n\n⟦NOTE⟧\nla note\n",
@@ -180,6 +195,10 @@ def test_a_sentence_across_cues_is_translated_whole_and_shared_out():
     whole = "Quand il pleut, je reste à la maison avec Marie."
     assert asked(cues(*texts), "srt") == [whole, "- Oui ?", "- Non", "Je pars"]
     assert len(asked(cues(*texts, seconds=9), "srt")) == 6
+    assert asked(cues("<v A>un</v>", "<v A><i>deux</i>\n<i>six</i></v>", "<v B>dix</v>"), "srt") == [
+        "un deux six",
+        "dix",
+    ]
     for new, shares in {
         "If it rains, I stay inside at home with Mary.": ("If it rains,", "I stay inside\nat home with", "Mary."),
         "Rain, home.": ("Rain,", "home.", "home."),
@@ -264,6 +283,26 @@ def test_xliff_2():
     assert convert(file(), "xliff") == file(
         state, f"<target>{INLINE_2}</target>", languages='srcLang="fr" trgLang="en"'
     )
+
+
+def test_xliff_as_cat_tools_and_angular_write_it():
+    def file(target, second=""):
+        marks = f'<mrk mtype="seg" mid="1">By a person</mrk> <mrk mtype="seg" mid="2">{second}</mrk>'
+        return xliff_1(
+            f'<trans-unit id="1"><source>un deux</source><seg-source>{SEGMENTS.lower()}</seg-source>',
+            f"<target {REVIEW * bool(second)}>{marks}</target></trans-unit>",
+            f'<trans-unit id="2"><source>{plural.lower()}</source>{target}</trans-unit>',
+            languages='source-language="fr" target-language="en"',
+        )
+
+    plural = '{n, plural, =0 {RIEN} other {<x id="1"/> <g id="2">CHATS</g>}}'
+    assert convert(file(""), "xliff") == file(f"<target {REVIEW}>{plural}</target>", "DEUX")
+
+
+def test_a_po_file_keeps_the_plural_rule_that_its_translations_were_written_for():
+    entry = '#à revoir\nmsgid "a"\nmsgid_plural "b"\nmsgstr[0] "c"\nmsgstr[1] "d"'
+    source = po(entry, header="Language: \\nPlural-Forms: nplurals=2; plural=(n > 1);\\n")
+    assert convert(source, "po", languages=("en", "fr")).endswith(f"\n\n{entry}\n")
 
 
 def field(kind):

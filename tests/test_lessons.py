@@ -23,10 +23,12 @@ def test_the_lexicon_finds_the_words_that_translate_each_other():
 @pytest.mark.parametrize("direction", [("en", "de"), ("fr", "xx")])
 def test_each_lesson_is_a_true_pair_and_all_kinds_occur(monkeypatch, direction):
     monkeypatch.setattr(lessons, "_COMMONEST", 2)
-    made = list(lessons.Lessons([pair for pair in PAIRS if pair.source.count(" ") < 5], direction, seed=0).draw(400))
+    made = list(
+        lessons.Lessons([pair for pair in PAIRS if pair.source.count(" ") < 5], direction, seed=0).draw(600, 0.3)
+    )
     for source, target in made:
-        words = [re.findall(r"[^\W\d]+", text.lower()) for text in (source, target)]
-        assert [WORDS.get(word, word).lower() for word in words[0]] == words[1] or source.isupper()
+        words = [re.findall(r"[^\W\d]+", re.sub("[A-Z]{2,}", "", text).lower()) for text in (source, target)]
+        assert [WORDS.get(word, word).lower() for word in words[0]] == words[1]
         assert not any(faults(source, target, direction))
     for sign in (r"[a-z] [A-Z][a-z]+ [a-z]", r"\d{4}", r"^[A-Z ]+\.$", r"[{%]\w", r"^\w+$", r" [a-z]+$"):
         assert any(re.search(sign, source) for source, _ in made), sign
@@ -35,7 +37,7 @@ def test_each_lesson_is_a_true_pair_and_all_kinds_occur(monkeypatch, direction):
 @given(st.lists(st.tuples(st.text(max_size=9), st.text(max_size=9)), max_size=5), st.sampled_from(["en", "ja", "bzd"]))
 def test_any_corpus_gives_the_same_lessons_for_the_same_seed(rows, language):
     first, second = (
-        list(lessons.Lessons([Pair(*row) for row in rows], ("fr", language), 3).draw(30)) for _ in range(2)
+        list(lessons.Lessons([Pair(*row) for row in rows], ("fr", language), 3).draw(30, 0.3)) for _ in range(2)
     )
     assert first == second and all(map(all, first))
 

@@ -238,3 +238,43 @@ def test_the_length_penalty_climbs_to_the_best_unless_it_is_given(
 def test_a_reverse_model_that_gives_nothing_is_reported(tmp_path, command, monkeypatch):
     monkeypatch.setattr(Translator, "_best", lambda _, texts: [""] * len(texts))
     assert "no translation is usable (dropped, an empty side: 49)" in command(*with_monolingual(tmp_path)).err
+
+
+@pytest.mark.parametrize(("gain", "bleu", "expected"), [(1, 14, 32), (0.4, 14, None), (1, 16, None)])
+def test_a_consensus_is_saved_only_if_it_wins_for_a_weak_model(tmp_path, command, monkeypatch, gain, bleu, expected):
+    def scripted(self, model, settings, *_, **__):
+        return Scores(1.0, bleu, 20 + gain * ("consensus_samples" in settings), [""] * len(self.pairs))
+
+    monkeypatch.setattr(Validator, "searched", scripted)
+    monkeypatch.setattr("vanilla_training.run.search_fit._REAL_TRAINING", 1)
+    command(
+        *train_arguments(tmp_path, max_steps=1), "--valid", write_tsv(tmp_path / "more.tsv", word_pairs(100, seed=5))
+    )
+    assert getattr(AutoConfig.from_pretrained(tmp_path / "run"), "consensus_samples", None) == expected
+
+
+@pytest.mark.parametrize("is_foreign", [False, True])
+def test_a_foreign_validation_set_marks_another_spelling_and_has_unknown_words_copied(
+    tmp_path, command, monkeypatch, is_foreign
+):
+    rows, pairs = [], word_pairs(1100, seed=3)
+
+    def watching(self, update, *rest, plain=Updater.update):
+        rows.extend(
+            row for _, own in update.micro_batches for row in zip(own.input_ids, own.labels.clamp(0), strict=True)
+        )
+        return plain(self, update, *rest)
+
+    monkeypatch.setattr(Updater, "update", watching)
+    respelt = [
+        (source, target.replace("e", "ä").replace("n", "ñ") if is_foreign else target) for source, target in pairs[:200]
+    ]
+    write_tsv(tmp_path / "train.tsv", respelt + pairs[200:700])
+    write_tsv(tmp_path / "valid.tsv", [("zebra " * is_foreign + source, target) for source, target in pairs[700:]])
+    err = command(*train_arguments(tmp_path, validate_every=20, lesson_fraction=None, joined_fraction=0)).err
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "run")
+    marked = [tokenizer.decode(target) for source, target in rows if source[0] == tokenizer.bos_token_id]
+    assert bool(marked) == ("unlike the validation set" in err) == is_foreign and all(
+        {*"äñ"} & {*text} for text in marked
+    )
+    assert f'"borrowing_fraction": {0.4 * is_foreign}' in (tmp_path / "run/run.json").read_text()

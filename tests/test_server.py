@@ -141,6 +141,15 @@ def test_a_body_that_is_broken_or_too_large(address):
     assert connection.getresponse().status == 413  # without waiting for the body
 
 
+def test_a_form_may_leave_its_accents_unescaped_as_curl_does(address, french):
+    body, headers = (
+        f"q=Il a été malade.&source=fr&target=en&api_key={KEY}",
+        {"Content-Type": "application/x-www-form-urlencoded"},
+    )
+    reply = session.post(f"{address}/translate", body.encode(), headers=headers).json()
+    assert reply == {"translatedText": french.translate("Il a été malade.")}
+
+
 def test_it_describes_itself(address):
     assert session.get(f"{address}/health").json() == {"status": "ok"}
     paths, page = session.get(f"{address}/openapi.json").json()["paths"], session.get(f"{address}/docs").text
@@ -210,9 +219,9 @@ def test_a_full_queue_is_refused_at_once_and_a_failure_logs_no_text(french, capl
 
 
 @only_on_linux
-def test_the_defaults_log_no_text_and_sigterm_finishes_what_was_accepted():
-    with serving() as (process, address):
-        assert session.post(f"{address}/translate", params={**FRENCH, "q": "Un secret."}).ok
+def test_the_bundled_model_logs_no_text_and_sigterm_finishes_what_was_accepted():
+    with serving("--beam-size", "2") as (process, address):
+        assert session.post(f"{address}/translate", params={**FRENCH, "q": "Un secret.", "alternatives": 3}).ok
         body = json.dumps({**FRENCH, "q": [f"J'ai {number} chiens." for number in range(20, 320)]}).encode()
         with socket.create_connection(("127.0.0.1", urllib.parse.urlsplit(address).port)) as client:
             headers = b"Host: a\r\nContent-Type: application/json\r\nExpect: 100-continue\r\nContent-Length: %d" % len(

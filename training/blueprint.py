@@ -72,9 +72,11 @@ class Blueprint:
         defaults = {**method, **kind.defaults, **inherited, "new_vocabulary": self.origin.transfers}
         return preset.changed(**defaults | self.settings)
 
-    def fit(self, characters: int) -> None:
+    def fit(self, characters: int, unknown_share: float = 0.0) -> None:
         """Suits the recipe to a corpus of this size, in all that the user left open."""
-        self.recipe = self.recipe.changed(**{**fitted_settings(self.recipe, characters), **self.settings})
+        self.recipe = self.recipe.changed(
+            **{**fitted_settings(self.recipe, characters, unknown_share), **self.settings}
+        )
 
     def remarks(self) -> Iterator[str]:
         """What the user may not have meant."""
@@ -86,4 +88,4 @@ class Blueprint:
 
 def _implied(given: dict[str, Any]) -> dict[str, Any]:
     implied: dict[str, Any] = {"fit_length_penalty": False} if "length_penalty" in given else {}
-    return implied | ({"joined_fraction": 0.0} if given.get("lesson_fraction") == 0 else {})
+    return implied | ({"joined_fraction": 0.0, "borrowing_fraction": 0.0} if given.get("lesson_fraction") == 0 else {})

@@ -48,6 +48,7 @@ PRESETS = {
     ),
 }
 _SMALL_CORPUS = 3e6  # characters, or about 25,000 pairs of captions
+_MANY_UNKNOWN = 0.06  # of the validation set's words
 METHODS = ("fast", "paper")
 _FAST_BY_DEFAULT = ("tiny", "small")
 NO_CLEANING: dict[str, Any] = {"drop_empty": False, "drop_duplicates": False, "drop_validation_pairs": False}
@@ -65,7 +66,14 @@ STUDENT = {"decoder_layers": 2, "beam_size": 2}
 # Their defaults differ between releases, so a run that is resumed keeps the values that it began with.
 REVISED = (
     *("vocab_size", "dropout", "token_dropout", "subword_dropout", "joined_fraction", "moving_average"),
-    *("lesson_fraction", "new_vocabulary", "select_by", "fit_length_penalty"),
+    *(
+        "lesson_fraction",
+        "new_vocabulary",
+        "select_by",
+        "fit_length_penalty",
+        "mark_unlike_pairs",
+        "borrowing_fraction",
+    ),
 )
 
 
@@ -102,7 +110,7 @@ def fast_settings(preset: Recipe, rate_factor: float = 1.0) -> dict[str, Any]:
     }
 
 
-def fitted_settings(recipe: Recipe, characters: int) -> dict[str, Any]:
+def fitted_settings(recipe: Recipe, characters: int, unknown_share: float) -> dict[str, Any]:
     """The fast method's vocabulary and regularisation for a corpus with this many characters on both sides."""
     # 1 up to the size of Multi30k for tiny, or for any model that is as large for its corpus.
     scarcity = min(1.0, (4e6 / characters) ** 0.5 * recipe.model.d_model / _TINY.model.d_model)
@@ -110,4 +118,6 @@ def fitted_settings(recipe: Recipe, characters: int) -> dict[str, Any]:
         "vocab_size": min(recipe.model.vocab_size, max(1000, 500 * round(characters**0.5 / 200))),
         "dropout": round(max(0.1, 0.15 * scarcity), 2),
         "subword_dropout": 0.1 if characters < _SMALL_CORPUS else 0.0,
+        "borrowing_fraction": 0.4 if characters < _SMALL_CORPUS and unknown_share > _MANY_UNKNOWN else 0.0,
+        "mark_unlike_pairs": characters < _SMALL_CORPUS,
     }

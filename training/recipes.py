@@ -77,6 +77,8 @@ class OptimisationSettings:
     subword_dropout: Fraction = 0.0
     joined_fraction: Fraction = 0.0
     lesson_fraction: Fraction = 0.0
+    borrowing_fraction: Fraction = 0.0
+    mark_unlike_pairs: bool = False
     ramp_epochs: Amount = 0.0
     moving_average: Fraction = 0.0
     sampling_temperature: float = 5.0

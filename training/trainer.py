@@ -68,9 +68,9 @@ class Run:
         ranks, blueprint = self.ranks, self.blueprint
         with contextlib.ExitStack() as stack:
             ranks.on_main(lambda: stack.enter_context(self.folder.claimed()))
-            characters = ranks.on_main(lambda: self._characters() if blueprint.is_fast else 0)
-            if characters and blueprint.is_fast:  # machines may disagree about the method, which is refused below
-                blueprint.fit(characters)
+            profile = ranks.on_main(lambda: self._profile() if blueprint.is_fast else None)
+            if profile and blueprint.is_fast:  # machines may disagree about the method, which is refused below
+                blueprint.fit(*profile)
             self.identity = self._shared_identity()
             self.identity["the --embeddings"] = ranks.on_main(lambda: file_digests(self.vector_files)) or None
             ranks.on_main(lambda: self.folder.require_same_run(self.identity))
@@ -84,9 +84,10 @@ class Run:
         if not all(self.ranks.gather(self.folder.is_a_run())):
             raise UserError("For --monolingual and distil, all machines must see the same --output folder.")
 
-    def _characters(self) -> int:
+    def _profile(self) -> tuple[int, float]:
         made_later = 2 * self.monolingual.characters if self.monolingual else 0
-        return sum(part.characters() for part in self.mixture.originals) + made_later
+        characters, unknown_shares = zip(*(part.profile() for part in self.mixture.originals), strict=True)
+        return sum(characters) + made_later, min(unknown_shares)
 
     def _shared_identity(self) -> dict[str, Any]:
         """All that decides the weights. Names that start with "the" stand for checksums."""
@@ -123,8 +124,9 @@ class Run:
             return blueprint.origin.kept_tokenizer or mixture.tokenizer(recipe.model.vocab_size)
 
         tokenizer = ranks.on_main(find_tokenizer)
-        pairs, corpus_report = ranks.on_all(lambda: mixture.tokens(tokenizer, recipe.optimisation.sampling_temperature))
-        limit, tags = _length_limit(blueprint, pairs), {tag for own in mixture.tag_ids(tokenizer) for tag in own}
+        pairs, corpus_report = ranks.on_all(lambda: mixture.tokens(tokenizer, recipe.optimisation))
+        limit = _length_limit(blueprint, pairs)
+        tags = {tag for leading, mark in mixture.tag_ids(tokenizer) for tag in leading + mark}
         validator = Validator(mixture.validation, mixture.tags, tokenizer, limit, ranks)
         ranks.say("\n".join([*corpus_report, *mixture.validation_report()]))
         languages = list(dict.fromkeys(language for direction in blueprint.origin.directions for language in direction))
@@ -160,7 +162,7 @@ class Run:
             kept = f" The checkpoint of update {loop.saved_step:,} is intact." if loop.saved_step else ""
             raise OSError(f"{str(error).rstrip('.')}.{kept} Mend that, then run the same command again.") from error
         model.load_state_dict(loop.model.state_dict())  # these differ with a moving average
-        model.generation_config = loop.model.generation_config
+        model.config, model.generation_config = loop.model.config, loop.model.generation_config
         report = f"The run ended after update {progress.step:,}: {reason}.\n{report}"
         return Outcome(report, model.eval(), tokenizer, time.monotonic() - loop.clock_zero)
 

@@ -36,6 +36,7 @@ class Lessons:
         self.stock = sorted(
             {word.lower() for own in words for side in own for word in side if word.isalpha() and word[3:]}
         )
+        self.source_stock = [word for word in self.stock if word in self.known]
         twins = {entry.source: entry.target for entry in self.entries}
         counting = {cardinal(number, direction[0]): cardinal(number, direction[1]) for number in range(3, 101)}
 
@@ -51,8 +52,9 @@ class Lessons:
         self.word_slots = slots(twins.get)
         self.number_slots = slots(lambda word: word if word.isdecimal() else counting.get(word))
 
-    def draw(self, count: int) -> Iterator[Pair]:
-        shares = {
+    def draw(self, count: int, borrowing: float = 0.0) -> Iterator[Pair]:
+        """`borrowing` is the share that teaches to copy unknown words."""
+        shares: dict[Callable[[], Pair], float] = {
             self._name: 45,
             self._number: 25,
             self._title: 12,
@@ -60,6 +62,7 @@ class Lessons:
             self._capitals: 4,
             self._placeholder: 4,
         }
+        shares = {kind: share * (1 - borrowing) / 100 for kind, share in shares.items()} | {self._borrowed: borrowing}
         for kind in self.random.choices(list(shares), list(shares.values()), k=count):
             with contextlib.suppress(IndexError):  # the corpus has nothing to make this kind from
                 yield kind()
@@ -73,19 +76,35 @@ class Lessons:
         frame, pair = self.random.choice(_FRAMES), self.random.choice(self.pairs)
         return Pair(*(frame.format(text=text, copied=copied) for text, copied in zip(pair, new, strict=True)))
 
-    def _invented(self) -> str:
-        first, middle, last = self.random.choices(self.stock, k=3)
-        word = (
-            first[: self.random.randint(1, 5)]
-            + middle[1 : self.random.choice([1, 1, 4])]
-            + last[-self.random.randint(2, 4) :]
-        )
-        return capitalised(word + word[:2] * (word in self.known))
+    def _invented(self, stock: Sequence[str], middle_end: int) -> str:
+        first, middle, last = self.random.choices(stock, k=3)
+        word = first[: self.random.randint(1, 5)] + middle[1:middle_end] + last[-self.random.randint(2, 4) :]
+        return word + word[:2] * (word in self.known)
 
     def _name(self) -> Pair:
-        name = self.random.choice("  -").join(self._invented() for _ in range(self.random.choice([1, 1, 1, 2])))
+        name = self.random.choice("  -").join(
+            capitalised(self._invented(self.stock, self.random.choice([1, 1, 4])))
+            for _ in range(self.random.choice([1, 1, 1, 2]))
+        )
         name = name[: self.random.randint(2, 4)].strip(" -").upper() if self.random.random() < 0.08 else name
         return self._put(Pair(name, name), self.name_slots or self.word_slots, self.word_slots)
+
+    def _borrowed(self) -> Pair:
+        """A model had better copy an unknown word than guess. It takes a word's place, or is put in."""
+
+        def unknown() -> str:
+            return self._invented(self.source_stock, self.random.choice([1, 4, 4, 7]))
+
+        pair, is_swapped = self.random.choice(self.pairs), self.random.random() < min(0.5, len(self.word_slots) / 2000)
+        if is_swapped:
+            pair, *old = self.random.choice(self.word_slots)
+            pair = Pair(*map(_swapped, pair, old, [unknown()] * 2))
+        sides = [text.split(" ") for text in pair]
+        for _ in range(self.random.randint(not is_swapped, 1 + len(sides[0]) // 5)):
+            word, place = unknown(), self.random.random()
+            for words in sides:
+                words.insert(1 + int(place * (len(words) - 1)), word)
+        return Pair(*map(" ".join, sides))
 
     def _number(self) -> Pair:
         ranges = (11, 99), (100, 999), (1800, 2099), (1000, 10 ** self.random.randint(4, 7)), (1, 9), (10, 99)

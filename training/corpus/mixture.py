@@ -12,7 +12,7 @@ from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.directions import Direction, name_of
 from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
 
-from ..recipes import Recipe
+from ..recipes import OptimisationSettings, Recipe
 from .batching import Sentences, TokenPairs
 from .prepare import Preparation
 from .sources import Corpus, chained, open_corpus
@@ -104,21 +104,32 @@ class Mixture:
         inputs = [[part.cache_key() for part in parts], vocab_size, tags]
         return PreTrainedTokenizerFast.from_pretrained(cached_folder("corpora", "tokenizer", inputs, write))
 
-    def tag_ids(self, tokenizer: PreTrainedTokenizerBase) -> list[list[int]]:
-        """What leads the sources of each part. The start token marks a back-translation: no real source has it."""
-        mark = tokenizer.unk_token if tokenizer.bos_token is None else tokenizer.bos_token
-        tags = [mark if part.is_back_translated else self.tags.get(part.selection.target_lang) for part in self.parts]
-        return [[tokenizer.get_vocab()[tag]] if tag else [] for tag in tags]
+    def tag_ids(self, tokenizer: PreTrainedTokenizerBase) -> list[tuple[list[int], list[int]]]:
+        """For each part, what leads all its sources, and what leads those unlike the validation set.
 
-    def tokens(self, tokenizer: PreTrainedTokenizerBase, temperature: float) -> tuple[TokenPairs, list[str]]:
+        The start token marks what a model is to learn from but not imitate: no real source has it.
+        """
+        ids = tokenizer.get_vocab()
+        mark = [ids[tokenizer.unk_token if tokenizer.bos_token is None else tokenizer.bos_token]]
+        found = []
+        for part in self.parts:
+            tag = self.tags.get(part.selection.target_lang)
+            found.append((mark, []) if part.is_back_translated else ([ids[tag]], []) if tag else ([], mark))
+        return found
+
+    def tokens(
+        self, tokenizer: PreTrainedTokenizerBase, settings: OptimisationSettings
+    ) -> tuple[TokenPairs, list[str]]:
         """The training pairs, and lines that say what became of each corpus."""
         encoder, lines, found = PairEncoder(tokenizer), [], []
         for part, tags in zip(self.parts, self.tag_ids(tokenizer), strict=True):
-            pairs, reports = part.tokens(encoder, tags)
+            pairs, reports = part.tokens(encoder, *tags, settings)
             found.append(pairs)
             for corpus, (first, *remarks) in zip(part.corpora, reports, strict=True):
                 lines += [f"{corpus.name}{self._label(part)}: {first}", *remarks]
-        factors = balanced([sum(count * weight for count, weight in own.parts) for own in found], temperature)
+        factors = balanced(
+            [sum(count * weight for count, weight in own.parts) for own in found], settings.sampling_temperature
+        )
         return TokenPairs(
             Sentences([chunk for own in found for chunk in own.source.chunks]),
             Sentences([chunk for own in found for chunk in own.target.chunks]),

@@ -4,8 +4,10 @@ import dataclasses
 import functools
 import itertools
 import json
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -13,10 +15,11 @@ from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
-from ..recipes import DataSettings, Recipe
+from ..recipes import DataSettings, OptimisationSettings, Recipe
 from .batching import TokenPairs
 from .clean import OVER_LONG, Cleaner
 from .lessons import Lessons
+from .likeness import FEWEST_SENTENCES, Likeness, unknown_share
 from .sampling import sample
 from .sources import Corpus
 from .token_files import Rows, read_tokens, write_tokens
@@ -29,6 +32,13 @@ _BATCH_PAIRS = 10_000
 # Lessons are made from so many pairs. There are far more than one epoch draws, so that none is learnt by heart.
 _LESSON_SOURCES, _MOST_LESSONS = 20_000, 100_000
 MAX_SENTENCE_TOKENS = 8192
+
+
+class Profile(NamedTuple):
+    """`characters` are on both sides of the clean pairs; of a large corpus, they are estimated from a sample."""
+
+    characters: int
+    unknown_share: float
 
 
 @dataclasses.dataclass(eq=False)
@@ -62,24 +72,29 @@ class Preparation:
         folder = self._cached("validation", [], self._write_held_out)
         return [Pair(*pair) for pair in json.loads((folder / "pairs.json").read_bytes())]
 
-    def characters(self) -> int:
-        """On both sides of the clean pairs; of a large corpus, estimated from a sample."""
-
+    def profile(self) -> Profile:
         def write(folder: Path) -> None:
             mean = sum(len(text) for pair in self._sample for text in pair) / len(self._sample)
-            (folder / "characters.json").write_text(json.dumps(max(1, round(mean * self._clean_pairs))))
+            unknown = unknown_share(self.training_sample()[:_LESSON_SOURCES], self.validation)
+            (folder / "profile.json").write_text(json.dumps([max(1, round(mean * self._clean_pairs)), unknown]))
 
-        return json.loads((self._cached("size", [], write) / "characters.json").read_bytes())
+        return Profile(*json.loads((self._cached("profile", [], write) / "profile.json").read_bytes()))
 
     def training_sample(self) -> list[Pair]:
         held_out = set(() if self.valid else self.validation)
         return [pair for pair in self._sample if pair not in held_out]
 
-    def tokens(self, encoder: PairEncoder, tags: list[int]) -> tuple[TokenPairs, list[list[str]]]:
-        """Each source starts with the `tags`. The lines say for each corpus what became of it."""
-        fraction = 0.0 if self.is_back_translated else self.recipe.optimisation.lesson_fraction
-        write = functools.partial(self._write_tokens, encoder, tags, bool(fraction))
-        folder = self._cached("tokens", [encoder.fingerprint, self.validation, tags, bool(fraction)], write)
+    def tokens(
+        self, encoder: PairEncoder, tags: list[int], mark: list[int], settings: OptimisationSettings
+    ) -> tuple[TokenPairs, list[list[str]]]:
+        """Each source starts with the `tags`, and with any `mark` if its target is unlike the validation set.
+
+        The lines say for each corpus what became of it.
+        """
+        fractions = (0.0, 0.0) if self.is_back_translated else (settings.lesson_fraction, settings.borrowing_fraction)
+        mark, fraction = mark * settings.mark_unlike_pairs, sum(fractions)
+        write = functools.partial(self._write_tokens, encoder, tags, mark, fractions)
+        folder = self._cached("tokens", [encoder.fingerprint, self.validation, tags, mark, fractions], write)
         summary = json.loads((folder / "summary.json").read_bytes())
         parts = list(zip(summary["kept"], self.weights, strict=True))
         if lessons := summary["lessons"]:
@@ -121,24 +136,46 @@ class Preparation:
         count = max(1, min(self.recipe.data.validation_pairs, int(len(distinct) * _HELD_OUT_SHARE)))
         (folder / "pairs.json").write_text(json.dumps(distinct[:count]))
 
-    def _write_tokens(self, encoder: PairEncoder, tags: list[int], teaches: bool, folder: Path) -> None:
-        held_out = set(() if self.valid else self.validation)
-        examples = self.training_sample()[:_LESSON_SOURCES] if teaches else []
+    def _unlikeness(self, is_wanted: bool) -> Callable[[str], bool]:
+        sides = (self.training_sample(), self.validation) if is_wanted and self.valid else ([],)
+        if min(map(len, sides)) < FEWEST_SENTENCES:
+            return lambda _: False
+        return Likeness(*([pair.target for pair in side] for side in sides)).is_unlike
+
+    def _write_tokens(
+        self, encoder: PairEncoder, tags: list[int], mark: list[int], fractions: tuple[float, float], folder: Path
+    ) -> None:
+        held_out, is_unlike = set(() if self.valid else self.validation), self._unlikeness(bool(mark))
+        examples = (
+            [pair for pair in self.training_sample()[:_LESSON_SOURCES] if not is_unlike(pair.target)]
+            if any(fractions)
+            else []
+        )
         vars(self).pop("_sample", None)  # its memory is needed now
-        reports = [Report() for _ in self.corpora]
+        reports, marked = [Report() for _ in self.corpora], Counter[int]()
         lessons: list[Rows] = []
 
         def batches() -> Iterator[list[Rows]]:
             cleaner, longest = Cleaner(self.recipe.data, self.validation if self.valid else ()), 0
-            for corpus, report in zip(self.corpora, reports, strict=True):
+            for place, (corpus, report) in enumerate(zip(self.corpora, reports, strict=True)):
                 pairs = _without(held_out, self._cleaned(corpus, cleaner, report, "Tokenising"), report)
                 while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
-                    yield (rows := self._encode(encoder, batch, corpus, report))
+                    rows = []
+                    for pair, source, target in self._encode(encoder, batch, corpus, report):
+                        marked[place] += (is_marked := is_unlike(pair.target))
+                        rows.append((mark * is_marked + source, target))
+                    yield rows
                     longest = max([longest, *(len(side) for row in rows for side in row)])
                 _require_pairs(corpus, report)
+                if marked[place]:
+                    report.note(
+                        f"marked, since their targets are written unlike the validation set's: {marked[place]:,}"
+                    )
             if examples:
-                count = min(_MOST_LESSONS, sum(report.kept for report in reports))
-                made = list(Lessons(examples, self.selection.languages, self.seed).draw(count))
+                count = min(_MOST_LESSONS, round(max(1, 10 * sum(fractions)) * sum(report.kept for report in reports)))
+                made = list(
+                    Lessons(examples, self.selection.languages, self.seed).draw(count, fractions[1] / sum(fractions))
+                )
                 lessons.extend(row for row in zip(*encoder.encode(made), strict=True) if max(map(len, row)) <= longest)
                 yield lessons
 
@@ -149,8 +186,9 @@ class Preparation:
         summary = {"kept": [report.kept for report in reports], "reports": [report.lines() for report in reports]}
         (folder / "summary.json").write_text(json.dumps({**summary, "lessons": len(lessons)}))
 
-    def _encode(self, encoder: PairEncoder, pairs: list[Pair], corpus: Corpus, report: Report) -> list[Rows]:
-        rows: list[Rows] = []
+    def _encode(
+        self, encoder: PairEncoder, pairs: list[Pair], corpus: Corpus, report: Report
+    ) -> Iterator[tuple[Pair, list[int], list[int]]]:
         for pair, source, target in zip(pairs, *encoder.encode(pairs), strict=True):
             length = max(len(source), len(target))
             if 0 < self.recipe.data.max_length < length:
@@ -161,8 +199,7 @@ class Preparation:
                     f"is {MAX_SENTENCE_TOKENS:,}; split it, or drop such pairs with --max-length."
                 )
             else:
-                rows.append((source, target))
-        return rows
+                yield pair, source, target
 
 
 def _without(held_out: Collection[Pair], pairs: Iterator[Pair], report: Report) -> Iterator[Pair]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vanilla_transformer.documents.formats import ENDINGS
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.folders import is_hub_id
 from vanilla_transformer.io.delimited import read_table
@@ -28,8 +29,7 @@ _READERS: dict[str, Callable[[Path, Selection, Report], Iterator[Pair]]] = {
     ".json": read_json,
     ".tmx": read_tmx,
     ".po": read_po,
-    ".xlf": read_xliff,
-    ".xliff": read_xliff,
+    **dict.fromkeys(ENDINGS["xliff"], read_xliff),
     ".parquet": read_parquet,
 }
 _ROLES = {"train": "training", "valid": "validation", "test": "test"}

@@ -32,7 +32,8 @@ def add_back_translations(run: Run) -> None:
         stages.note("reverse", "finished", outcome.seconds)
 
     def load() -> Translator:
-        return Translator.from_pretrained(folder, device=ranks.accelerator.device)
+        reverse = Translator.from_pretrained(folder, device=ranks.accelerator.device)
+        return reverse._searching_with({"consensus_samples": 0}, reverse._searcher.batch_size)  # too slow for this
 
     if made := translated(run, "back-translations", run.monolingual, backwards, load, _TRANSLATING_ENDS):
         part = dataclasses.replace(

@@ -14,9 +14,9 @@ from ..job import Job
 from .checkpoints import copy_weights
 from .curves import draw_curves
 from .folder import RunFolder
-from .length_fit import fit_length_penalty
 from .logs import read_events
 from .loop import Loop
+from .search_fit import fit_search
 from .validation import Scores
 
 _SAMPLES = 3
@@ -58,7 +58,7 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
     scored = [(steps, _scores_of(loop, steps)) for steps in ranks.on_main(lambda: _candidates(loop))]
     steps, scores = max(scored, key=lambda candidate: candidate[1].standing(loop.recipe.optimisation.select_by))
     _load_mean(loop, steps)
-    penalty = fit_length_penalty(loop)
+    search = fit_search(loop, scores.is_weak)
     name = f"the mean of checkpoints {', '.join(map(str, steps))}" if steps[1:] else f"checkpoint {steps[0]}"
 
     def write() -> None:
@@ -88,8 +88,7 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
         draw_curves(read_events(folder.path), folder.path / "curves.png")
 
     ranks.on_main(write)
-    lines = [f"The finished model is {name}: validation {scores}, with greedy search."]
-    lines += [] if penalty is None else [f"Its length penalty, fitted on the validation set, is {penalty:g}."]
+    lines = [f"The finished model is {name}: validation {scores}, with greedy search.", *search]
     for pair, translation in list(zip(loop.validator.pairs, scores.translations, strict=True))[:_SAMPLES]:
         lines += ["", f"  source     {pair.source}", f"  reference  {pair.target}", f"  model      {translation}"]
     command = _command_to_try(str(folder.path), " ".join(loop.validator.pairs[0].source.split()))

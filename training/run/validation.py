@@ -22,6 +22,7 @@ from .ranks import Ranks
 
 _BATCH_SENTENCES = 128
 _BATCH_TOKENS = 2000
+_WEAK_BLEU = 15
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Scores:
     def standing(self, select_by: str) -> tuple[float, float]:
         """Higher is better. The loss decides while the score is still 0."""
         return getattr(self, select_by), -self.loss
+
+    @property
+    def is_weak(self) -> bool:
+        """Only so weak a model may do better by a consensus of samples than by a beam."""
+        return self.bleu < _WEAK_BLEU
 
     def as_event(self) -> dict[str, float]:
         event = {"loss": self.loss, "bleu": self.bleu, "chrf": self.chrf, "sentences": len(self.translations)}

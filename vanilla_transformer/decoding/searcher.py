@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,14 @@ from ..io.lines import LINE_BREAKS
 from ..io.vocabulary import target_vocabulary
 from ..model.beam import Hypothesis
 from ..model.request import Request
+from .consensus import Samples, agreements
 from .constraints import ConstrainedBeam, Phrase, Tokens, beam_width
 from .network import Network
 
 # In these languages a term can follow an article without a space.
 _ELISIONS = {"fr": ("l'", "d'"), "ca": ("l'", "d'"), "it": ("l'", "un'", "dell'")}
 _VOWEL = regex.compile(r"(?i)[aeiouyhàâéèêîôœ]")
-_TERM_BATCH_BEAMS = 256
+_STEERED_BATCH_BEAMS = 256
 _LONGEST = 8192  # for a tokenizer that states no limit
 
 
@@ -62,6 +63,7 @@ class Searcher:
     def request(self, count: int = 1) -> Request:
         """For `count` hypotheses. A beam that the caller left open widens to give them."""
         asked = {**self.settings, "num_return_sequences": count}
+        asked.pop("consensus_samples", None)
         passed = asked.pop("generation_config", None)
         request = Request.resolve(self.network.generation_config, passed, asked)
         if not request.settings.get("do_sample"):
@@ -102,9 +104,30 @@ class Searcher:
         """Up to `count` outputs for each text, best first."""
         distinct = list(dict.fromkeys(texts))
         sources, request = self.encode(distinct), self.request(count)
-        found = self._decoder(request).search(sources, request, self.batch_size) if sources else []
-        outputs = dict(zip(distinct, map(self._outputs, found, sources), strict=True))
+        # Any setting of the caller's asks for the search that it belongs to.
+        samples = (self.settings or vars(self.network.config)).get("consensus_samples")
+        if samples and not request.uncovered():
+            found = self._by_consensus(sources, self._widened(request, max(samples, count)), count)
+        else:
+            hypotheses = self._decoder(request).search(sources, request, self.batch_size) if sources else []
+            found = map(self._outputs, hypotheses, sources)
+        outputs = dict(zip(distinct, found, strict=True))
         return [outputs[text] for text in texts]
+
+    def _widened(self, request: Request, width: int) -> Request:
+        return dataclasses.replace(request, settings={**request.settings, "num_beams": width})
+
+    def _by_consensus(self, sources: list[list[int]], request: Request, count: int) -> Iterator[list[Output]]:
+        decoder, size = self._decoder(request), max(1, _STEERED_BATCH_BEAMS // request.settings["num_beams"])
+        for start in range(0, len(sources), size):
+            batch = sources[start : start + size]
+            drawn = decoder.search_with(batch, request, [functools.partial(Samples, source) for source in batch])
+            for outputs in map(self._outputs, drawn, batch):
+                scored = {
+                    output.text: output._replace(hypothesis=dataclasses.replace(output.hypothesis, score=score))
+                    for output, score in zip(outputs, agreements([output.text for output in outputs]), strict=True)
+                }
+                yield sorted(scored.values(), key=lambda output: -output.hypothesis.score)[:count]
 
     def search_with_terms(
         self,
@@ -124,12 +147,14 @@ class Searcher:
         unfree = self._tokens_like(r"<0x3\d>|(?!<0x).*\d") if only_these_digits else None
         while order:
             width = widths[order[-1]]
-            batch = [order.pop() for _ in range(min(len(order), self.batch_size, max(1, _TERM_BATCH_BEAMS // width)))]
+            batch = [
+                order.pop() for _ in range(min(len(order), self.batch_size, max(1, _STEERED_BATCH_BEAMS // width)))
+            ]
             beams = [
                 functools.partial(ConstrainedBeam, phrases[i], widths[i], self._continues_word, unfree=unfree)
                 for i in batch
             ]
-            wide = dataclasses.replace(request, settings={**request.settings, "num_beams": width})
+            wide = self._widened(request, width)
             found |= dict(zip(batch, decoder.search_with([sources[i] for i in batch], wide, beams), strict=True))
         return [self._outputs(found[index], sources[index]) for index in range(len(texts))]
 

@@ -10,9 +10,8 @@ import regex
 
 from ..errors import UserError
 from ..io.languages import closeness
-from ..text.prepare.shields import Kind
 from ..text.results import Result
-from .inline import Code, Inline, Marked, Piece, joined, text_of
+from .inline import Inline, Marked, Piece, joined, text_of
 
 MAX_DEPTH = 256
 TOO_DEEP = f"it is nested more deeply than the limit of {MAX_DEPTH} levels"
@@ -77,18 +76,21 @@ class Document:
             return inline
         marked = Marked(inline)
         # A plural form needs its own number in the sentence. If that does not come through, any will do.
-        codes = ((marker, code) for marker, code in marked.pieces.items() if isinstance(code, Code))
-        counts = [(marker, code.label) for marker, code in codes if code.kind is Kind.NUMBER and code.label][:1]
-        sources = [*(marked.text.replace(*count) for count in counts), marked.text]
-        results = [self._results.setdefault(source, None) for source in sources]
-        for result, count in zip(results, [*counts, None], strict=True):
-            if result is None:
-                return inline
-            text = _NOT_TEXT.sub(lambda found: found[0] * (found[0] in marked.text), result.translations[0].text)
-            text = regex.sub(rf"(?<![\w.,]){count[1]}(?![.,]?\d|\p{{Latin}})", count[0], text) if count else text
-            if (translation := marked.restored(text)) is not None:
-                for warning in result.warnings:
+        attempts = [self._attempt(marked, *count) for count in (*marked.counts()[:1], ("", ""))]
+        for translation, warnings in attempts:
+            if translation is not None:
+                for warning in warnings:
                     self.warn(line, warning)
                 return translation
         self.warn(line, "The text is left as it is: its translation did not keep the markup.")
         return inline
+
+    def _attempt(self, marked: Marked, marker: str, number: str) -> tuple[Inline | None, list[str]]:
+        """With `number` in the place of `marker`, unless they are empty."""
+        source = marked.text.replace(marker, number)
+        if (result := self._results.setdefault(source, None)) is None:  # the first pass
+            return marked.restored(marked.text), []
+        text = _NOT_TEXT.sub(lambda found: found[0] if found[0] in source else "", result.translations[0].text)
+        if number:
+            text = regex.sub(rf"(?<![\d\p{{Latin}}.,]){number}(?![.,]?\d|\p{{Latin}})", marker, text)
+        return marked.restored(text), result.warnings

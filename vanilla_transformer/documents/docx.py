@@ -49,6 +49,8 @@ def translate_docx(data: bytes, document: Document) -> bytes:
 def _translated_part(data: bytes, name: str, document: Document) -> bytes:
     root = read_xml(data, name)
     if "wordprocessingml" not in root.tag:
+        if "/drawing" not in name and any(text.text for text in root.iter("{*}t")):
+            document.warn(None, f"The text of a chart or a diagram is left as it is, in {name.rpartition('/')[2]}.")
         return data
     before = etree.tostring(root)
     for language in root.iter(sibling_tag(root, "lang")):  # or the spelling checker would mark every word
@@ -114,24 +116,28 @@ def _pieces(holder: etree._Element, usual: etree._Element | None) -> Iterator[Pi
                 yield Code(_KINDS.get(local_name(element[-1]) if name == "r" else name, Kind.TAG), [element])
 
 
+def _field_mark(piece: Piece) -> str | None:
+    """begin, separate or end."""
+    mark = piece.content[0].find("{*}fldChar") if isinstance(piece, Code) and not piece.label else None
+    return None if mark is None else mark.get(sibling_tag(mark, "fldCharType"))
+
+
 def _with_whole_fields(pieces: Iterator[Piece]) -> Inline:
     """A field's beginning and instruction become one code, which pairs with its end. Its result is between them."""
-    inline, in_instruction = list[Piece](), list[bool]()
+    inline: Inline = []
+    instruction, depth = list[etree._Element](), 0  # the fields inside an instruction, and its own
     for piece in joined(pieces):
-        is_run = isinstance(piece, Code) and isinstance(piece.content, list) and local_name(piece.content[0]) == "r"
-        mark = piece.content[0][-1] if is_run else None  # type: ignore[union-attr]
-        kind = None if mark is None else mark.get(sibling_tag(mark, "fldCharType"))
-        if isinstance(piece, Code) and any(in_instruction) and not piece.label:
-            if isinstance(last := inline[-1], Code) and last.label == _FIELD:
-                last.content.extend(piece.content)
-                piece = ""
-        elif isinstance(piece, Code) and kind in ("begin", "end"):
-            piece = Code(Kind.OPEN if kind == "begin" else Kind.CLOSE, piece.content, _FIELD)
-        inline += [piece] if piece else []
-        if kind == "begin":
-            in_instruction.append(True)
-        elif kind and in_instruction:
-            in_instruction[-1:] = [False] if kind == "separate" else []
+        mark = _field_mark(piece)
+        if isinstance(piece, str) or piece.label:
+            inline.append(piece)
+        elif depth:
+            instruction += piece.content
+            depth += (mark == "begin") - (mark == "end" or (mark == "separate" and depth == 1))
+        elif mark == "begin":
+            instruction, depth = piece.content, 1
+            inline.append(Code(Kind.OPEN, instruction, _FIELD))
+        else:
+            inline.append(Code(Kind.CLOSE, piece.content, _FIELD) if mark == "end" else piece)
     return inline
 
 

@@ -12,7 +12,7 @@ ENDINGS = {
     "srt": (".srt",),
     "vtt": (".vtt",),
     "po": (".po", ".pot"),
-    "xliff": (".xlf", ".xliff"),
+    "xliff": (".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"),
     "json": (".json",),
     "docx": (".docx",),
 }

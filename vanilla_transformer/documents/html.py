@@ -35,11 +35,15 @@ _ENDED_BY = {
 _READ_BY_PEOPLE = _names("alt aria-label label placeholder title")
 _READ_META = _names("description og:description og:title twitter:description twitter:title")
 _ATTRIBUTE = regex.compile(r"""(?<![^\s/"'])([^\s/>="']++)(\s*+=\s*+)("[^"]*+"|'[^']*+'|[^\s>]*+)""")
+FRONT_MATTER = r"\A(?P<rule>---|\+\+\+) *\n(?!\n)(?s:.*?)\n(?:(?P=rule)|\.\.\.) *(?=\n|\Z)"
+_TEMPLATE = regex.compile(
+    r"(?P<value>\{\{[^{}]{0,500}+\}\}|<%=[^%]{0,500}+%>)|\{%[^%]{0,500}+%\}|<%[^%]{0,500}+%>|" + FRONT_MATTER
+)
 _OTHER_CHARSET = regex.compile(r"""(?i)<meta[^<>]{0,200}charset=["']?+(?!utf-?8)""")
 
 
 class Token(NamedTuple):
-    """`kind` is text, start, end, empty or other."""
+    """`kind` is text, start, end, empty, other, or value for what a template fills in."""
 
     kind: str
     line: int
@@ -66,7 +70,8 @@ class _Tokeniser(HTMLParser):
         self._add("end", tag)
 
     def handle_data(self, data: str) -> None:
-        self._add("text")
+        if not self.found or self.found[-1][1] != "text":  # it comes in parts around a stray <
+            self._add("text")
 
     def handle_comment(self, data: str) -> None:
         self._add("other")
@@ -85,12 +90,22 @@ def tokens_of(text: str, document: Document, first_line: int) -> list[Token]:
         parser._add("other" if parser.rawdata.startswith("<") else "text")
     lines = list(itertools.accumulate((len(line) + 1 for line in text.split("\n")), initial=0))
     cuts = [0, *(lines[line - 1] + column for (line, column), *_ in parser.found[1:]), len(text)]
-    return [
+    tokens = [
         Token(kind, line + first_line - 1, text[start:end], tag, attributes)
         for ((line, _), kind, tag, attributes), (start, end) in zip(
             parser.found, itertools.pairwise(cuts), strict=False
         )
     ]
+    return [part for token in tokens for part in (_apart_from_templates(token) if token.kind == "text" else [token])]
+
+
+def _apart_from_templates(token: Token) -> Iterator[Token]:
+    position = 0
+    for found in _TEMPLATE.finditer(token.source):
+        yield token._replace(source=token.source[position : found.start()])
+        yield token._replace(kind="value" if found["value"] else "other", source=found[0])
+        position = found.end()
+    yield token._replace(source=token.source[position:])
 
 
 class Elements:
@@ -106,10 +121,10 @@ class Elements:
     def piece(self, token: Token) -> Piece:
         """A BREAK for a block's tag."""
         if token.kind == "text":
-            is_kept = not self.translates and not token.source.isspace()
+            is_kept = not self.translates and bool(token.source.strip())
             return Code(Kind.NAME, token.source) if is_kept else html.unescape(token.source)
-        if token.kind == "other":
-            return Code(Kind.TAG, token.source)
+        if token.kind in ("other", "value"):
+            return Code(Kind.TAG if token.kind == "other" else Kind.NAME, token.source)
         source = self._leave(token) if token.kind == "end" else self._enter(token)
         if token.tag not in _INLINE and "-" not in token.tag and not self._is_inside("math", "code"):
             return Code(Kind.BREAK, source)
@@ -141,6 +156,8 @@ class Elements:
             self._open.append((token.tag, translates and token.tag not in _NOT_LANGUAGE))
         if len(self._open) > MAX_DEPTH + 1:
             raise self.document.fault(token.line, TOO_DEEP)
+        if token.tag == "html" and language is None and "lang" not in attributes and self.document.target_lang:
+            return f'{token.source[:5]} lang="{html.escape(self.document.target_lang)}"{token.source[5:]}'
         return _ATTRIBUTE.sub(lambda found: self._attribute(found, token), token.source) if translates else token.source
 
     def _attribute(self, found: regex.Match, token: Token) -> str:
@@ -174,18 +191,22 @@ def _runs(pieces: list[tuple[Token, Piece]]) -> Iterator[list[tuple[Token, Piece
 def translate_html(text: str, document: Document, first_line: int = 1, elements: Elements | None = None) -> str:
     elements, parts = elements or Elements(document), []
     pieces = [(token, elements.piece(token)) for token in tokens_of(text, document, first_line)]
-    encoding = "ascii" if _OTHER_CHARSET.search(text) else "utf-8"
+    space = "&nbsp;" if "&nbsp;" in text else "\xa0"  # XHTML may lack the entity
     for run in _runs(pieces):
         before, inline, after = flowed([piece for _, piece in run])
         translation = document.translate(inline, run[0][0].line + before.count("\n"))
         if translation == inline:
             parts += [token.source if isinstance(piece, str) else piece.content for token, piece in run]
         else:
-            parts += [before, *(_written(piece, encoding) for piece in translation), after]
-    return "".join(parts) or text
+            parts += [before, *(_written(piece, space) for piece in translation), after]
+    encoding = "ascii" if text.isascii() and _OTHER_CHARSET.search(text) else "utf-8"
+    return ("".join(parts) or text).encode(encoding, "xmlcharrefreplace").decode()
 
 
-def _written(piece: Piece, encoding: str) -> str:
-    if isinstance(piece, Code):
-        return piece.content
-    return html.escape(piece, False).replace("\xa0", "&nbsp;").encode(encoding, "xmlcharrefreplace").decode()
+def _written(piece: Piece, no_break_space: str) -> str:
+    return piece.content if isinstance(piece, Code) else html.escape(piece, False).replace("\xa0", no_break_space)
+
+
+def is_placeholder(token: Token, closed: set[str]) -> bool:
+    """As <name> in prose. `closed` are the tags that the document ever closes."""
+    return token.kind == "start" and not token.attributes and token.tag not in {*closed, *_INLINE, *_ENDED_BY}

@@ -5,11 +5,14 @@ import regex
 from ..text.facts.number_words import locale_of
 from ..text.prepare.shields import Kind
 from .document import MAX_DEPTH, TOO_DEEP, Document, count_that
-from .inline import Code, Inline, Piece, joined
+from .inline import Code, Inline, Marked, Piece, joined
 
 _CHOICE = r"\{\s*+[^\s,{}]++\s*+,\s*+(?P<choice>plural|selectordinal|select)\s*+,(?:\s*+offset:\s*+\d++)?"
 _IS_ICU = regex.compile(rf"{_CHOICE}|\w''\w")
-_TOKEN = regex.compile(rf"(?s){_CHOICE}|(?P<kept>\{{[^{{}}]*+\}}|'[{{}}#](?:[^']|'')*+'?)|''|[^'{{}}#]++|.|$")
+_TOKEN = regex.compile(
+    rf"(?s){_CHOICE}|(?P<kept>\{{[^{{}}]*+\}}|'[{{}}#](?:[^']|'')*+'?)|<(?P<closes>/)?(?P<tag>\w++)[\w ]*+(?P<lone>/)?>"
+    r"|''|[^'{}#<]++|.|$"
+)
 _BRANCH, _END = regex.compile(r"\s*+([^\s{}]++)\s*+\{"), regex.compile(r"\s*+\}")
 
 
@@ -18,6 +21,17 @@ def translate_message(text: str, document: Document, line: int) -> str:
         return _Reader(text, document, line).message(None, 0)
     new = document.text(text, line)
     return new if "'{" in text else new.replace("'{", "’{")  # it may yet be ICU, where that would start a quotation
+
+
+def translate_inline(inline: Inline, document: Document, line: int) -> Inline:
+    """For the catalogues in which only a message with branches is ICU's."""
+    marked = Marked(inline)
+    if not regex.search(_CHOICE, marked.text):
+        return document.translate(inline, line)
+    text = regex.sub(r"'(?=\{g\d)", "’", marked.text)  # before a code, it starts no quotation
+    if (translation := marked.restored(_Reader(text, document, line).message(None, 0))) is None:
+        raise document.fault(line, "a pair of tags crosses the branches of this ICU message")
+    return translation
 
 
 class _Reader:
@@ -37,13 +51,17 @@ class _Reader:
         if depth > MAX_DEPTH:
             raise self.document.fault(self.line, TOO_DEEP)
         inline, sources = list[Piece](), []
-        while (token := self._take(_TOKEN)) and token[0] != "}" * bool(depth):
+        end = "}" if depth else ""
+        while (token := self._take(_TOKEN)) and token[0] != end:
             if token[0] in ("", "{"):
                 raise self._broken()
             if token["choice"]:
                 inline.append(Code(Kind.NAME, token[0] + self._branches(token["choice"], count, depth)))
             elif token["kept"]:
                 inline.append(Code(Kind.NUMBER if "number" in token[0] else Kind.NAME, token[0]))
+            elif token["tag"]:
+                kind = Kind.SYMBOL if token["tag"] == "br" else Kind.TAG if token["lone"] else Kind.OPEN
+                inline.append(Code(Kind.CLOSE if token["closes"] else kind, token[0], token["tag"]))
             elif token[0] == "#" and count is not None:
                 inline.append(Code(Kind.NUMBER, "#", count))
             else:
@@ -65,10 +83,10 @@ class _Reader:
         return written + end[0]
 
     def _written(self, inline: Inline, in_plural: bool) -> str:
-        """An apostrophe is doubled only where it could start a quotation, unless the source doubles its own."""
-        doubled = "'" if "''" in self.text else r"'(?=[{}#'<>]|$)|(?<=['{}#])'"
+        """Unless the source doubles its apostrophes, as not all dialects do, one that could quote is curled."""
+        apostrophe, instead = ("'", "''") if "''" in self.text else (r"'(?=[{}#'<>]|$)|(?<=['{}#])'", "’")
 
         def spelt(text: str) -> str:
-            return regex.sub(r"[{}#]+" if in_plural else r"[{}]+", r"'\g<0>'", regex.sub(doubled, "''", text))
+            return regex.sub(r"[{}#]+" if in_plural else r"[{}]+", r"'\g<0>'", regex.sub(apostrophe, instead, text))
 
         return "".join(spelt(piece) if isinstance(piece, str) else piece.content for piece in inline)

@@ -1,5 +1,6 @@
 """Text with a format's own codes inside it, and the markers that stand for those while it is translated."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -35,16 +36,19 @@ Inline = list[Piece]
 def joined(pieces: Iterable[Piece]) -> Inline:
     """With no empty text, and none beside another."""
     inline: Inline = []
-    for piece in filter(None, pieces):
-        if inline and isinstance(piece, str) and isinstance(inline[-1], str):
-            inline[-1] += piece
-        else:
-            inline.append(piece)
+    for is_text, group in itertools.groupby(filter(None, pieces), lambda piece: isinstance(piece, str)):
+        own = list(group)
+        inline += [text_of(own)] if is_text else own
     return inline
 
 
 def text_of(pieces: Iterable[Piece]) -> str:
     return "".join(piece for piece in pieces if isinstance(piece, str))
+
+
+def source_of(pieces: Iterable[Piece]) -> str:
+    """For a format whose codes hold their own spelling."""
+    return "".join(piece if isinstance(piece, str) else piece.content for piece in pieces)
 
 
 def pairs_in(pieces: Sequence[Piece]) -> dict[int, int]:
@@ -70,6 +74,11 @@ class Marked:
     def _add(self, kind: Kind, number: int, piece: Piece) -> str:
         self.pieces[marker := _MARKERS[kind].format(number)] = piece
         return marker
+
+    def counts(self) -> list[tuple[str, str]]:
+        """The marker of each NUMBER that has a value, with that value."""
+        codes = ((marker, code) for marker, code in self.pieces.items() if isinstance(code, Code))
+        return [(marker, code.label) for marker, code in codes if code.kind is Kind.NUMBER and code.label]
 
     def restored(self, translation: str) -> Inline | None:
         """None unless each code is there once, and the pairs still nest."""

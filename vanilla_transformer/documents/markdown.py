@@ -13,21 +13,23 @@ from mdit_py_plugins.footnote import footnote_plugin
 
 from ..text.prepare.shields import Kind
 from .document import MAX_DEPTH, TOO_DEEP, Document
-from .html import Elements, tokens_of, translate_html
-from .inline import Code, Inline, Piece, joined, text_of
+from .html import FRONT_MATTER, Elements, is_placeholder, tokens_of, translate_html
+from .inline import Code, Inline, Piece, joined, source_of, text_of
 from .wrapping import unwrapped, wrapped
 
-_FRONT_MATTER = regex.compile(r"(?s)\A(---|\+\+\+) *\n(?!\n).*?\n(?:\1|\.\.\.) *(?=\n|\Z)")
+_NOT_MARKDOWN = regex.compile(FRONT_MATTER + r"|(?ms:^\{% highlight (?:(?!^\{% highlight ).)*?\{% endhighlight %\})")
 # Alerts, and the directives of site generators.
-_KEPT_LINE = regex.compile(r"\[![\w-]+\][+-]?\s*$|\[TOC\]\s*$|:::|!!! |\{%.*%\}\s*$|\{\{[<%].*\}\}\s*$")
+_KEPT_LINE = regex.compile(r"(?:\[![\w-]+\][+-]?|\[TOC\]|\{%.*%\}|\{\{[<%].*\}\}|\{:.*\})\s*$|:::|(?:!!!|\?\?\?\+?) ")
+_TITLE, _DEFINITION, _ADMONITION = map(regex.compile, (r"\[![\w-]+\]", r": ", r"!!! |\?\?\?"))
 _LONE_TAG = regex.compile(r"\A(<[^<>]*+>) (?! *\n)")  # only alone on its line does any tag start a block
-_CHECKBOX = regex.compile(r"\[[ xX]\] +|")
+_LEAD = regex.compile(r"(?:\[[ xX]\]|\[![\w-]+\][+-]?|:) +|")  # a checkbox, an alert or a definition
 _MARKUP = regex.compile(r"[\\`*\[\]<$]|~(?=~)|(?<=~)~|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|!$")
-_STARTS_BLOCK = regex.compile(
-    r"^(?:\d{1,9}(?=[.)](?: |$))|(?=>|[-+*#]++(?: |$)|[-=_* |:]++$|~~~|```[^`]*$))|(?<= )(?=#+$)"
-)
+# A backslash goes after each of these: where a line would start a list, a heading, a quotation, a rule or a fence.
+_STARTS_BLOCK = regex.compile(r"^(?:\d{1,9}(?=[.)](?: |$))|(?=>|[-+*#]++(?: |$)|[-=_* |:]++$|~~~|```[^`]*$))")
+_ENDS_HEADING = regex.compile(r"(?<= )(?=#+$)")
 _KEPT_SPACE, _KEPT_LINE_END = "\ufdd0", "\ufdd1"  # inside a code, where wrapping must not break
 Edit = tuple[int, int, str]
+Lines = list[tuple[int, str]]
 
 
 def _keeping_source(rule: Callable[[Any, bool], bool]) -> Callable[[Any, bool], bool]:
@@ -62,9 +64,24 @@ def translate_markdown(text: str, document: Document) -> str:
     return _Markdown(text, document).translated()
 
 
+def _paragraphs(lines: Lines) -> Iterator[Lines]:
+    """The parts of what CommonMark takes for one paragraph."""
+    part: Lines = []
+    for number, line in lines:
+        is_kept = _KEPT_LINE.match(line)
+        if part and (is_kept or _DEFINITION.match(line) or _TITLE.match(part[-1][1])):
+            yield part
+            part = []
+        if not is_kept:
+            part.append((number, line))
+    if part:
+        yield part
+
+
 class _Markdown:
     def __init__(self, text: str, document: Document) -> None:
         self.text, self.document, self.elements, self.references = text, document, Elements(document), dict[str, Any]()
+        self.closed = set(regex.findall(r"</([\w-]+)", text.lower()))
         self.starts = list(itertools.accumulate((len(line) + 1 for line in text.split("\n")), initial=0))
 
     def translated(self) -> str:
@@ -75,46 +92,60 @@ class _Markdown:
         return "".join(parts) + self.text[position:]
 
     def _edits(self) -> Iterator[Edit]:
-        body, blocks, done = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), self.text), list[Token](), 0
+        body, blocks = _NOT_MARKDOWN.sub(lambda found: "\n" * found[0].count("\n"), self.text), list[Token]()
         _parser().block.parse(body, _parser(), self.references, blocks)
+        done, in_admonition = 0, False
         for before, block in itertools.pairwise([Token("", "", 0), *blocks]):
-            if block.map and block.level >= MAX_DEPTH:
-                raise self.document.fault(block.map[0] + 1, TOO_DEEP)
-            if not block.map or block.type not in ("inline", "html_block"):
+            if not block.map:
                 continue
-            lines = [(n, line.lstrip(" \t")) for n, line in enumerate(block.content.split("\n"), block.map[0])]
-            if before.type in ("th_open", "td_open"):
-                spelt = block.content.replace("|", "\\|")
-                start = self.text.find(spelt, max(done, self.starts[block.map[0]]))
+            first, content = block.map[0], block.content
+            lines = list(enumerate(content.split("\n"), first))
+            if block.level >= MAX_DEPTH:
+                raise self.document.fault(first + 1, TOO_DEEP)
+            if block.type == "html_block":
+                new = translate_html(content.strip(), self.document, first + 1, self.elements)
+                is_lone = regex.match(r"\s*<[^<>]*+> *\n", content)
+                yield from self._block(lines, content, _LONE_TAG.sub(r"\1\n", new) if is_lone else new)
+            elif block.type == "code_block" and in_admonition:  # MkDocs indents their text
+                inner = _Markdown("\n" * first + content, self.document)
+                inner.references = self.references
+                yield from self._block(lines, content, inner.translated().strip())
+            elif before.type in ("th_open", "td_open"):
+                spelt = content.replace("|", "\\|")
+                start = self.text.find(spelt, max(done, self.starts[first]))
                 done = start + len(spelt)
-                if new := self._inline(block.content, block.map[0] + 1, 0):
-                    yield start, done, new.replace("|", "\\|")
-            elif block.type == "html_block":
-                source = block.content.strip()
-                if (new := translate_html(source, self.document, block.map[0] + 1, self.elements)) != source:
-                    new = _LONE_TAG.sub(r"\1\n", new) if regex.match(r"<[^<>]*+> *\n", source) else new
-                    yield self._edit([line for line in lines if line[1].strip()], new, block.content.split("\n"))
-            else:
-                for is_kept, group in itertools.groupby(lines, lambda line: bool(_KEPT_LINE.match(line[1]))):
-                    yield from () if is_kept else self._paragraph(list(group))
+                if cell := self._inline(content, first + 1, 0, None):
+                    yield start, done, cell.replace("|", "\\|")
+            elif block.type == "inline":
+                in_admonition = bool(_ADMONITION.match(content))
+                escaped = _ENDS_HEADING if before.markup.startswith("#") else _STARTS_BLOCK
+                for part in _paragraphs([(number, line.lstrip(" \t")) for number, line in lines]):
+                    yield from self._paragraph(part, escaped)
 
-    def _paragraph(self, lines: list[tuple[int, str]]) -> Iterator[Edit]:
+    def _paragraph(self, lines: Lines, escaped: regex.Pattern) -> Iterator[Edit]:
         source = "\n".join(line for _, line in lines).rstrip()
-        box, width = _CHECKBOX.match(source)[0], max(len(line) for _, line in lines) if lines[1:] else 0
-        if new := self._inline(source[len(box) :], lines[0][0] + 1, width):
-            yield self._edit(lines, box + new)
+        lead, width = _LEAD.match(source)[0], max(len(line) for _, line in lines) if len(lines) > 1 else 0
+        if new := self._inline(source[len(lead) :], lines[0][0] + 1, width, escaped):
+            yield self._edit(lines, lead + new)
 
-    def _edit(self, lines: list[tuple[int, str]], new: str, indented: Sequence[str] = ()) -> Edit:
-        """Puts `new` in place of `lines`. Its further lines get the second's marks of quoting and indentation."""
+    def _block(self, lines: Lines, content: str, new: str) -> Iterator[Edit]:
+        """`new` has its own indentation, as the `content` has."""
+        if new != content.strip():
+            yield self._edit([(number, line) for number, line in lines if line.strip()], new)
 
-        def start_of(number: int, line: str) -> int:
-            return self.text.rfind(line.strip(), self.starts[number], self.starts[number + 1])
+    def _edit(self, lines: Lines, new: str) -> Edit:
+        """Puts `new` in place of `lines`. What leads the second of those, such as "> ", leads each further new line."""
 
-        number, second = lines[:2][-1]
-        prefix = self.text[self.starts[number] : start_of(number, second)] if lines[1:] else ""
-        if indented[1:]:  # `new` has its own indentation
-            prefix = prefix.removesuffix(indented[1][: len(indented[1]) - len(indented[1].lstrip())])
-        return start_of(*lines[0]), start_of(*lines[-1]) + len(lines[-1][1].strip()), new.replace("\n", "\n" + prefix)
+        def span(number: int, line: str) -> tuple[int, int]:
+            start = self.text.rfind(line.strip(), self.starts[number], self.starts[number + 1])
+            return start, start + len(line.strip())
+
+        number, second = lines[min(1, len(lines) - 1)]
+        indent = second[: len(second) - len(second.lstrip())]
+        prefix = self.text[self.starts[number] : span(number, second)[0]].removesuffix(indent)
+        first, *rest = new.split("\n")
+        new = "\n".join([first, *(prefix + line if line else prefix.rstrip() for line in rest)])
+        return span(*lines[0])[0], span(*lines[-1])[1], new
 
     def _parse(self, source: str) -> list[Token]:
         return _parser().inline.parse(source, _parser(), self.references, [])
@@ -130,7 +161,8 @@ class _Markdown:
             elif kind == "hardbreak":
                 yield Code(Kind.BREAK, "  \n")
             elif kind == "html_inline":
-                yield from map(self.elements.piece, tokens_of(token.content, self.document, line))
+                for tag in tokens_of(token.content, self.document, line):
+                    yield Code(Kind.NAME, tag.source) if is_placeholder(tag, self.closed) else self.elements.piece(tag)
             elif kind == "image":
                 alt = self._translation(token.children or [], source, line)
                 yield Code(Kind.TAG, source if alt is None else f"![{self._spelt(alt)}{token.meta['tail']}")
@@ -150,18 +182,18 @@ class _Markdown:
         tags = (own.content for own in inline if isinstance(own, Code) and own.content.startswith(("<", "![")))
         return None if translation == inline and all(tag in source for tag in tags) else translation
 
-    def _inline(self, source: str, line: int, width: int) -> str | None:
-        """A width of 0 keeps it on one line."""
+    def _inline(self, source: str, line: int, width: int, escaped: regex.Pattern | None) -> str | None:
+        """A width of 0 keeps it on one line. In each line, a backslash follows what `escaped` finds."""
         if (translation := self._translation(self._parse(source), source, line)) is None:
             return None
         lines = self._spelt(translation, hides_spaces=True).replace(" <", f"{_KEPT_SPACE}<").split("\n")
         lines = [part for own in lines for part in _wrapped(own, width)]
-        text = "\n".join(_STARTS_BLOCK.sub(r"\g<0>\\", own) for own in lines)
+        text = "\n".join(escaped.sub(r"\g<0>\\", own) if escaped else own for own in lines)
         return text.replace(_KEPT_SPACE, " ").replace(_KEPT_LINE_END, "\n")
 
     def _spelt(self, inline: Inline, hides_spaces: bool = False) -> str:
         """Escapes would spoil addresses and templates, so they are used only if the text would turn into markup."""
-        plain = "".join(piece if isinstance(piece, str) else piece.content for piece in inline)
+        plain = source_of(inline)
         tokens = self._parse(plain)
         is_safe = text_of(self._texts(tokens)) == text_of(inline)
 

@@ -11,7 +11,8 @@ from babel.messages.plurals import get_plural
 from ..text.facts.number_words import locale_of
 from ..text.prepare.shields import Kind
 from .document import Document, count_that, fault
-from .inline import Code
+from .icu import translate_inline
+from .inline import Code, source_of, text_of
 
 _STRINGS = r'(?:[ \t\n]*+"(?:[^"\\\n]|\\.)*+")++'
 _MESSAGE = regex.compile(
@@ -28,6 +29,7 @@ _HEADER = {"MIME-Version": "1.0", "Content-Transfer-Encoding": "8bit"}
 
 
 def read_catalogue(text: str, name: object) -> polib.POFile:
+    text = regex.sub(r"(?m)^#(?=[^\s:,.|~#])", "# ", text)  # polib refuses a comment without its space
     try:
         return polib.pofile(text + "\n", encoding="utf-8")  # without the line end, it could be taken for a path
     except OSError as error:
@@ -43,14 +45,18 @@ def _plural_rule(header: str) -> tuple[int, Callable[[int], int]] | None:
     return None
 
 
-def _header(given: dict[str, str], document: Document, has_plurals: bool) -> dict[str, str]:
-    fields, language = dict(given), given.get("Language", "")
-    is_theirs = bool(language) and document.is_target(language)
+def _header(catalogue: polib.POFile, document: Document) -> dict[str, str]:
+    """A plural rule that translations were written for is kept."""
+    fields, language = dict(catalogue.metadata), catalogue.metadata.get("Language", "")
+    is_theirs, is_begun = bool(language) and document.is_target(language), bool(catalogue.translated_entries())
     if not is_theirs and document.target_lang:
         fields["Language"] = document.target_lang.replace("-", "_")
-    if (has_plurals or "Plural-Forms" in given) and not (is_theirs and _plural_rule(given.get("Plural-Forms", ""))):
+        if language and is_begun:
+            document.warn(None, f"Its language is {language}, and the translations that it has are kept.")
+    keeps_rule = (is_theirs or (is_begun and not language)) and _plural_rule(fields.get("Plural-Forms", ""))
+    if not keeps_rule and ("Plural-Forms" in fields or any(entry.msgid_plural for entry in catalogue)):
         fields["Plural-Forms"] = get_plural(locale_of(fields.get("Language")) or "en").plural_forms
-    if not given.get("Content-Type", "").lower().endswith("utf-8"):
+    if not fields.get("Content-Type", "").lower().endswith("utf-8"):
         fields |= {"Content-Type": "text/plain; charset=UTF-8", **_HEADER}
     return fields
 
@@ -60,48 +66,49 @@ def _value(**fields: object) -> str:
     return written[written.index("msgstr") :].rstrip("\n")
 
 
-def translate_po(text: str, document: Document) -> str:
-    catalogue, matches = read_catalogue(text, document.name), list(_MESSAGE.finditer(text))
-    known, lines, position = {match.start("keyword") for match in matches}, {}, (0, 1)
+def _lines_of_messages(text: str, document: Document) -> dict[int, int]:
+    """By the place of each msgid. polib would pass over one that lacks its msgstr."""
+    whole, lines, place, line = {match.start("keyword") for match in _MESSAGE.finditer(text)}, {}, 0, 1
     for keyword in _KEYWORD.finditer(text):
-        position = keyword.start(1), position[1] + text.count("\n", position[0], keyword.start(1))
-        lines[position[0]] = position[1]
-        if position[0] not in known:
-            raise document.fault(position[1], "cannot read this as PO (the message lacks a whole msgstr)")
-    entries = [entry for entry in catalogue if entry.msgid and not entry.obsolete]
-    fields = _header(catalogue.metadata, document, any(entry.msgid_plural for entry in entries))
-    if (
-        fields.get("Language") != (stated := catalogue.metadata.get("Language"))
-        and stated
-        and catalogue.translated_entries()
-    ):
-        document.warn(None, f"Its language is {stated}, and the translations that it has are kept.")
+        line, place = line + text.count("\n", place, keyword.start(1)), keyword.start(1)
+        if place not in whole:
+            raise document.fault(line, "cannot read this as PO (the message lacks a whole msgstr)")
+        lines[place] = line
+    return lines
+
+
+def translate_po(text: str, document: Document) -> str:
+    """polib reads the messages, and `_MESSAGE` finds the same ones in the text, whose layout polib would change."""
+    catalogue, lines = read_catalogue(text, document.name), _lines_of_messages(text, document)
+    entries, seen = (entry for entry in catalogue if entry.msgid and not entry.obsolete), set[object]()
+    fields = _header(catalogue, document)
     header = _value(msgstr="".join(f"{name}: {value}\n" for name, value in fields.items()))
-    remaining, seen = iter(entries), set[object]()
+    is_header_due = fields != catalogue.metadata
 
     def message(match: regex.Match) -> str:
+        nonlocal is_header_due
         if not match["id"].replace('""', "").strip():
-            if match["context"] or fields == catalogue.metadata:
+            if match["context"] or not is_header_due:
                 return match[0]
-            seen.add(None)
+            is_header_due = False
             return regex.sub(r"(?m)^#, fuzzy\n", "", match["comments"]) + match["key"] + header
-        entry, line = next(remaining), lines[match.start("keyword")]
+        entry, line = next(entries), lines[match.start("keyword")]
         if (key := (entry.msgctxt, entry.msgid)) in seen:
             raise document.fault(line, "this message is in the file twice")
         seen.add(key)
         if (value := _translation(entry, fields, document, line)) is None:
             return match[0]
         comments, count = regex.subn(r"(?m)^#,", "#," if entry.fuzzy else "#, fuzzy,", match["comments"], count=1)
-        return comments + "#, fuzzy\n" * (not count) + match["key"] + value
+        return comments + ("" if count else "#, fuzzy\n") + match["key"] + value
 
     new = _MESSAGE.sub(message, text)
-    return new if None in seen or fields == catalogue.metadata else f'msgid ""\n{header}\n\n{new}'
+    return f'msgid ""\n{header}\n\n{new}' if is_header_due else new
 
 
 def _translation(entry: polib.POEntry, fields: dict[str, str], document: Document, line: int) -> str | None:
     """None for a message that has one."""
     if not entry.msgid_plural:
-        return None if entry.msgstr else _value(msgstr=document.text(entry.msgid, line))
+        return None if entry.msgstr else _value(msgstr=text_of(translate_inline([entry.msgid], document, line)))
     (count, form_of), given = _plural_rule(fields["Plural-Forms"]), entry.msgstr_plural  # type: ignore[misc]
     if any(text for form, text in given.items() if form >= count):
         raise document.fault(
@@ -122,4 +129,4 @@ def _plural_form(entry: polib.POEntry, form: int, form_of: Callable[[int], int],
     if not (found := _COUNT.search(source)):
         return document.text(source, line)
     pieces = source[: found.start()], Code(Kind.NUMBER, found[0], number), source[found.end() :]
-    return "".join(piece if isinstance(piece, str) else piece.content for piece in document.translate(pieces, line))
+    return source_of(document.translate(pieces, line))

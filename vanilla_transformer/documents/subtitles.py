@@ -17,7 +17,9 @@ _TIME = r"(?:\d{1,4}:)?\d\d?:\d\d?[,.]\d{1,3}"
 _TIMING = regex.compile(rf"\s*({_TIME})\s*-->\s*({_TIME})(?!\d)")
 _NO_CUE = regex.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?!\S)")
 _TAG = regex.compile(r"<(/?)([a-zA-Z]++)[^<>]*+>|<\d[\d:.]*+>|\{\\[^{}]*+\}")
-_NEW_SPEAKER = regex.compile(r"(?:<[^<>]*+>|\{[^{}]*+\})*?\s*(?:[-–—♪\[(]|<v[ .]|>>|&gt;&gt;|\p{Lu}[\p{Lu} ]++:)")
+_NEW_SPEAKER = regex.compile(r"(?:<[^<>]*+>|\{[^{}]*+\})*?\s*(?:[-–—♪\[(]|>>|&gt;&gt;|\p{Lu}[\p{Lu} ]++:)")
+_VOICE = regex.compile(r"<v[ .][^<>]*+>")
+_STYLE_GOES_ON = regex.compile(r"</([ibu])>(\n)<\1>")
 _ENDED = regex.compile(r"""[.?!…。？！♪\])][\s"'»”’」]*$""")
 _WORD = regex.compile(r"\p{L}+")
 _CUT = regex.compile(rf"(?<= )(?=[^ ?!:;»])|(?<={UNSPACED}|[、。，？！])(?={UNSPACED})")
@@ -74,11 +76,15 @@ def _seconds(time: str) -> float:
 def _speeches(lines: list[str], document: Document, is_vtt: bool) -> Iterator[_Speech]:
     timings, times, own, is_comment = [*map(_TIMING.match, lines), None], None, list[str](), False
     for number, line in enumerate([*lines, ""]):
-        is_name = bool(line.strip() and timings[number + 1]) and (times is None or line.strip().isdecimal())
+        is_name = bool(line.strip() and timings[number + 1]) and (
+            times is None or line.strip().isdecimal() or not lines[number - 1].strip()
+        )
         is_text = bool(line.strip()) and not timings[number] and not is_name
-        if own and times and (not is_text or _NEW_SPEAKER.match(line)):
+        if own and times and (not is_text or _NEW_SPEAKER.match(line) or _VOICE.match(line)):
             yield _speech(number - len(own), own, times, is_vtt)
             own = []
+        if is_vtt and times and line.isspace() and "".join(lines[number + 1 : number + 2]).strip():
+            continue  # only an empty line ends a cue
         if not is_text:
             times, is_comment = timings[number], False
         elif is_comment or (is_vtt and not times and _NO_CUE.match(line)):
@@ -92,7 +98,7 @@ def _speeches(lines: list[str], document: Document, is_vtt: bool) -> Iterator[_S
 
 
 def _speech(number: int, lines: list[str], times: regex.Match, is_vtt: bool) -> _Speech:
-    text, pieces, position = "\n".join(lines).strip(), list[Piece](), 0
+    text, pieces, position = _STYLE_GOES_ON.sub(r"\2", "\n".join(lines).strip()), list[Piece](), 0
     for tag in _TAG.finditer(text):
         kind = Kind.TAG if not tag[2] else Kind.CLOSE if tag[1] else Kind.OPEN
         pieces += [text[position : tag.start()], Code(kind, tag[0], (tag[2] or "").lower())]
@@ -116,6 +122,7 @@ def _sentences(speeches: list[_Speech], words: set[str]) -> Iterator[list[_Speec
             len(group) == _MOST_CUES
             or speech.start - group[-1].end > _LONGEST_PAUSE
             or _NEW_SPEAKER.match(speech.lines[0])
+            or _VOICE.findall(speech.lines[0]) not in ([], _VOICE.findall(group[0].lines[0]))
             or (_ENDED.search(text_of(group[-1].inline)) and not first.islower())
             or (first != first.lower() and first.lower() in words)
         ):

@@ -8,6 +8,7 @@ from lxml import etree
 
 from ..text.prepare.shields import Kind
 from .document import Document, fault
+from .icu import translate_inline
 from .inline import Code, Inline, Piece, text_of
 from .wrapping import flowed
 from .xml import local_name, read_xml, sibling_tag, written_xml
@@ -18,6 +19,7 @@ _FOR_REVIEW = {
     "trans-unit": {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"},
     "segment": {"state": "translated", "subState": "mt:needs-review"},
 }
+_IN_CORPUS = {Kind.SYMBOL: " ", Kind.NAME: "{}"}
 _HALVES = dict.fromkeys(("bpt", "bx", "sc", "sm"), Kind.OPEN) | dict.fromkeys(("ept", "ex", "ec", "em"), Kind.CLOSE)
 
 
@@ -44,7 +46,7 @@ class Unit(NamedTuple):
     @property
     def is_translated(self) -> bool:
         target = self.side("target")
-        has_text = target is not None and bool(len(target) or (target.text or "").strip())
+        has_text = target is not None and bool("".join(target.itertext()).strip())
         is_closed = self.element.get("approved") == "yes" or self.stated.get("state") in ("final", "signed-off")
         return is_closed or (has_text and self.stated.get("state") not in _UNTRANSLATED)
 
@@ -54,7 +56,18 @@ class Unit(NamedTuple):
 
     def text(self, name: str) -> str:
         side = self.side(name)
-        return "" if side is None else text_of(flowed(list(_pieces(side)))[1])
+        pieces = () if side is None else _pieces(side)
+        return text_of(flowed([_IN_CORPUS.get(own.kind, "") if isinstance(own, Code) else own for own in pieces])[1])
+
+    def gaps(self) -> list[tuple[etree._Element, etree._Element]]:
+        """A CAT tool gives each segment of a target a mark, which is empty until it is translated."""
+        sources, targets = (
+            {mark.get("mid"): mark for mark in self.element.iterfind(f"{{*}}{side}//{{*}}mrk[@mtype='seg']")}
+            for side in ("seg-source", "target")
+        )
+        return [
+            (sources[key], mark) for key, mark in targets.items() if key in sources and not (len(mark) or mark.text)
+        ]
 
 
 def units_of(root: etree._Element, name: object) -> Iterator[Unit]:
@@ -122,23 +135,26 @@ def translate_xliff(data: bytes, document: Document) -> bytes:
             ours = f"{document.source_lang} to {document.target_lang}"
             cause = f"the file is from {source_lang or '?'} to {target_lang or '?'}, but the model translates {ours}"
             raise document.fault(unit.holder.sourceline, cause)
-        if not unit.is_translated and _inherited(unit.element, "translate") != "no":
+        if (unit.gaps() or not unit.is_translated) and _inherited(unit.element, "translate") != "no":
             unit.holder.set(unit.keys[1], target_lang or (document.target_lang or "und").replace("_", "-"))
             _translate(unit, document)
     return written_xml(root, data)
 
 
-def _translate(unit: Unit, document: Document) -> None:
-    source, target = (
-        [own for own in map(unit.side, ("source", "seg-source")) if own is not None][-1],
-        unit.side("target"),
-    )
-    if target is None:
+def _whole(unit: Unit) -> tuple[etree._Element, etree._Element]:
+    """Its source, and its target, which is added if there is none."""
+    source = [own for own in map(unit.side, ("source", "seg-source")) if own is not None][-1]
+    if (target := unit.side("target")) is None:
         source.addnext(target := source.makeelement(sibling_tag(source, "target")))
         target.tail, source.tail = source.tail or target.tail, unit.element.text
-    pieces = list(_pieces(source))
-    before, inline, after = ("", pieces, "") if _inherited(source, _SPACE) == "preserve" else flowed(pieces)
     if space := source.get(_SPACE):
         target.set(_SPACE, space)
-    _fill(target, [before, *document.translate(inline, source.sourceline), after])
+    return source, target
+
+
+def _translate(unit: Unit, document: Document) -> None:
+    for source, target in unit.gaps() or [_whole(unit)]:
+        pieces = list(_pieces(source))
+        before, inline, after = ("", pieces, "") if _inherited(source, _SPACE) == "preserve" else flowed(pieces)
+        _fill(target, [before, *translate_inline(inline, document, source.sourceline), after])
     unit.stated.attrib.update(_FOR_REVIEW[local_name(unit.element)])

@@ -42,13 +42,14 @@ def _text(element: etree._Element, path: Path, report: Report) -> str:
             raise UserError(f"{path}:{element.sourceline}: the entity {child.text} is not read; write out its text.")
         if etree.QName(child).localname in _INLINE_CODES:
             report.note(f"{path}: inline formatting codes (bpt, ept, it, ph, ut) were left out of the text")
+            parts.append(" " if child.get("type") == "lb" else "")
         else:
             parts.append(_text(child, path, report))
         parts.append(child.tail or "")
     return "".join(parts)
 
 
-def read_tmx(path: Path, selection: Selection, report: Report) -> Iterator[Pair]:
+def read_tmx(path: Path, selection: Selection, report: Report, skips_placeholders: bool = False) -> Iterator[Pair]:
     seen: set[str] = set()
     complete = 0
     try:
@@ -64,6 +65,8 @@ def read_tmx(path: Path, selection: Selection, report: Report) -> Iterator[Pair]
                 if len(source) + len(target) > 2:
                     report.skipped["further variants of a language in a unit"] += len(source) + len(target) - 2
                 complete += 1
+                if skips_placeholders and unit.find(".//{*}ph") is not None:
+                    continue
                 yield Pair(*(_text(variants[side[0]].find("{*}seg"), path, report) for side in (source, target)))
     except etree.XMLSyntaxError as error:
         reason = " ".join(error.msg.split())

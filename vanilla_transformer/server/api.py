@@ -94,8 +94,8 @@ class Api:
 
     async def _text_rows(self, asked: TranslateRequest, texts: list[str]) -> list[dict[str, Any]]:
         direction, detected = await self._direction(asked, " ".join(texts))
-        rows = []
-        for result in await self._results(direction, texts, 1 + asked.alternatives, asked.details):
+        rows, count = [], min(1 + asked.alternatives, self.directions.most_translations)
+        for result in await self._results(direction, texts, count, asked.details):
             best, *others = result.translations
             row: dict[str, Any] = {"translatedText": best.text, "alternatives": [other.text for other in others]}
             if asked.details:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 from starlette.applications import Starlette
-from starlette.datastructures import ImmutableMultiDict
+from starlette.datastructures import ImmutableMultiDict, QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
@@ -64,8 +64,11 @@ def _listed(given: ImmutableMultiDict) -> dict[str, Any]:
 async def _fields(request: Request) -> dict[str, Any]:
     """Of the address, and of the body as JSON or a form."""
     fields = _listed(request.query_params) if request.scope["query_string"] else {}
-    if "json" not in request.headers.get("content-type", "").lower():
+    kind = request.headers.get("content-type", "").lower()
+    if "multipart" in kind:
         return fields | _listed(await request.form(max_files=1, max_part_size=MAX_TEXT_BYTES))
+    if "json" not in kind:  # Starlette's own parser would read what curl leaves unescaped as Latin-1
+        return fields | _listed(QueryParams((await request.body()).decode()))
     try:
         body = json.loads(await request.body() or "{}")
     except (ValueError, RecursionError):

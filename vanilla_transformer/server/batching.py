@@ -25,6 +25,7 @@ class Way(NamedTuple):
 class _Part(NamedTuple):
     way: Way
     texts: list[str]
+    size: int
     future: asyncio.Future
 
 
@@ -56,7 +57,7 @@ class Batcher:
             size = 0
             while end < len(texts) and size < _PART_CHARACTERS:
                 size, end = size + len(texts[end]) + 1, end + 1
-            part = _Part(way, texts[len(results) : end], asyncio.get_running_loop().create_future())
+            part = _Part(way, texts[len(results) : end], size, asyncio.get_running_loop().create_future())
             with self._arrival:
                 self._waiting.append(part)
                 self._arrival.notify()
@@ -68,9 +69,9 @@ class Batcher:
             self._arrival.wait_for(lambda: self._waiting)
             batch, others, size, way = [], [], 0, self._waiting[0].way
             while self._waiting and size < _BATCH_CHARACTERS:
-                if (part := self._waiting.popleft()).way == way:
+                if (part := self._waiting.popleft()).way == way and not (batch and part.size > _BATCH_CHARACTERS):
                     batch.append(part)
-                    size += sum(map(len, part.texts))
+                    size += part.size
                 else:
                     others.append(part)
             self._waiting.extendleft(reversed(others))

@@ -1,6 +1,7 @@
 """The directions that are served, and which of their languages a text is in."""
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ class Directions:
                     raise UserError(f"{name} is the second model for {name_of(direction)}; serve it on another port.")
                 self.translators[direction] = translator._towards(*direction)
                 self.translators[direction].translate_with_details(["a 1"])  # so that the first request is as quick
+        self.most_translations = min(own._searcher.settings.get("num_beams", sys.maxsize) for _, own in models)
         self.languages = list(dict.fromkeys(language for direction in self.translators for language in direction))
 
     def name_of(self, language: str) -> str:

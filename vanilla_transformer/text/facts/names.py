@@ -1,7 +1,7 @@
 """Finds the names that a model has only half copied, and tells them from those that it has translated."""
 
 import functools
-import os
+import itertools
 import unicodedata
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -25,6 +25,10 @@ def _folded(word: str) -> str:
     return regex.sub(r"\p{M}", "", unicodedata.normalize("NFD", word.lower()))
 
 
+def _shared_start(one: str, other: str) -> int:
+    return len(list(itertools.takewhile(bool, map(str.__eq__, one, other))))
+
+
 @functools.cache
 def _places(language: str | None) -> frozenset[str]:
     """The words of its names for countries, cities and languages."""
@@ -44,7 +48,7 @@ def _is_miscopied(name: str, copy: str, spelling: Spelling, languages: Languages
         return not spelling.is_token(name)
     if spelling.is_token(name) or spelling.is_token(copy) or copy.lower() in _places(languages[1]):
         return False
-    start, end = (len(os.path.commonprefix([old[::step], new[::step]])) for step in (1, -1))
+    start, end = _shared_start(old, new), _shared_start(old[::-1], new[::-1])
     is_slip = start + end >= min(len(old), len(new)) and abs(len(old) - len(new)) > 1  # left out, or written twice
     return is_slip or start < _SHORTEST_STEM or max(len(old), len(new)) - start > _LONGEST_ENDING
 

@@ -20,7 +20,7 @@ class Memory:
     def __init__(self, path: Path, source_lang: str | None, target_lang: str | None) -> None:
         if not source_lang or not target_lang:
             raise UserError("A translation memory needs a model that knows its two languages.")
-        pairs = read_tmx(path, Selection(source_lang, target_lang), Report())
+        pairs = read_tmx(path, Selection(source_lang, target_lang), Report(), skips_placeholders=True)
         self._targets = {_key(source): target.strip() for source, target in pairs if source.strip() and target.strip()}
         if not self._targets:
             raise UserError(f"{path}: the translation memory has no unit for {source_lang} to {target_lang}.")
