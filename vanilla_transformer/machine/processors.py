@@ -8,9 +8,12 @@ import os
 import platform
 import runpy
 import sys
+from contextvars import ContextVar
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
+# How many threads, this one among them, have work for the cores now.
+SHARED_BY = ContextVar("SHARED_BY", default=1)
 
 
 @functools.cache
@@ -26,7 +29,8 @@ def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     torch = sys.modules.get("torch")
     asked = str(torch.get_num_threads()) if hasattr(torch, "get_num_threads") else os.environ.get("OMP_NUM_THREADS", "")  # type: ignore[union-attr]
-    return int(min(cores, _container_quota(), (asked.isdecimal() and int(asked)) or cores))
+    cores = int(min(cores, _container_quota(), (asked.isdecimal() and int(asked)) or cores))
+    return max(1, cores // SHARED_BY.get())
 
 
 def is_intel() -> bool:

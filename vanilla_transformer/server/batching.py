@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from typing import NamedTuple
 
+from ..machine.processors import SHARED_BY
 from ..text.results import Result
 from ..translator import Translator
 
@@ -48,6 +49,7 @@ def _settle(parts: list[_Part], outcomes: list[list[Result] | Exception]) -> Non
 class Batcher:
     def __init__(self) -> None:
         self._waiting, self._arrival = deque[_Part](), threading.Condition()
+        self._unanswered = 0
         for _ in range(_THREADS):
             threading.Thread(target=self._work, daemon=True).start()
 
@@ -58,17 +60,22 @@ class Batcher:
             while end < len(texts) and size < _PART_CHARACTERS:
                 size, end = size + len(texts[end]) + 1, end + 1
             part = _Part(way, texts[len(results) : end], size, asyncio.get_running_loop().create_future())
+            self._unanswered += 1
             with self._arrival:
                 self._waiting.append(part)
                 self._arrival.notify()
-            results += await part.future
+            try:
+                results += await part.future
+            finally:
+                self._unanswered -= 1
         return results
 
     def _next_batch(self) -> list[_Part]:
         with self._arrival:
             self._arrival.wait_for(lambda: self._waiting)
             batch, others, size, way = [], [], 0, self._waiting[0].way
-            while self._waiting and size < _BATCH_CHARACTERS:
+            most = max(1, -(-self._unanswered // _THREADS))  # so that every thread has work
+            while self._waiting and size < _BATCH_CHARACTERS and len(batch) < most:
                 if (part := self._waiting.popleft()).way == way and not (batch and part.size > _BATCH_CHARACTERS):
                     batch.append(part)
                     size += part.size
@@ -80,4 +87,6 @@ class Batcher:
     def _work(self) -> None:
         while True:
             batch = self._next_batch()
+            # A small batch that is spread over all cores wastes them, which matters only if others want them.
+            SHARED_BY.set(_THREADS if self._unanswered > 1 else 1)
             batch[0].future.get_loop().call_soon_threadsafe(_settle, batch, _translated(batch))
