@@ -160,7 +160,7 @@ class Preparation:
             for place, (corpus, report) in enumerate(zip(self.corpora, reports, strict=True)):
                 pairs = _without(held_out, self._cleaned(corpus, cleaner, report, "Tokenising"), report)
                 while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
-                    rows = []
+                    rows: list[Rows] = []
                     for pair, source, target in self._encode(encoder, batch, corpus, report):
                         marked[place] += (is_marked := is_unlike(pair.target))
                         rows.append((mark * is_marked + source, target))

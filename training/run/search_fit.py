@@ -16,7 +16,7 @@ _SAMPLES, _REAL_TRAINING, _LEAST_CONSENSUS_GAIN = 32, 500, 0.5
 def fit_search(loop: Loop, is_weak: bool) -> list[str]:
     """Climbs from the recipe's length penalty while that helps and time is left. The lines say what was chosen."""
     validator, run, saved = loop.validator, loop.recipe.run, loop.model.generation_config
-    vars(loop.model.config).pop("consensus_samples", None)
+    loop.model.config.__dict__.pop("consensus_samples", None)
     if not loop.recipe.optimisation.fit_length_penalty or run.beam_size == 1 or len(validator.pairs) < _FEWEST_PAIRS:
         return []
     start = time.monotonic()

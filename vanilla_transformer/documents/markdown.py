@@ -152,7 +152,7 @@ class _Markdown:
 
     def _pieces(self, tokens: Sequence[Token], line: int) -> Iterator[Piece]:
         for before, token in itertools.pairwise([Token("", "", 0), *tokens]):
-            kind, source = token.type, token.meta.get("source")
+            kind, source = token.type, token.meta.get("source", "")
             if "autolink" in (token.markup, before.markup if before.nesting > 0 else ""):
                 yield from [Code(Kind.NAME, source)] if source else ()
             elif kind in ("text", "text_special", "softbreak"):

@@ -73,7 +73,7 @@ class Batcher:
     def _next_batch(self) -> list[_Part]:
         with self._arrival:
             self._arrival.wait_for(lambda: self._waiting)
-            batch, others, size, way = [], [], 0, self._waiting[0].way
+            batch, others, size, way = list[_Part](), [], 0, self._waiting[0].way
             most = max(1, -(-self._unanswered // _THREADS))  # so that every thread has work
             while self._waiting and size < _BATCH_CHARACTERS and len(batch) < most:
                 if (part := self._waiting.popleft()).way == way and not (batch and part.size > _BATCH_CHARACTERS):
