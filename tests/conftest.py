@@ -71,8 +71,16 @@ def either_path(request, monkeypatch):
     monkeypatch.setenv("VANILLA_TRANSFORMER_PLAIN", str(int(request.param == "plain")))
 
 
+@pytest.fixture
+def browser(chromium):
+    """Without what an earlier test's page has logged, even after its server stopped."""
+    chromium.get("about:blank")
+    chromium.get_log("browser")
+    return chromium
+
+
 @pytest.fixture(scope="session")
-def browser(tmp_path_factory):
+def chromium(tmp_path_factory):
     program, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (program and driver):
         pytest.skip("chromium and chromedriver are not on the PATH")
@@ -91,6 +99,6 @@ def browser(tmp_path_factory):
     options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('profile')}")
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")  # Chromium does not start as root without it
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
-        chromium.set_window_size(900, 1400)
-        yield chromium
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
+        session.set_window_size(900, 1400)
+        yield session

@@ -15,7 +15,7 @@ from vanilla_transformer.errors import UserError
 @pytest.fixture(scope="module")
 def greedy():
     texts = [line.split("\t")[0] for line in SAMPLE_CORPUS.read_text(encoding="utf-8").splitlines()[1:21]]
-    return texts, Translator.from_pretrained(FRENCH_MODEL, device="cpu", beam_size=1).translate(texts)
+    return texts, Translator.from_pretrained(FRENCH_MODEL, device="cpu", beam_size=1, raw=True).translate(texts)
 
 
 def test_marian_gives_the_same_logits():
