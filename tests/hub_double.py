@@ -21,7 +21,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.repos, self.private, self.large_files = {}, set(), {}
+        self.repos, self.private, self.large_files, self.posted = {}, set(), {}, []
 
     def commit_of(self, repo):
         return hashlib.sha1(repr(sorted(self.repos[repo].items())).encode()).hexdigest()
@@ -49,6 +49,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         hub, path, body = self.server, urlsplit(self.path).path, self.body()
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        hub.posted.append(self.path)
         if token != WRITE_TOKEN:
             return self.answer({"error": "refused"}, 403 if token == READ_TOKEN else 401)
         if path == "/api/repos/create":
@@ -58,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
                 hub.private.add(repo)
             hub.repos.setdefault(repo, {})
             return self.answer({"url": f"{hub.url}/{repo}"})
-        if path.endswith("/preupload/main"):
+        if "/preupload/" in path:
             paths = [file["path"] for file in json.loads(body)["files"]]
             modes = {path: "lfs" if path.endswith(".safetensors") else "regular" for path in paths}
             return self.answer(
@@ -68,7 +69,7 @@ class Handler(BaseHTTPRequestHandler):
             objects = json.loads(body)["objects"]
             places = [{**item, "actions": {"upload": {"href": f"{hub.url}/lfs/{item['oid']}"}}} for item in objects]
             return self.answer({"transfer": "basic", "objects": places})
-        if match := re.fullmatch(f"/api/models/{_REPO}/commit/main", path):
+        if match := re.fullmatch(f"/api/models/{_REPO}/commit/\\w+", path):
             for line in map(json.loads, body.splitlines()):
                 if line["key"] == "file":
                     hub.repos[match[1]][line["value"]["path"]] = base64.b64decode(line["value"]["content"])

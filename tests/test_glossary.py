@@ -146,3 +146,51 @@ def test_a_wide_constrained_search_finds_what_trying_every_sequence_finds(seed, 
         (found,) = beam_search(TableStepper(table), [beam], "cpu")
     assert max((hypothesis.log_probability for hypothesis in found), default=-math.inf) == pytest.approx(best, abs=1e-4)
     assert all(allowed(hypothesis.tokens) for hypothesis in found)
+
+
+@pytest.mark.parametrize(
+    ("glossary", "text", "expected"),
+    [
+        ({"enregistrer": "save"}, "Enregistrer", "Save"),
+        ({"enregistrer": "save"}, "Enregistrer le fichier", "Save the file"),
+        ({"société": "Co"}, "La société a fermé hier.", "The Co closed yesterday."),
+        ({"société": "Co"}, "La soci&eacute;t\xadé a fermé hier.", "The Co closed yesterday."),
+        ({"États-Unis": "U.S."}, "Il habite aux États-Unis avec sa femme.", "He lives in the U.S. with his wife."),
+        ({"États-Unis": "U.S."}, "Il habite aux États-Unis.", "He lives in the U.S."),
+        ({"chien": "animal"}, "J'ai un chien.", "I have an animal."),
+        ({"téléphone": "iPhone"}, "Téléphone", "iPhone"),
+    ],
+)
+def test_a_term_comes_once_in_its_case_and_the_rest_stays(french, glossary, text, expected):
+    assert with_terms(french, glossary).translate(text) == expected
+
+
+def test_a_term_that_the_model_drops_costs_no_other_word(french):
+    plain, steered = (
+        one._best(["La porte verte est ouverte."])[0] for one in (french, with_terms(french, {"verte": "teal"}))
+    )
+    assert "green" not in plain and steered.replace("teal ", "", 1) == plain
+
+
+NOUNS = """chien chat maison voiture table livre arbre pomme fleur porte lit train avion école ville pain lait eau vin
+chaise montre chapeau robe lune soleil jardin rue pont bateau cheval"""
+
+
+@given(
+    st.lists(st.sampled_from(NOUNS.split()), min_size=4, max_size=30, unique=True), st.sampled_from([", ", " et le "])
+)
+def test_many_terms_each_come_once_without_a_wider_search(french, nouns, link):
+    translator = with_terms(french, {noun: f"zq{noun[::-1]}x" for noun in nouns})
+    translator._searcher.search_with_terms = lambda *call, **_: pytest.fail(f"forced: {call}")
+    words = re.findall(r"\w+", translator._best([f"Je vois le {link.join(nouns)}."])[0])
+    assert [[word.lower() for word in words].count(f"zq{noun[::-1]}x") for noun in nouns] == [1] * len(nouns)
+
+
+def test_a_first_row_that_may_be_a_header_or_a_pair(tmp_path, command, french):
+    (path := tmp_path / "g.csv").write_text("français,French\nchien,hound\n", encoding="utf-8")
+    assert read_glossary(path, "fr", "en", Report()) == [("français", "French"), ("chien", "hound")]
+    path.write_text("Term,French\nhound,chien\n", encoding="utf-8")
+    remark = "so column 2 is fr; if that row is a pair, add a header row such as fr,en"
+    assert remark in command("translate", FRENCH_MODEL, "--glossary", path).err
+    with pytest.warns(UserWarning, match=remark):
+        assert "hound" in with_terms(french, path).translate("Le chien est noir.")

@@ -33,6 +33,7 @@ for name, token in (("no token", ""), ("bad token", "hf_unknown"), ("no permissi
     os.environ["HF_TOKEN"] = token
     said[name] = run_command("push", french, "me/refused").err
 said["early"] = run_command(*train, "--push-to-hub", "me/refused").err + str(Path(train[-1]).exists())
+said["existing"] = run_command(*train, "--push-to-hub", "me/described").err + str(Path(train[-1]).exists())
 os.environ["HF_TOKEN"] = write_token
 said["train"] = run_command(*train, "--push-to-hub", "me/trained", "--private").out
 said["own card"] = run_command("push", train[-1], "me/described").err
@@ -41,8 +42,10 @@ run_command("push", french, "me/fr-en")
 said["translate"] = run_command("translate", "me/fr-en", stdin="Je suis étudiant.".encode()).out
 said["pipeline"] = pipeline("translation", model="me/fr-en")("Je suis étudiant.")
 model = AutoModel.from_pretrained(train[-1])
+model.push_to_hub("me/changed", tags="legal")
 model.lm_head.weight.data.mul_(2)
 model.push_to_hub("me/changed")
+model.push_to_hub("me/proposed", revision="dev", create_pr=True)
 said["remote code"] = [name for name in sys.modules if name.startswith("transformers_modules.")]
 print(json.dumps(said))
 """
@@ -83,7 +86,12 @@ def test_the_card_has_the_runs_own_figures_and_loses_them_when_the_weights_chang
     job = Job(["corpus"], tmp_path, [], "en", "de", settings=read_settings(tmp_path / "r.toml"))
     assert Blueprint(job).recipe == Recipe().changed(**stored)
     assert b"Tatoeba" in hub.repos["me/fr-en"]["README.md"]
-    assert not ModelCard(hub.repos["me/changed"]["README.md"].decode()).data.eval_results
+    changed = ModelCard(hub.repos["me/changed"]["README.md"].decode()).data
+    assert not changed.eval_results and changed.tags == [*card.data.tags, "legal"]
+
+
+def test_a_pull_request_can_be_opened_against_a_branch(pushed):
+    assert "/api/models/me/proposed/commit/dev?create_pr=1" in pushed[0].posted
 
 
 def test_with_the_package_a_hub_id_translates_without_remote_code(pushed, french):
@@ -115,7 +123,7 @@ def test_each_refusal_names_its_cause(pushed):
     hub, _, said = pushed
     assert "there is no token" in said["no token"] and "does not accept your token" in said["bad token"]
     assert "no permission" in said["no permission"] and "me/refused" not in hub.repos
-    assert "no permission" in said["early"] and said["early"].endswith("False")
+    assert all("no permission" in said[name] and said[name].endswith("False") for name in ("early", "existing"))
     assert "exists and is public" in said["public"]
 
 

@@ -1,6 +1,7 @@
 """What is not language must come back whole, whatever the model makes of the rest."""
 
 import copy
+import html.entities
 import re
 import warnings
 from xml.etree import ElementTree
@@ -143,7 +144,7 @@ ANY_TEXT = st.text() | st.lists(st.sampled_from([*ITEMS, *UNSEEN, *FRENCH, *'  \
 
 @given(text=ANY_TEXT)
 def test_a_plan_holds_the_whole_text_in_order(french, text):
-    text = text.replace("«", "")  # guillemets around a sentence are the one thing that a plan rewrites
+    text = re.sub(r"«|\s(?=[:.…])", "", text)  # a plan rewrites guillemets, and the space before an open end
     position = 0
     for start, piece in french._plan(text).pieces:
         own = piece.text if isinstance(piece, Segment) else piece
@@ -196,10 +197,62 @@ SPACES = [
 ]
 
 
-@given(st.sampled_from(["Le chien est noir.", "J’ai 3 enfants, et toi ?", "M. Dupont a payé 1 500 euros !"]), st.data())
-def test_any_space_between_words_acts_as_a_space(french, text, data):
-    spaced = re.sub(" ", lambda _: data.draw(st.sampled_from([" ", *SPACES])), text)
-    assert translated(french, spaced) == translated(french, text)
+INVISIBLES = [*"\u200b\u200c\u200d\u200e\u2060\ufeff\xad\u034f", "&shy;", "&#8203;", "&zwnj;"]
+CLEAN = ["Le chien est noir.", "J’ai 3 enfants, et toi ?", "M. Dupont a payé 1 500 euros !", "L'été, ça coûte 5 €."]
+
+
+@given(st.sampled_from(CLEAN), st.randoms(use_true_random=False))
+def test_spaces_invisible_marks_and_entities_change_no_translation(french, text, random):
+    def changed(match):
+        if match[0] == " ":
+            return random.choice([" ", *SPACES])
+        named = html.entities.codepoint2name.get(ord(match[0]), f"#{ord(match[0])}")
+        letter = random.choice([match[0]] * 4 + [f"&{named};", f"&#x{ord(match[0]):x};"])
+        return letter + random.choice([""] * 40 + INVISIBLES)
+
+    assert translated(french, re.sub(r" |[a-zé](?=[a-zé])", changed, text)) == translated(french, text)
+
+
+def test_a_script_without_case_keeps_the_joiners_that_its_model_has_learnt():
+    tokenizer, text = train_tokenizer([("می\u200cروم", "I go")] * 2, 300), TrackedText.of("می\u200cروم g\u200co")
+    assert Spelling(tokenizer, "", "").visible(text).text == "می\u200cروم go"
+    assert Spelling(tokenizer, "", "\u200c").visible(text).text == "میروم go"
+
+
+def test_a_character_of_the_vocabulary_that_the_model_has_hardly_seen_passes_through(french):
+    assert set("ö+/") <= set(french.tokenizer.get_vocab())
+    for text, item in (("Je vais à Malmö demain.", "Malmö"), ("Le chien + le chat dorment.", "+")):
+        assert [text[span.start : span.end] for span in french._plan(text).segments[0].spans] == [item]
+        assert item in translated(french, text)
+    assert not list(Spelling(french.tokenizer, "", "").unreadable("Malmö"))  # a record outranks the guess
+
+
+@pytest.mark.parametrize("sign", ["&", "&amp;"])
+def test_an_ampersand_and_both_its_neighbours_survive(french, sign):
+    assert french.translate(f"J'aime le pain {sign} le fromage.") == f"I like bread {sign} cheese."
+    assert french.translate(f"Il vend du pain et du lait {sign} des pommes.").endswith(f"and milk {sign} apples.")
+    assert french.translate(f"Il travaille chez AT{sign}T.").endswith(f" AT{sign}T.")
+
+
+@pytest.mark.parametrize(
+    "frame", ["\x1b[32m{}\x1b[0m", "\\033[1;31m{}\\033[0m", "[00:12.50]{}", "[01:02:03] {}", "<00:12.50>{}", "|{}|{}||"]
+)
+def test_codes_times_and_cells_are_copied(french, frame):
+    assert french.translate(frame.replace("{}", "Je suis fatigué.")) == frame.replace("{}", "I'm tired.")
+
+
+def test_a_label_keeps_its_ending_and_its_shortcut_and_asks_nothing(french):
+    bare = french.translate("Fermer la porte")
+    for typed, kept in ((" :", ":"), ("\u202f:", ":"), (":", ":"), ("...", "..."), ("…", "…")):
+        assert french.translate(f"Fermer la porte{typed}") == bare + kept
+    assert french.translate(["&Fermer la porte", "Fe&rmer la porte"]) == [f"&{bare}", bare.replace("r", "&r", 1)]
+    sources = [variant.source.text for variant in variants_of(Segment("Acheter du pain"), french._spelling, "fr", "en")]
+    assert sources == ["Acheter du pain", "Acheter du pain."]
+
+
+def test_an_output_that_equals_its_input_gets_a_warning(french):
+    with pytest.warns(UserWarning, match="it equals its source"):
+        assert french.translate("Annuler") == "Annuler"
 
 
 def test_spaces_around_sentences_are_kept_as_they_are(french):

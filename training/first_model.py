@@ -1,14 +1,19 @@
 """Builds the model that a run starts from."""
 
+from collections import Counter
 from typing import Any
 
+import psutil
 import torch
 from transformers import PreTrainedTokenizerBase
 
+from vanilla_transformer.errors import UserError
+from vanilla_transformer.hub.checks import vocabulary_checksum
+from vanilla_transformer.io.vocabulary import may_be_rare, rare_in_vocabulary
 from vanilla_transformer.model.translation_model import TranslationModel
 
 from .blueprint import Blueprint
-from .corpus.batching import Sentences
+from .corpus.batching import Sentences, TokenPairs
 from .corpus.tokenizer import BYTE_TOKENS
 from .inheritance import for_fewer_layers, for_new_vocabulary
 from .origin import DEPTHS
@@ -16,8 +21,17 @@ from .origin import DEPTHS
 _TOKEN_IDS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1}
 
 
-def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> dict[str, Any]:
-    origin = blueprint.origin
+def _rare_characters(tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> set[str]:
+    """Fewer than one in 2,000 sources has them, and fewer than 100 in all."""
+    vocab, seen = tokenizer.get_vocab(), Counter[str]()
+    counts = sources.counts(len(tokenizer)).tolist()
+    for token in vocab.keys() - {*BYTE_TOKENS, *tokenizer.all_special_tokens}:
+        seen.update(dict.fromkeys(token, counts[vocab[token]]))
+    return {character for character in may_be_rare(vocab) if seen[character] < min(100, len(sources.lengths) / 2000)}
+
+
+def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs) -> dict[str, Any]:
+    origin, sources = blueprint.origin, pairs.source
     directions, vocab = origin.model_directions, tokenizer.get_vocab()
     settings = {
         **(origin.parent.config.to_dict() if origin.parent else {}),
@@ -27,26 +41,47 @@ def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, s
         settings[name] = languages[0] if len(set(languages)) == 1 else None
     settings["directions"] = list(map(list, directions)) if directions[1:] else None
     characters = sources.spelt_in_bytes([vocab[token] for token in BYTE_TOKENS if token in vocab])
-    longest = int(sources.lengths.max())
+    longest, rare = int(sources.lengths.max()), _rare_characters(tokenizer, sources)
     if origin.kept_tokenizer:
+        before = settings["rare_characters"]
+        rare &= rare_in_vocabulary(tokenizer) if before is None else set(before)
         characters.update(settings["byte_characters"])
         longest = settings["longest_source"] and max(settings["longest_source"], longest)
     else:
         settings |= {"vocab_size": len(tokenizer), **_TOKEN_IDS}
+        settings["vocabulary_checksum"] = vocabulary_checksum(tokenizer, len(tokenizer))
         settings |= {"source_vocab_size": len(tokenizer)} if settings.get("source_vocab_size") else {}
     settings |= {name: getattr(blueprint.recipe.model, name) for name in DEPTHS}
+    settings["length_ratio"] = (
+        None if directions[1:] else round(float(pairs.target.lengths.sum() / sources.lengths.sum()), 3)
+    )
+    settings["rare_characters"] = "".join(sorted(rare))
     return settings | {"longest_source": longest, "byte_characters": "".join(sorted(characters))}
 
 
+def _require_room(model_class: Any, config: Any, device: torch.device) -> None:
+    """Each weight takes 4 bytes, and on a CPU its gradient and the optimiser take at least 8 more."""
+    with torch.device("meta"):
+        count = model_class(config).num_parameters()
+    needed, memory = count * (12 if device.type == "cpu" else 4), psutil.virtual_memory().total
+    if needed > memory:
+        raise UserError(
+            f"A model of {count:,} parameters needs over {needed / 1e9:,.0f} GB, and this machine has "
+            f"{memory / 1e9:,.0f}; lower d_model, d_ff, vocab_size or the number of layers."
+        )
+
+
 def first_model(
-    blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, sources: Sentences, is_resumed: bool
+    blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs, is_resumed: bool, device: torch.device
 ) -> TranslationModel:
     """The weights of a resumed run come from its checkpoint."""
     origin, recipe, kind = blueprint.origin, blueprint.recipe, blueprint.architecture
-    settings = _config_settings(blueprint, tokenizer, sources)
+    settings = _config_settings(blueprint, tokenizer, pairs)
     weights = origin.parent.state_dict() if origin.parent and not is_resumed else None
     if weights and origin.transfers:
         weights = for_new_vocabulary(origin.parent, origin.parent_tokenizer, tokenizer)
+    if not origin.ready:
+        _require_room(kind.model_class, kind.config(recipe, **settings), device)
     torch.manual_seed(recipe.optimisation.seed)
     model = origin.ready or kind.model_class(kind.config(recipe, **settings))
     if origin.ready:

@@ -43,24 +43,29 @@ def score(
     references: Sequence[str],
     target_lang: str | None,
     keys: Iterable[str] = ("bleu", "chrf"),
+    further: Sequence[Sequence[str]] = (),
 ) -> dict[str, Any]:
+    """`further` are other sets of references."""
     _require_pairs(hypotheses, references)
     scores: dict[str, Any] = {}
     for key in keys:
-        scores[key] = (metric := _metric(key, target_lang)).corpus_score(hypotheses, [references]).score
+        scores[key] = (metric := _metric(key, target_lang)).corpus_score(hypotheses, [references, *further]).score
         scores[signature_key(key)] = str(metric.get_signature())
     return scores | {"sentences": len(references)}
 
 
 def compared(
-    systems: Sequence[Sequence[str]], references: Sequence[str], target_lang: str | None
+    systems: Sequence[Sequence[str]],
+    references: Sequence[str],
+    target_lang: str | None,
+    further: Sequence[Sequence[str]] = (),
 ) -> list[dict[str, Any]]:
     """For each system its scores, half the width of their 95% intervals, and p-values against the first."""
     for hypotheses in systems:
         _require_pairs(hypotheses, references)
     metrics = {key: _metric(key, target_lang) for key in MEASURES}
     named = [(str(number), hypotheses) for number, hypotheses in enumerate(systems)]
-    test: Any = PairedTest(named, metrics, [references], "bs", RESAMPLES)
+    test: Any = PairedTest(named, metrics, [references, *further], "bs", RESAMPLES)
     signatures, found = test()
     results: list[dict[str, Any]] = [{} for _ in systems]
     for key, (name, signature) in zip(metrics, signatures.items(), strict=True):

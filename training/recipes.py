@@ -12,8 +12,11 @@ from typing import Any
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.lines import decode, open_bytes
+from vanilla_transformer.model.beam import MAX_LENGTH_PENALTY
 
 _CHOICES = {"precision": ("auto", "fp32", "bf16", "fp16"), "select_by": ("bleu", "chrf")}
+_LIMITS = {"length_penalty": MAX_LENGTH_PENALTY, "beam_size": 1000, "encoder_layers": 1000, "decoder_layers": 1000}
+_LIMITS |= dict.fromkeys(("vocab_size", "d_model", "d_ff", "d_k", "d_v", "d_hidden", "max_learned_positions"), 2**20)
 # Up to this update the rate ignores the budget, so a short trial can be extended as if it had never stopped.
 _LONGEST_TRIAL = 100
 # A number of any other type must be above 0.
@@ -128,7 +131,8 @@ class Recipe:
                 self._require(setting.name, _broken_rule(getattr(group, setting.name), setting.type))
         for name, choices in _CHOICES.items():
             self._require(name, self.flat()[name] not in choices and f"one of {', '.join(choices)}")
-        self._require("decay_fraction", self.optimisation.decay_fraction > 1 and "at most 1")
+        for name, limit in {**_LIMITS, "decay_fraction": 1}.items():
+            self._require(name, (self.flat()[name] or 0) > limit and f"at most {limit:,}")
         self._require("max_length_ratio", 0 < self.data.max_length_ratio < 1 and "at least 1, or 0 for no limit")
         if run.varlen_attention and (model.attention_dropout or model.d_k != model.d_v):
             self._require("varlen_attention", "false with attention_dropout, or where d_k and d_v differ")

@@ -34,6 +34,8 @@ from .run.ranks import Ranks
 from .run.stages import Stages
 from .run.validation import Validator
 
+_LONGEST_EPOCH = 10**8  # its plan is held in memory
+
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
@@ -126,6 +128,11 @@ class Run:
         tokenizer = ranks.on_main(find_tokenizer)
         pairs, corpus_report = ranks.on_all(lambda: mixture.tokens(tokenizer, recipe.optimisation))
         limit = _length_limit(blueprint, pairs)
+        if (epoch := sum(count * weight for count, weight in pairs.parts)) > max(_LONGEST_EPOCH, 10 * len(pairs)):
+            raise UserError(
+                f"With these values of --weight an epoch has {epoch:,.0f} pairs, and the limit is {_LONGEST_EPOCH:,}; "
+                "lower them all in proportion."
+            )
         tags = {tag for leading, mark in mixture.tag_ids(tokenizer) for tag in leading + mark}
         validator = Validator(mixture.validation, mixture.tags, tokenizer, limit, ranks)
         ranks.say("\n".join([*corpus_report, *mixture.validation_report()]))
@@ -135,7 +142,7 @@ class Run:
         for line in vectors.report:
             ranks.say(line)
 
-        model = first_model(blueprint, tokenizer, pairs.source, is_resumed=bool(step))
+        model = first_model(blueprint, tokenizer, pairs, bool(step), ranks.accelerator.device)
         vectors.write_into(model.get_input_embeddings().weight)
         progress = ranks.on_main(lambda: checkpoints.progress(step)) if step else Progress()
         if step:

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 from torch.utils.data import Dataset, IterableDataset
 from transformers import AutoModelForSeq2SeqLM, pipelines
 
+from .decoding.network import without_wrapper
 from .io.languages import closeness
 from .model.pipeline_translation import TranslationPipeline
+from .model.request import meant
 from .model.translation_model import TranslationModel
 
 if TYPE_CHECKING:
@@ -35,7 +37,8 @@ class WholeTextPipeline(TranslationPipeline):
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         is_table = isinstance(inputs, dict) or hasattr(inputs, "column_names")
-        if not isinstance(self.model, TranslationModel) or is_table or args:
+        wants_ids = kwargs.get("return_tensors", self._postprocess_params.get("as_ids"))
+        if not isinstance(without_wrapper(self.model), TranslationModel) or is_table or args or wants_ids:
             return super().__call__(inputs, *args, **kwargs)
         kwargs.pop("num_workers", None)
         batch_size = kwargs.pop("batch_size", None) or self._batch_size
@@ -43,9 +46,8 @@ class WholeTextPipeline(TranslationPipeline):
         reading, settings = {**self._preprocess_params, **reading}, {**self._forward_params, **settings}
         saved = settings.get("generation_config") or self.model.generation_config
         count = settings.pop("num_return_sequences", None) or saved.num_return_sequences or 1
-        settings = {name: value for name, value in settings.items() if value is not None}
         translator = self._translator._towards(reading.get("src_lang"), reading.get("tgt_lang"))
-        translator = translator._searching_with(settings, batch_size or _BATCH_SIZE)
+        translator = translator._searching_with(meant(settings), batch_size or _BATCH_SIZE)
         if isinstance(inputs, str):
             return _translated(translator, [inputs], count)[0]
         if isinstance(inputs, GeneratorType | IterableDataset):  # the next text may be long in coming

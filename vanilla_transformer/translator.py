@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from .convert.any_model import in_our_format
-from .decoding.network import Network
+from .decoding.network import Network, without_wrapper
 from .decoding.searcher import Searcher
 from .errors import UserError
 from .io.directions import directions_of, matching, require_one, tags_for
@@ -35,6 +35,7 @@ _SHORTEST_LIMIT, _LIMIT_IF_UNKNOWN = 64, 256
 # Multilingual models take the target language as a first token, which every sentence needs.
 _LANGUAGE_TAG = re.compile(r"\s*(>>[\w-]+<<)\s*")
 _WINDOW = 2048  # of a document's texts at once, which bounds the memory
+_DERIVED = ("_spelling", "_memories", "_segmenters", "_segmenter", "model", "tokenizer")
 
 Language = str | None
 
@@ -48,6 +49,12 @@ def open_network(name: Any, backend: str | None, precision: str, device: Any, cu
     from .decoding.ensemble import Ensemble
 
     return Ensemble(names, backend, precision, device, cuda_graphs)
+
+
+def _listed(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, Mapping) or hasattr(type(texts), "columns"):  # their keys would be translated
+        raise TypeError(f"Translator takes a list of texts, not a {type(texts).__name__}; pass its values or a column.")
+    return list(texts)
 
 
 class Translator:
@@ -78,7 +85,9 @@ class Translator:
         memory: str | os.PathLike | None = None,
     ) -> None:
         model.eval()
-        network = Network(lambda: (model, tokenizer), backend)
+        if hasattr(inner := without_wrapper(model), "get_base_model"):
+            raise UserError("Translator cannot use a learnt prompt; use the pipeline or PeftModel.generate.")
+        network = Network(lambda: (inner, tokenizer), backend)
         self._start(network, beam_size, batch_size, glossary, raw, source_lang, target_lang, memory)
 
     def _start(
@@ -99,15 +108,34 @@ class Translator:
         if batch_size < 1 or (beam_size is not None and beam_size < 1):
             raise UserError("beam_size and batch_size must be at least 1.")
         self._searcher = Searcher(network, {} if beam_size is None else {"num_beams": beam_size}, batch_size)
-        self._raw, self._spelling = raw, Spelling(network.tokenizer, network.config.byte_characters)
         is_read_again = glossary is None or isinstance(glossary, str | os.PathLike | Mapping)
         self._glossary: Any = glossary if is_read_again else list(glossary)  # type: ignore[arg-type]
-        self._memory, self._memories = memory, dict[tuple[str, str], Memory]()
-        self._segmenters: dict[tuple[str, str], Segmenter] = {}
-        self._choose_direction(source_lang, target_lang)
+        self._raw, self._memory, self._asked = raw, memory, (source_lang, target_lang)
+        self._derive()
         if not self._directions[1:]:
             self._remembered("", Plan())  # a bad file is refused now
         network.engine()  # a backend that cannot serve is refused now
+
+    def _derive(self) -> None:
+        self._spelling = Spelling(self._searcher.tokenizer, self._config.byte_characters, self._config.rare_characters)
+        self._memories, self._segmenters = dict[tuple[str, str], Memory](), dict[tuple[str, str], Segmenter]()
+        self._choose_direction(*self._asked)
+
+    def __copy__(self) -> "Translator":
+        vars(other := object.__new__(type(self))).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without all that use has filled in, so that `datasets` gives one fingerprint until a setting changes."""
+        state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        files = [Path(given) for given in (self._glossary, self._memory) if isinstance(given, str | os.PathLike)]
+        searcher = self._searcher
+        state["_searcher"] = Searcher(searcher.network, searcher.settings, searcher.batch_size)
+        return state | {"_file_times": [path.stat().st_mtime_ns for path in files]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._derive()
 
     def _choose_direction(self, source_lang: str | None, target_lang: str | None) -> None:
         """While the target is open, each text must bring its tag. Of several sources, the first cuts the sentences."""
@@ -233,6 +261,7 @@ class Translator:
         """
         if isinstance(texts, str):
             raise TypeError("translate_with_details takes a list of texts.")
+        texts = _listed(texts)
         if alignment:
             self._searcher.require_attention("an alignment")
         self = self._towards(source_lang, target_lang)
@@ -296,7 +325,7 @@ class Translator:
             raise TypeError("score takes two strings, or two lists of strings.")
         if alignment:
             self._searcher.require_attention("an alignment")
-        sides = [[side] if isinstance(side, str) else list(side) for side in (source, translation)]
+        sides = [[side] if isinstance(side, str) else _listed(side) for side in (source, translation)]
         if len(sides[0]) != len(sides[1]):
             raise UserError(f"There are {len(sides[0])} sources but {len(sides[1])} translations; they must match.")
         scored = score_pairs(

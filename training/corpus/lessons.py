@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 import regex
 
 from vanilla_transformer.io.directions import Direction
-from vanilla_transformer.io.languages import capitalised
+from vanilla_transformer.io.languages import capitalised, locale_of
 from vanilla_transformer.io.pairs import Pair
-from vanilla_transformer.text.facts.number_words import cardinal, locale_of
+from vanilla_transformer.text.facts.number_words import cardinal
 from vanilla_transformer.text.facts.numbers import localised, numbers_in
 
 from .lexicon import WORD, lexicon

@@ -85,7 +85,7 @@ def _parse(text: str, path: Path, line: int) -> Any:
 def _has_record_lines(path: Path) -> bool:
     """Names do not tell JSON from JSON Lines: either is often saved under the other's."""
     with open_bytes(path) as stream:
-        first, _, rest = stream.read(MAX_LINE_BYTES + 2).strip().partition(b"\n")
+        first, _, rest = stream.read(MAX_LINE_BYTES + 2).strip().replace(b"\r", b"\n").partition(b"\n")
     # A document's first line leaves a bracket open, or is all there is.
     return bool(rest) and first.rstrip().endswith((b"}", b"]")) and not rest.lstrip().startswith((b",", b"]"))
 

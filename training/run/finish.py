@@ -89,6 +89,11 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
 
     ranks.on_main(write)
     lines = [f"The finished model is {name}: validation {scores}, with greedy search.", *search]
+    if last_step < (warmup_steps := loop.recipe.optimisation.warmup_steps):
+        lines.append(
+            f"The run ended inside its warm-up of {warmup_steps:,} updates, so the learning rate never reached its "
+            "peak; give it a larger budget, or lower warmup_steps."
+        )
     for pair, translation in list(zip(loop.validator.pairs, scores.translations, strict=True))[:_SAMPLES]:
         lines += ["", f"  source     {pair.source}", f"  reference  {pair.target}", f"  model      {translation}"]
     command = _command_to_try(str(folder.path), " ".join(loop.validator.pairs[0].source.split()))

@@ -107,6 +107,7 @@ class Loop:
         log, validate, save = (
             progress.step % n == 0 for n in (recipe.run.log_every, recipe.run.validate_every, recipe.run.save_every)
         )
+        log |= progress.step < recipe.run.log_every and progress.step.bit_count() == 1  # a short run has a curve too
         ending = self._reason_to_stop(out_of_time) is not None
         # Reading a result waits for the device, which a GPU should do only now and then.
         if log or validate or save or ending or interrupted or self.model.device.type == "cpu":

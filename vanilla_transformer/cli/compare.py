@@ -7,11 +7,12 @@ import typer
 from ..errors import UserError
 from ..io.directions import matching
 from ..io.storage import replace_text, require_free
-from .options import CORPUS_HELP, AsJson, BeamSize, Columns, Device, Overwrite, SourceLang, TargetLang
+from .options import CORPUS_HELP, AsJson, BeamSize, Columns, Device, Overwrite, SourceLang, TargetLang, refuse_idle
 from .references import read_test, translations_in
 
 
 def compare(
+    context: typer.Context,
     systems: Annotated[list[str], typer.Argument(help="Models, or files of translations. The first is the baseline.")],
     test: Annotated[str, typer.Option(metavar="CORPUS", help=CORPUS_HELP)],
     output: Annotated[
@@ -38,6 +39,8 @@ def compare(
     from ..translator import Translator
 
     files = [name for name in systems if Path(name).exists() and not Path(name).is_dir()]
+    if files == systems:
+        refuse_idle(context, "files of translations alone", "beam_size", "device")
     models = {
         name: Translator.from_pretrained(name, device=device, beam_size=beam_size)
         for name in systems

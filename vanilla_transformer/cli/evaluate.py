@@ -8,7 +8,7 @@ import typer
 from ..bundled import bundled_model_path
 from ..errors import UserError
 from ..io.lines import read_lines
-from ..io.storage import replace_text, require_free
+from ..io.storage import replace_text, require_distinct, require_free
 from .options import (
     CORPUS_HELP,
     AsJson,
@@ -24,15 +24,21 @@ from .options import (
     Raw,
     SourceLang,
     TargetLang,
+    refuse_idle,
 )
 from .references import read_test, translations_in
 
+_FOR_A_MODEL = "ensemble", "output", "beam_size", "batch_size", "precision", "device", "backend", "raw"
+
 
 def evaluate(
+    context: typer.Context,
     model: Model = None,
     test: Annotated[str | None, typer.Option(metavar="CORPUS", help=CORPUS_HELP)] = None,
     hypotheses: Annotated[Path | None, typer.Option(metavar="FILE", help="Translations, one on each line.")] = None,
-    references: Annotated[Path | None, typer.Option(metavar="FILE", help="Their references, line by line.")] = None,
+    references: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Their references, line by line. Can be repeated.")
+    ] = None,
     source_lang: SourceLang = None,
     target_lang: TargetLang = None,
     columns: Columns = None,
@@ -58,15 +64,19 @@ def evaluate(
 
         modules = {name: load_metric(name) for name in metric}
     if output:
+        require_distinct(output, corpus=Path(test or ""))
         require_free(output, overwrite)
-    is_file_alone = hypotheses and not (model or ensemble or output)
-    if hypotheses and is_file_alone and test and not references:
+    if hypotheses:
+        refuse_idle(context, "--hypotheses", *_FOR_A_MODEL, *(() if test else ("columns",)))
+    further: list[list[str]] = []
+    if hypotheses and not model and test and not references:
         (_, target_lang), pairs = read_test(test, None, source_lang, target_lang, columns)
         found, wanted = translations_in(hypotheses, test, pairs), [pair.target for pair in pairs]
-    elif hypotheses and is_file_alone and references and not test:
-        found, wanted = list(read_lines(hypotheses)), list(read_lines(references))
-        if len(found) != len(wanted):
-            raise UserError(f"{hypotheses} has {len(found)} lines but {references} has {len(wanted)}; they must match.")
+    elif hypotheses and not model and references and not test:
+        found, wanted, *further = (list(read_lines(path)) for path in (hypotheses, *references))
+        for path, lines in zip(references, (wanted, *further), strict=True):
+            if len(found) != len(lines):
+                raise UserError(f"{hypotheses} has {len(found)} lines but {path} has {len(lines)}; they must match.")
     elif test and not hypotheses and not references:
         from ..translator import Translator
 
@@ -95,9 +105,13 @@ def evaluate(
 
     from vanilla_training.metrics import MEASURES, compared, score, signature_key
 
-    scores = compared([found], wanted, target_lang)[0] if interval else score(found, wanted, target_lang, MEASURES)
+    if interval:
+        (scores,) = compared([found], wanted, target_lang, further)
+    else:
+        scores = score(found, wanted, target_lang, MEASURES, further)
     scores = {name: value for name, value in scores.items() if value is not None}
-    others = {name: compute(found, wanted) for name, compute in modules.items()}
+    by_sentence = list(map(list, zip(wanted, *further, strict=True))) if further else wanted
+    others = {name: compute(found, by_sentence) for name, compute in modules.items()}
     if as_json:
         print(json.dumps(scores | ({"metrics": others} if others else {})))
         return

@@ -4,9 +4,11 @@ import atexit
 import gc
 import os
 import sys
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from ..errors import UserError
 from . import (
@@ -26,6 +28,18 @@ from . import (
     translate,
 )
 
+
+class _Command(TyperCommand):
+    """Left alone, the parser takes the last of a repeated flag and drops the others."""
+
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        *_, given = self.make_parser(context).parse_args(list(arguments))
+        for flag, count in Counter(given).items():
+            if count > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):
+                raise UserError(f"{flag.opts[0]} is given {count} times, but takes one value.")
+        return super().parse_args(context, arguments)
+
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     train.train,
@@ -43,7 +57,7 @@ for command in (
     push.push,
     demo.demo,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _print_version(asked: bool) -> None:

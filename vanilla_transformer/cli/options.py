@@ -42,3 +42,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 def require_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists and is not an empty folder; choose another --output.")
+
+
+def refuse_idle(context: typer.Context, circumstance: str, *names: str) -> None:
+    """Refuses any of these parameters that is not at its default, since it would have no effect."""
+    for flag in context.command.params:
+        if flag.name in names and context.params[flag.name] not in (flag.default, None, ()):
+            raise UserError(f"{flag.opts[0]} has no effect with {circumstance}.")

@@ -16,7 +16,7 @@ from ..documents.formats import ENDINGS, format_named, format_of
 from ..errors import UserError
 from ..io.lines import read_lines, stream_lines
 from ..io.pairs import column_names
-from ..io.storage import new_file, require_free
+from ..io.storage import require_distinct, require_free, writing
 from .options import (
     AsJson,
     Backend,
@@ -86,11 +86,11 @@ def translate(
     total = (
         sum(1 for _ in read_lines(input)) if is_stream and input and (input.is_file() or not input.exists()) else None
     )
-    if output and output.is_file():
-        for name, path in (("input", input), ("glossary", glossary), ("memory", memory)):
-            if path and path.exists() and output.samefile(path):
-                raise UserError(f"{output} is the {name} too; choose another --output.")
+    require_distinct(output, input=input, glossary=glossary, memory=memory)
+    if output:
         require_free(output, overwrite)
+    elif input is None:
+        require_distinct(None, input=Path("/dev/stdin"))
     if beam_size is not None and n_best > beam_size:
         raise UserError(f"--n-best {n_best} needs a --beam-size of at least {n_best}.")
     if columns and not glossary:
@@ -128,18 +128,18 @@ def translate(
 
         is_typed = input is None and sys.stdin.isatty() and ranks is None
         size = 1 if is_typed or batch_size == 1 else batch_size * _WINDOW_BATCHES * (ranks.count if ranks else 1)
-        lines = read_lines(input) if input else stream_lines(sys.stdin.buffer, "standard input")
+        ends = ["\n"]
+        lines = read_lines(input, ends) if input else stream_lines(sys.stdin.buffer, "standard input", ends)
         marked = _prompted(lines) if is_typed else ((line, False) for line in lines) if raw else with_code_marked(lines)
-        sink = sys.stdout
-        if output and is_main:
-            sink = stack.enter_context(stack.enter_context(new_file(output)).open("w", encoding="utf-8", newline=""))
+        sink = stack.enter_context(writing(output if is_main else None))
         bar = stack.enter_context(
             tqdm(total=total, unit=" lines", delay=2, disable=None if total and is_main else True)
         )
         numbers = itertools.count(1)
         for results in _translated_windows(details, marked, size, ranks):
             for result, number in zip(results if is_main else (), numbers, strict=False):
-                sink.write(_as_json(result) if as_json or confidences else _as_text(result, number, n_best > 1))
+                rows = [_as_json(result)] if as_json or confidences else _as_text(result, number, n_best > 1)
+                sink.write("".join(row + ends[-1] for row in rows).encode())
                 for warning in result.warnings:
                     tqdm.write(f"Warning: line {number}: {warning}", file=sys.stderr)
             sink.flush()
@@ -206,16 +206,16 @@ def _as_json(result: "Result") -> str:
             fields["log_probability"] = translation.log_probability
             fields["confidences"] = [token._asdict() for token in translation.confidences]
         translations.append(fields)
-    return json.dumps({"translations": translations, "warnings": result.warnings}) + "\n"
+    return json.dumps({"translations": translations, "warnings": result.warnings})
 
 
-def _as_text(result: "Result", number: int, is_list: bool) -> str:
+def _as_text(result: "Result", number: int, is_list: bool) -> list[str]:
     """The forms that Moses and Marian write; their n-best lists count lines from 0."""
     lines = []
     for translation in result.translations:
         fields = [translation.text, *([] if translation.alignment is None else [_links(translation)])]
-        lines.append(" ||| ".join([str(number - 1), *fields, f"{translation.score:.4f}"] if is_list else fields) + "\n")
-    return "".join(lines)
+        lines.append(" ||| ".join([str(number - 1), *fields, f"{translation.score:.4f}"] if is_list else fields))
+    return lines
 
 
 def _next_window(lines: Iterator[Line], size: int) -> list[Line]:

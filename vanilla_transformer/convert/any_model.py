@@ -1,23 +1,35 @@
-"""Finds one of our models or a Marian model, which is converted once."""
+"""Finds one of our models, or a Marian model or a LoRA adapter, which are converted once."""
 
 from pathlib import Path
 
-from ..hub.folders import local_folder, model_type
+from ..hub.checks import read_json
+from ..hub.folders import ADAPTER, adapter_folder, explained, local_folder, model_type
 
 _CONVERSION_VERSION = 1
 
 
 def in_our_format(name: str | Path) -> str:
     """`name` itself, or the folder of its conversion."""
-    if model_type(name := str(name)) != "marian":
+    if (kind := model_type(name := str(name))) not in ("marian", ADAPTER):
         return name
     from ..hub.cache import cached_folder
 
+    if kind == ADAPTER:
+        folders = [adapter_folder(name)]
+        with explained(name):
+            base = read_json(folders[0] / "adapter_config.json").get("base_model_name_or_path")
+            if not base or model_type(base) == ADAPTER:
+                raise ValueError("its adapter_config.json names no model as base_model_name_or_path.")
+        folders.append(local_folder(base, takes_pickles=False))
+    else:
+        folders = [local_folder(name, takes_pickles=True)]
+
     def convert(draft: Path) -> None:
+        from .adapters import merge_adapter
         from .marian import import_marian
 
-        import_marian(name, draft)
+        merge_adapter(name, base, draft) if kind == ADAPTER else import_marian(name, draft)
 
-    files = sorted(path for path in local_folder(name, takes_pickles=True).iterdir() if path.is_file())
+    files = sorted(path for folder in folders for path in folder.iterdir() if path.is_file())
     stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    return str(cached_folder("models", "marian", (_CONVERSION_VERSION, stamps), convert))
+    return str(cached_folder("models", str(kind), (_CONVERSION_VERSION, stamps), convert))

@@ -44,6 +44,12 @@ def _is_code_as_written() -> bool:
     return not is_plain and (not hasattr(copies, "is_code_as_written") or copies.is_code_as_written())  # type: ignore[union-attr]
 
 
+def without_wrapper(model: Any) -> Any:
+    """PEFT puts its adapters into the model that it wraps, but keeps a learnt prompt to itself."""
+    is_adapted = hasattr(model, "get_base_model") and not model.active_peft_config.is_prompt_learning
+    return model.get_base_model() if is_adapted else model
+
+
 class Network:
     """`load` gives the torch model and its tokenizer. After a quick start, it is called only if they are asked for."""
 

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 from safetensors import safe_open
 
 from ..engine.engine import Engine
+from ..hub.checks import require_own_tokenizer, require_search_settings
 from ..hub.quick_tokenizers import quick_tokenizer
 
 _TIED = ("lm_head.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
+_OPTIONAL = "source_lang", "target_lang", "directions", "longest_source", "rare_characters", "length_ratio"
 
 
 class Opened(NamedTuple):
@@ -34,12 +36,10 @@ def open_for_engine(folder: Path, int8: bool) -> Opened:
         raise ValueError("it has adapters")
     ceiling = config.max_learned_positions if config.position_encoding == "learned" else None
     derived = {"length_ceiling": ceiling, "attends_to_source": True, "byte_characters": "", "source_vocab_size": None}
-    config = SimpleNamespace(
-        **dict.fromkeys(("source_lang", "target_lang", "directions", "longest_source")) | derived | vars(config)
-    )
+    config = SimpleNamespace(**dict.fromkeys(_OPTIONAL) | derived | vars(config))
     tokenizer = quick_tokenizer(folder)
-    if len(tokenizer) > (config.source_vocab_size or config.vocab_size):
-        raise ValueError("its tokenizer has more tokens than the model")
+    require_own_tokenizer(config, tokenizer)
+    require_search_settings(vars(generation_config))
     with safe_open(folder / "model.safetensors", "np") as file:
         unread = set(file.keys())
 

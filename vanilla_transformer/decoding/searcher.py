@@ -23,6 +23,7 @@ from .network import Network
 _ELISIONS = {"fr": ("l'", "d'"), "ca": ("l'", "d'"), "it": ("l'", "un'", "dell'")}
 _VOWEL = regex.compile(r"(?i)[aeiouyhàâéèêîôœ]")
 _STEERED_BATCH_BEAMS = 256
+_USUAL_BEAM = 8  # with a wider one, batches shrink, so that memory stays level
 _LONGEST = 8192  # for a tokenizer that states no limit
 
 
@@ -68,7 +69,8 @@ class Searcher:
         request = Request.resolve(self.network.generation_config, passed, asked)
         if not request.settings.get("do_sample"):
             asked["num_beams"] = max(count, request.settings.get("num_beams", 1))
-        asked["min_new_tokens"] = max(1, request.min_tokens)  # text never becomes nothing
+        if request.min_tokens < 1:  # text never becomes nothing
+            asked |= {"min_length": 2, "min_new_tokens": None}
         request = Request.resolve(self.network.generation_config, passed, asked)
         request.settings.pop("forced_eos_token_id", None)  # it would hide that a translation ran on
         return request
@@ -78,6 +80,10 @@ class Searcher:
         request = self.request()
         settings = None if request.uncovered() else request.search_settings()
         return [Examined(*one) for one in self._decoder(request).examine(sources, targets, settings, attend)]
+
+    def examine_outputs(self, outputs: Sequence[Output], attend: bool) -> list[Examined]:
+        sources, targets = [one.source_ids for one in outputs], [one.hypothesis.tokens for one in outputs]
+        return self.examine(sources, targets, attend) if outputs else []
 
     def encode(self, texts: Sequence[str], side: str = "text") -> list[list[int]]:
         """`side` is text or text_target: Marian has a tokenizer for each."""
@@ -109,7 +115,9 @@ class Searcher:
         if samples and not request.uncovered():
             found = self._by_consensus(sources, self._widened(request, max(samples, count)), count)
         else:
-            hypotheses = self._decoder(request).search(sources, request, self.batch_size) if sources else []
+            width = max(count, request.settings.get("num_beams", 1), _USUAL_BEAM)
+            batch_size = max(1, self.batch_size * _USUAL_BEAM // width)
+            hypotheses = self._decoder(request).search(sources, request, batch_size) if sources else []
             found = map(self._outputs, hypotheses, sources)
         outputs = dict(zip(distinct, found, strict=True))
         return [outputs[text] for text in texts]

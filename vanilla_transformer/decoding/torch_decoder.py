@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ..model.beam import Hypothesis, SearchSettings, length_penalty
+from ..model.pipeline_translation import for_rows
 from ..model.request import Request
 from ..model.translation_model import TranslationModel
 from .batches import length_sorted_batches, padded, side_by_side
@@ -49,7 +50,7 @@ class TorchDecoder:
     def _stock_search(self, sources: Rows, request: Request) -> list[list[Hypothesis]]:
         input_ids, mask = padded(sources, self.model)
         count, end = request.settings["num_return_sequences"], self.model.config.eos_token_id
-        output = self.model.generate(input_ids, attention_mask=mask, **request.asked)
+        output = self.model.generate(input_ids, attention_mask=mask, **for_rows(request.asked, len(sources)))
         rows = getattr(output, "sequences", output)[:, 1:].tolist()
         rows = [row[: row.index(end) + 1] if end in row else row for row in rows]
         examined = self.examine([source for source in sources for _ in range(count)], rows, None, attend=False)

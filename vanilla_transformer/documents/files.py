@@ -5,11 +5,11 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from ..errors import UserError
 from ..io.lines import open_bytes
-from ..io.storage import new_file, require_free
+from ..io.storage import require_distinct, require_free, writing
 from ..text.results import Result
 from .document import Document
 from .formats import format_named, format_of
@@ -76,9 +76,8 @@ def translate_files(
     """Every file is checked before any is written."""
     tasks = _tasks(source, target, format and format_named(format), warn)
     for task in tasks:
-        if task.target and task.target.is_file():
-            if task.source and task.source.exists() and task.target.samefile(task.source):
-                raise UserError(f"{task.target} is the input too; choose another --output.")
+        require_distinct(task.target, input=task.source)
+        if task.target:
             require_free(task.target, overwrite)
         if task.format and tasks[1:]:
             task.document(languages)
@@ -86,7 +85,7 @@ def translate_files(
         document = task.document(languages) if task.format else None
         if task.target and task.target != target:
             task.target.parent.mkdir(parents=True, exist_ok=True)
-        with _writing(task.target) as stream:
+        with writing(task.target) as stream:
             if document:
                 stream.write(document.written(translate(document.texts)))
             elif task.source:
@@ -94,12 +93,3 @@ def translate_files(
                     shutil.copyfileobj(original, stream)
         for warning in document.warnings if document else [f"{task.source}: It is copied: its ending names no format."]:
             warn(warning)
-
-
-@contextlib.contextmanager
-def _writing(path: Path | None) -> Iterator[IO[bytes]]:
-    if path is None:
-        yield sys.stdout.buffer
-    else:
-        with new_file(path) as draft, draft.open("wb") as stream:
-            yield stream

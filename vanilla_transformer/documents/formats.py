@@ -26,4 +26,5 @@ def format_named(name: str) -> str:
 
 
 def format_of(path: PurePath) -> str | None:
-    return next((name for name, endings in ENDINGS.items() if path.suffix.lower() in endings), None)
+    ending = PurePath(path.name.lower().removesuffix(".gz")).suffix
+    return next((name for name, endings in ENDINGS.items() if ending in endings), None)

@@ -2,7 +2,7 @@
 
 import regex
 
-from ..text.facts.number_words import locale_of
+from ..io.languages import locale_of
 from ..text.prepare.shields import Kind
 from .document import MAX_DEPTH, TOO_DEEP, Document, count_that
 from .inline import Code, Inline, Marked, Piece, joined

@@ -8,7 +8,7 @@ import polib
 import regex
 from babel.messages.plurals import get_plural
 
-from ..text.facts.number_words import locale_of
+from ..io.languages import locale_of
 from ..text.prepare.shields import Kind
 from .document import Document, count_that, fault
 from .icu import translate_inline

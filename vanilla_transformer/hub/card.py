@@ -183,6 +183,21 @@ def for_repository(card: str, repo_id: str) -> str:
     return _sealed(_EXAMPLE_MODEL.sub(f'model = "{repo_id}"  # a Hub id or a folder', seal[1]), seal[2])
 
 
+def tags_of(card: str) -> list[str]:
+    tags = ModelCard(card).data.get("tags") or []
+    return [tags] if isinstance(tags, str) else list(tags)
+
+
+def with_tags(card: str, tags: Sequence[str]) -> str:
+    """A card of ours stays ours, so that its scores go when the weights change."""
+    if set(tags) <= set(own := tags_of(card)):
+        return card
+    weights, seal = described_weights(card), _SEAL.fullmatch(card)
+    tagged = ModelCard(seal[1] if seal and weights else card)
+    tagged.data["tags"] = list(dict.fromkeys([*own, *tags]))
+    return _sealed(tagged.content, weights) if weights else tagged.content
+
+
 def read_card(path: Path) -> str | None:
     return path.read_text("utf-8", errors="surrogateescape") if path.is_file() else None
 

@@ -1,13 +1,14 @@
 """Finds a model's folder, here or on the Hub, with clear errors. Needs no torch."""
 
-import json
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import UserError
+from .checks import read_json
 
+ADAPTER = "adapter"  # in place of a model_type, for a folder that PEFT saved
 _SMALL_FILES = "*config.json", "*token*", "*vocab*", "*.index.json", "*.spm", "*.model", "merges.txt"
 
 
@@ -50,9 +51,20 @@ def model_type(name: str) -> str | None:
     if not Path(name).exists() and not is_hub_id(name):
         raise UserError(f"{name}: no such folder. A model is a folder or a Hub id such as owner/name.")
     with explained(name):
-        if not (config := _downloaded(name, "config.json") / "config.json").exists():
-            raise UserError(f"{name} holds no model: it has no config.json.")
-        return json.loads(config.read_bytes()).get("model_type")
+        folder = _downloaded(name, "config.json", "adapter_config.json")
+        if (folder / "config.json").exists():
+            return read_json(folder / "config.json").get("model_type")
+    if not (folder / "adapter_config.json").exists():
+        raise UserError(f"{name} holds no model: it has no config.json.")
+    return ADAPTER
+
+
+def adapter_folder(name: str) -> Path:
+    with explained(name):
+        folder = _downloaded(name, "adapter_model.safetensors", *_SMALL_FILES)
+    if not (folder / "adapter_model.safetensors").exists():
+        raise UserError(f"{name} holds no adapter: it has no adapter_model.safetensors.")
+    return folder
 
 
 def local_folder(name: str, takes_pickles: bool) -> Path:

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer, GenerationConfig, PreTrainedTokenizerBase
+from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 from ..model.architectures import MODELS
 from ..model.translation_model import TranslationModel
+from .checks import read_json, require_own_tokenizer, require_search_settings
 from .folders import explained, local_folder, model_type
+
+# transformers does not name the one that is damaged, and passes over the first.
+_JSON_FILES = "generation_config.json", "tokenizer.json", "tokenizer_config.json", "vocab.json"
 
 
 def load_tokenizer(name: str | Path) -> PreTrainedTokenizerBase:
@@ -36,11 +40,19 @@ def load_model(name: str | Path, classes: Sequence[Any] = MODELS) -> tuple[Trans
             advice = " Convert it with import-marian." * (kind == "marian")
             raise ValueError(f"its model_type is {kind!r}, not {wanted[0]!r}.{advice}")
         folder = local_folder(name, takes_pickles=kind == "marian")
+        files = {name: read_json(folder / name) for name in _JSON_FILES if (folder / name).exists()}
+        if "generation_config.json" in files:
+            require_search_settings(files["generation_config.json"])
         model, report = classes[wanted.index(kind)].from_pretrained(
             folder, dtype=torch.float32, weights_only=True, output_loading_info=True
         )
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}.")
+        if report["unexpected_keys"] and kind != "marian":
+            raise ValueError(
+                f"its weights include {min(report['unexpected_keys'])}, which {type(model).__name__} would drop; "
+                "load it in Python with the class that saved it."
+            )
         if (saved := (model.config.architectures or [None])[0]) not in (
             None,
             type(model).__name__,
@@ -48,9 +60,7 @@ def load_model(name: str | Path, classes: Sequence[Any] = MODELS) -> tuple[Trans
             warnings.warn(
                 f"{name} was saved by {saved}; to get that class's own code, use {saved}.from_pretrained.", stacklevel=2
             )
-        if (folder / "generation_config.json").exists():
-            GenerationConfig.from_pretrained(folder)  # the model falls back to greedy search if this is damaged
         tokenizer = load_tokenizer(folder)
-        if len(tokenizer) > model.get_input_embeddings().num_embeddings:
-            raise ValueError("its tokenizer has more tokens than the model; call resize_token_embeddings.")
+        if kind != "marian":
+            require_own_tokenizer(model.config, tokenizer)
         return model, tokenizer

@@ -6,14 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from huggingface_hub import HfApi, ModelCard, get_token
+from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils import validate_repo_id
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
 from ..model.translation_model import TranslationModel
-from .card import CARD_FILE, described_weights, for_repository, model_card, read_card
+from .card import CARD_FILE, described_weights, for_repository, model_card, read_card, tags_of, with_tags
 from .loading import load_model, load_tokenizer, weights_digest
 
 Token = str | bool | None
@@ -37,7 +37,7 @@ def _explaining(repo_id: str) -> Iterator[None]:
         raise UserError(f"Cannot push to {repo_id}: {reason} The local model is unchanged.") from error
 
 
-def require_access(repo_id: str, private: bool | None, token: Token = None) -> str:
+def require_access(repo_id: str, private: bool | None, token: Token = None, create_pr: bool = False) -> str:
     """Creates the repository if it is new, and gives its full id."""
     try:
         validate_repo_id(repo_id)
@@ -52,6 +52,8 @@ def require_access(repo_id: str, private: bool | None, token: Token = None) -> s
             raise UserError(
                 f"{repo_id} exists and is public, so nothing was uploaded. Make it private on the Hub first."
             )
+        # create_repo passes over a 403 if the repository exists. This asks how a file would go up, and sends none.
+        api.preupload_lfs_files(repo_id, [CommitOperationAdd(CARD_FILE, b"-")], create_pr=create_pr)
     return repo_id
 
 
@@ -96,28 +98,27 @@ def push_model(
     revision: str | None = None,
     create_pr: bool = False,
     max_shard_size: int | str | None = "50GB",
-    tags: list[str] | None = None,
+    tags: str | list[str] | None = None,
 ) -> str:
     """Takes the arguments of transformers' `push_to_hub`, and gives the commit's address."""
-    repo_id, api = require_access(repo_id, private, token), HfApi(token=token)
+    repo_id, api = require_access(repo_id, private, token, create_pr), HfApi(token=token)
     tokenizer = _own_tokenizer(model) if tokenizer is None else tokenizer
     with tempfile.TemporaryDirectory() as folder, _explaining(repo_id):
         model.save_pretrained(folder, max_shard_size=max_shard_size)
         if tokenizer is not None:
             tokenizer.save_pretrained(folder)
-        if revision and not revision.startswith("refs/pr") and not create_pr:
-            api.create_branch(repo_id, branch=revision, exist_ok=True)
+        if revision and not revision.startswith("refs/pr") and not api.revision_exists(repo_id, revision):
+            api.create_branch(repo_id, branch=revision)
         remote = _remote_card(api, repo_id, revision)
         card = _card_to_upload(model, repo_id, remote)
-        if tags := [*(tags or ()), *(model.model_tags or ())]:
-            tagged = ModelCard(card or remote or "")
-            tagged.data["tags"] = list(dict.fromkeys([*(tagged.data.get("tags") or ()), *tags]))
-            card = tagged.content
+        tags = [*([tags] if isinstance(tags, str) else tags or ()), *(model.model_tags or ())]
+        if tags := (tags_of(remote) if card and remote and described_weights(remote) else []) + tags:
+            card = with_tags(card or remote or "", tags)
         if card:
             Path(folder, CARD_FILE).write_text(card, encoding="utf-8", errors="surrogateescape")
-        return api.upload_folder(
-            repo_id=repo_id,
-            folder_path=folder,
+        return api.create_commit(  # unlike upload_folder, it can open a pull request against a branch
+            repo_id,
+            [CommitOperationAdd(path.name, path) for path in sorted(Path(folder).iterdir())],
             commit_message=commit_message or "Upload model",
             commit_description=commit_description,
             revision=revision,

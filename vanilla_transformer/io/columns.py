@@ -89,11 +89,17 @@ def choose_columns(names: Sequence[str], selection: Selection, place: str, repor
     if len(names) < 2:
         raise UserError(f"{place}: found 1 column, expected 2: one for each language. If this is a title, remove it.")
 
-    source_at, target_at = (best_matches(names, language) for language in selection.languages)
+    # "français, French" is a pair: it names one language in two.
+    is_pair = not is_language(names[0]) or not is_language(names[1])
+    is_pair &= any(all(closeness(name, own, selection.languages) for name in names) for own in selection.languages)
+    source_at, target_at = ([] if is_pair else best_matches(names, language) for language in selection.languages)
     if (matched := source_at or target_at) and len(names) == 2 and not is_language(names[1 - matched[0]]):
-        report.note(f"{place}: took {listed} for the names of the columns")
-        at = matched[0]
-        return Columns(at, 1 - at) if source_at else Columns(1 - at, at), True
+        source = matched[0] if source_at else 1 - matched[0]
+        report.note(
+            f"{place}: took {listed} for the names of the columns, so column {source + 1} is "
+            f"{selection.source_lang}; if that row is a pair, add a header row such as {','.join(selection.languages)}"
+        )
+        return Columns(source, 1 - source), True
     if matched or set(map(base_language, selection.languages)) <= set(map(base_language, names)):  # other regions
         missing = selection.target_lang if source_at else selection.source_lang
         raise UserError(f"{place}: no column for {missing!r} among {listed}; choose two with --columns.")

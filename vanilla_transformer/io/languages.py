@@ -1,11 +1,12 @@
 """Recognises a language however it is spelt (de, DE-at, deu, German, Deutsch, text_de), and knows how it is written."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from babel import Locale
+from babel import Locale, UnknownLocaleError
 from babel.core import get_global, parse_locale
 from babel.localedata import exists
 
@@ -67,6 +68,15 @@ def _parse(label: str) -> _Tag:
 def base_language(label: str | None) -> str:
     """All of pt-BR, PT_br and por give pt."""
     return _parse(label or "").language
+
+
+@functools.cache
+def locale_of(language: str | None) -> Locale | None:
+    """With its region if it has one: Mexico's decimal mark is not Spain's."""
+    for name in ((language or "").replace("-", "_"), base_language(language)):
+        with contextlib.suppress(ValueError, UnknownLocaleError):
+            return Locale.parse(name)
+    return None
 
 
 def is_language(label: str) -> bool:

@@ -36,8 +36,8 @@ def decode(data: bytes, name: object, line: int = 1) -> str:
         raise UserError(f"{name}:{line}: the text is not UTF-8; save the file with the UTF-8 encoding.") from None
 
 
-def stream_lines(stream: IO[bytes], name: object) -> Iterator[str]:
-    """The lines of a stream, without their endings."""
+def stream_lines(stream: IO[bytes], name: object, line_ends: list[str] | None = None) -> Iterator[str]:
+    """The lines of a stream, without their endings. That of the first line is added to `line_ends`."""
     number = 0
     while data := stream.readline(MAX_LINE_BYTES + 2):
         number += 1
@@ -46,12 +46,14 @@ def stream_lines(stream: IO[bytes], name: object) -> Iterator[str]:
         line = decode(data, name, number)
         if number == 1 and "\0" in line:
             raise UserError(f"{name}:1: found NUL bytes, as in UTF-16 or a binary file; save it as UTF-8 text.")
+        if number == 1 and line_ends is not None:
+            line_ends += re.findall(r"\r?\n", line[-2:]) or re.findall("\r", line)[:1]
         if number == 1 and not line.endswith("\n"):  # the whole file, whose line ends may be bare CRs
             yield from line.removesuffix("\r").split("\r") if line else ()
         else:
             yield line.rstrip("\r\n")
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, line_ends: list[str] | None = None) -> Iterator[str]:
     with open_bytes(path) as stream:
-        yield from stream_lines(stream, path)
+        yield from stream_lines(stream, path, line_ends)

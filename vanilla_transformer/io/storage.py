@@ -1,11 +1,14 @@
 """Files and folders that appear whole or not at all."""
 
 import errno
+import gzip
 import os
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from ..errors import UserError
 
@@ -78,9 +81,32 @@ def new_file(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def writing(path: Path | None) -> Iterator[IO[bytes]]:
+    """A `new_file`, zipped if its name ends in .gz; or standard output."""
+    if path is None:
+        yield sys.stdout.buffer
+        return
+    is_zipped = path.suffix.lower() == ".gz"
+    with (
+        new_file(path) as draft,
+        draft.open("wb") as file,
+        gzip.GzipFile("", "wb", 6, file) if is_zipped else file as stream,
+    ):
+        yield stream  # type: ignore[misc]
+
+
 def replace_text(path: Path, text: str) -> None:
-    with new_file(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+    with writing(path) as stream:
+        stream.write(text.encode())
+
+
+def require_distinct(output: Path | None, **inputs: Path | None) -> None:
+    """Without an `output`, the shell may be appending standard output to one of the `inputs`."""
+    for name, path in inputs.items():
+        with suppress(OSError):  # a missing file, or a stream with none behind it
+            if path and path.is_file() and os.path.samestat(path.stat(), os.stat(output or sys.stdout.fileno())):
+                raise UserError(f"{output or path} is the {name} too; choose another --output.")
 
 
 def require_free(file: Path, overwrite: bool) -> None:

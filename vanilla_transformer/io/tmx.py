@@ -23,6 +23,8 @@ def _units(stream: IO[bytes], path: Path) -> Iterator[etree._Element]:
     pending = 0
     while block := stream.read(2**16):
         parser.feed(block)
+        for error in parser.feed_error_log.filter_from_errors():  # an undeclared entity stops it without raising
+            raise UserError(f"{path}:{error.line}: cannot read this as TMX ({error.message}).")
         pending += len(block)
         for _, unit in parser.read_events():
             pending = 0

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+MAX_LENGTH_PENALTY = 50  # far beyond it, the penalty overflows
+
 
 def length_penalty(length: int, alpha: float) -> float:
     """Wu et al. (2016), as the paper uses it. The length counts the end token."""
@@ -29,6 +31,8 @@ class SearchSettings:
     force_end: bool = False
 
     def __post_init__(self) -> None:
+        if not abs(self.alpha) <= MAX_LENGTH_PENALTY:
+            raise ValueError(f"length_penalty must be within ±{MAX_LENGTH_PENALTY}, but is {self.alpha}.")
         if not 1 <= self.n_best <= self.beam_size:
             raise ValueError(f"Cannot return {self.n_best} translations from a beam of size {self.beam_size}.")
 

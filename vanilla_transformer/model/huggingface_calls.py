@@ -15,6 +15,7 @@ from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 IGNORED_LABEL = -100
 # transformers renamed this field between 5.17 and 5.27.
 _CACHE_FIELD = "cache" if "cache" in Seq2SeqLMOutput.__dataclass_fields__ else "past_key_values"
+_PASSED_ALONG = {"loss_only", "cache_position"}  # by our trainer, and by generate()
 # The modules of a stack whose outputs a caller can ask for.
 _RECORDED = {"self": r".*self_attn\..*softmax", "cross": r".*source_attn\..*softmax", "states": r"dropout|layers\.\d+"}
 
@@ -65,6 +66,12 @@ def without_padding(x: Tensor, real: Tensor) -> Tensor:
     return x.where(real if x.dim() == 2 else real[:, :, None], 0)
 
 
+def _warn_of_unused(keywords: dict[str, Any]) -> None:
+    for name, value in keywords.items():
+        if value is not None and name not in _PASSED_ALONG:
+            warnings.warn(f"This model has no argument {name!r}, so it is ignored.", stacklevel=5)
+
+
 def _settled(config: Any, *given: bool | None) -> list[bool]:
     """The three output options of a call, or else of the config."""
     saved = config.output_attentions, config.output_hidden_states, config.return_dict
@@ -106,9 +113,10 @@ def encoder_call(plain: Callable[..., BaseModelOutput]) -> Callable[..., Any]:
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
         return_dict: bool | None = None,
-        **_: Any,
+        **kwargs: Any,
     ) -> BaseModelOutput | tuple[Any, ...]:
         """Hidden states are (batch, length, d_model), with zeros in the padding."""
+        _warn_of_unused(kwargs)
         inputs = input_ids if inputs_embeds is None else inputs_embeds
         if inputs is None:
             raise ValueError("The encoder needs input_ids or inputs_embeds.")
@@ -151,6 +159,7 @@ def model_call(plain: Callable[..., Seq2SeqLMOutput]) -> Callable[..., Any]:
         the labels, or their sum over `num_items_in_batch`. In evaluation mode, a call with nothing for the decoder
         gives the encoder's output.
         """
+        _warn_of_unused(kwargs)
         *wanted, as_dict = _settled(self.config, output_attentions, output_hidden_states, return_dict)
         source: Any = input_ids if inputs_embeds is None else inputs_embeds
         target = _decoder_inputs(

@@ -15,6 +15,12 @@ def _listed(directions: list[list[Any]]) -> str:
     return ", ".join(f"{source}:{target}" for source, target in directions)
 
 
+def for_rows(settings: dict[str, Any], count: int) -> dict[str, Any]:
+    """One prefix serves every text of a batch."""
+    prefixes = {name: settings.get(name) for name in ("decoder_input_ids", "decoder_attention_mask")}
+    return settings | {name: rows.expand(count, -1) for name, rows in prefixes.items() if rows is not None}
+
+
 class TranslationPipeline(Pipeline):
     """Translates each input as one segment, unlike the package's subclass. Other keywords go to `generate()`."""
 
@@ -42,6 +48,8 @@ class TranslationPipeline(Pipeline):
         tgt_lang: str | None = None,
         truncation: bool | None = None,
         clean_up_tokenization_spaces: bool | None = None,
+        return_tensors: bool | None = None,
+        return_text: bool | None = None,
         **generate_kwargs: Any,
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         if named := re.fullmatch(r"translation_(.+)_to_(.+)", self.task or ""):
@@ -51,6 +59,7 @@ class TranslationPipeline(Pipeline):
         reading |= {name: given for name, given in (("src_lang", src_lang), ("tgt_lang", tgt_lang)) if given}
         self._directions(src_lang, tgt_lang)
         writing = {} if clean_up_tokenization_spaces is None else {"clean_up": clean_up_tokenization_spaces}
+        writing |= {} if return_tensors is None else {"as_ids": return_tensors}
         return reading, generate_kwargs, writing
 
     def _directions(self, *asked: str | None) -> list[list[Any]]:
@@ -103,12 +112,16 @@ class TranslationPipeline(Pipeline):
     def _forward(self, batch: dict[str, Any], **generate_kwargs: Any) -> dict[str, Any]:
         settings = {name: value for name, value in self._task_settings.items() if name != "prefix"} | generate_kwargs
         sequences = self.model.generate(
-            input_ids=batch["input_ids"], attention_mask=batch["attention_mask"], **settings
+            input_ids=batch["input_ids"],
+            attention_mask=batch["attention_mask"],
+            **for_rows(settings, len(batch["input_ids"])),
         )
         sequences = getattr(sequences, "sequences", sequences)
         return {"sequences": sequences.unflatten(0, (len(batch["input_ids"]), -1)), "text": batch["text"]}
 
-    def postprocess(self, output: dict[str, Any], clean_up: bool = False) -> Any:
+    def postprocess(self, output: dict[str, Any], clean_up: bool = False, as_ids: bool = False) -> Any:
+        if as_ids:
+            return [{"translation_token_ids": ids} for ids in output["sequences"][0]]
         sequences, text = output["sequences"][0].tolist(), output["text"]
         if not text.strip():  # a model would invent words for it
             return [{"translation_text": text} for _ in sequences]

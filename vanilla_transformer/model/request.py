@@ -25,11 +25,17 @@ _COVERED = {
     "renormalize_logits",
 }
 # These leave the result of a deterministic search alone.
-_IRRELEVANT = {"use_cache", "top_k", "top_p", "temperature", "transformers_version"}
+_IRRELEVANT = {"use_cache", "cache_implementation", "top_k", "top_p", "temperature", "transformers_version"}
+OUTPUTS = ("output_scores", "output_logits", "output_attentions", "output_hidden_states")
+_IRRELEVANT |= {"return_dict_in_generate", *OUTPUTS}
+# For these None means "off". For any other it means "as saved", which is how the stock scripts use it.
+_OPTIONAL = {"max_new_tokens", "min_new_tokens", "min_length", "bad_words_ids", "sequence_bias", "max_time"}
+_OPTIONAL |= {"forced_bos_token_id", "forced_eos_token_id", "suppress_tokens", "begin_suppress_tokens", "stop_strings"}
+_OPTIONAL |= {"no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "repetition_penalty", "top_k", "top_p", "min_p"}
+_OPTIONAL |= {"encoder_repetition_penalty", "exponential_decay_length_penalty", "renormalize_logits", "guidance_scale"}
 # Seq2SeqTrainer writes these into the model's settings, so a set value need not be a request.
 NEUTRAL = {
-    **dict.fromkeys(("do_sample", "early_stopping", "remove_invalid_values", "return_dict_in_generate"), False),
-    **dict.fromkeys(("output_attentions", "output_hidden_states", "output_logits", "output_scores"), False),
+    **dict.fromkeys(("do_sample", "early_stopping", "remove_invalid_values"), False),
     **dict.fromkeys(("no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "synced_gpus"), 0),
     **dict.fromkeys(("diversity_penalty", "epsilon_cutoff", "eta_cutoff"), 0),
     **dict.fromkeys(("typical_p", "repetition_penalty", "encoder_repetition_penalty", "num_beam_groups"), 1),
@@ -46,6 +52,10 @@ def _is_known(name: str) -> bool:
     return name in vars(GenerationConfig())
 
 
+def meant(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if value is not None or name in _OPTIONAL}
+
+
 def length_bound(source_length: int) -> int:
     """The paper allows the source's length plus 50 tokens; long sources need room in proportion."""
     return max(source_length + 50, 2 * source_length)
@@ -60,8 +70,9 @@ class Request:
 
     @classmethod
     def resolve(cls, saved: object, passed: object, keywords: dict[str, Any]) -> "Request":
-        asked = {**_set_fields(passed if passed is not saved else None), **keywords}
-        return cls({**_set_fields(saved), **asked}, asked)
+        asked = {**_set_fields(passed if passed is not saved else None), **meant(keywords)}
+        settings = {**_set_fields(saved), **asked}
+        return cls({name: value for name, value in settings.items() if value is not None}, asked)
 
     def uncovered(self) -> list[str]:
         """The names of the settings that our own search cannot honour."""
@@ -101,12 +112,9 @@ class Request:
 
     def bounds(self, source_lengths: list[int], ceiling: int | None) -> list[int]:
         """The most new tokens for each source. A caller's limit replaces our bound; a saved one caps it."""
-        if (asked := _token_limit(self.asked)) is not None:
-            bounds = [asked] * len(source_lengths)
-        else:
-            saved = _token_limit(self.settings) or DEFAULT_MAX_LENGTH - 1
-            least = self.min_tokens + 1
-            bounds = [min(max(length_bound(length), least), saved) for length in source_lengths]
+        limit = _token_limit(self.settings) or DEFAULT_MAX_LENGTH - 1
+        least = limit if _token_limit(self.asked) else self.min_tokens + 1
+        bounds = [min(max(length_bound(length), least), limit) for length in source_lengths]
         return [min(bound, ceiling or bound) for bound in bounds]
 
     @property
@@ -128,7 +136,8 @@ def _set_fields(config: object) -> dict[str, Any]:
 
 
 def _token_limit(settings: dict[str, Any]) -> int | None:
-    if "max_new_tokens" in settings:
+    """As in transformers, max_new_tokens outranks max_length, wherever each was set."""
+    if settings.get("max_new_tokens") is not None:
         limit = settings["max_new_tokens"]
     elif "max_length" in settings:
         limit = settings["max_length"] - 1  # it counts the start token

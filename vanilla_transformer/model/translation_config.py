@@ -16,6 +16,9 @@ class TranslationConfig(PreTrainedConfig):
             such as >>de<<.
         longest_source: The most tokens of any source in training. `Translator` cuts longer sentences.
         byte_characters: What those sources had beyond the vocabulary, so that the model has learnt to read its bytes.
+        rare_characters: What the vocabulary has, but those sources hardly had. Left out, it is guessed.
+        length_ratio: The tokens of the targets in training for each token of the sources.
+        vocabulary_checksum: Of the tokenizer that the model was trained with.
     """
 
     keys_to_ignore_at_inference = ["past_key_values", "cache"]
@@ -36,6 +39,9 @@ class TranslationConfig(PreTrainedConfig):
         directions: list[list[str]] | None = None,
         longest_source: int | None = None,
         byte_characters: str = "",
+        rare_characters: str | None = None,
+        length_ratio: float | None = None,
+        vocabulary_checksum: str | None = None,
         pad_token_id: int = 0,
         bos_token_id: int = 1,
         eos_token_id: int = 2,
@@ -53,6 +59,9 @@ class TranslationConfig(PreTrainedConfig):
         self.directions = directions
         self.longest_source = longest_source
         self.byte_characters = byte_characters
+        self.rare_characters = rare_characters
+        self.length_ratio = length_ratio
+        self.vocabulary_checksum = vocabulary_checksum
         self.pad_token_id = pad_token_id
         self.bos_token_id = bos_token_id
         self.eos_token_id = eos_token_id
@@ -115,6 +124,8 @@ class TranslationConfig(PreTrainedConfig):
         for name in ("pad_token_id", "eos_token_id", "decoder_start_token_id"):
             self._require(name, getattr(self, name) in range(self.vocab_size), f"below vocab_size ({self.vocab_size})")
         self._require("byte_characters", isinstance(self.byte_characters, str), "text")
+        self._require("rare_characters", isinstance(self.rare_characters, str | None), "text")
+        self._require("length_ratio", isinstance(self.length_ratio, int | float | None), "a number")
         self._require("tie_word_embeddings", self.tie_word_embeddings is True, "true (section 3.4)")
 
     def _require_sizes(self, *names: str) -> None:

@@ -1,6 +1,8 @@
 """What every architecture shares: one embedding matrix, and `generate()`."""
 
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,12 +12,14 @@ from torch.nn import functional as F
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel
 
 from .beam import Beam, Hypothesis, SearchSettings
-from .generation import ForwardStepper, as_sequences
+from .generation import ForwardStepper, as_sequences, with_outputs
 from .huggingface_calls import IGNORED_LABEL, Call, real_positions, without_padding
 from .pipeline_translation import TranslationPipeline  # noqa: F401  (saving copies only imported files)
-from .request import DEFAULT_MAX_LENGTH, Request
+from .request import DEFAULT_MAX_LENGTH, Request, meant
 from .search import Stepper, beam_search
 from .translation_config import TranslationConfig
+
+_POSITIONAL = list(inspect.signature(GenerationMixin.generate).parameters)[3:]
 
 
 class Runner:
@@ -102,32 +106,41 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
 
     @torch.no_grad()
     def generate(
-        self, inputs: Tensor | None = None, generation_config: GenerationConfig | None = None, **kwargs: Any
+        self, inputs: Tensor | None = None, generation_config: GenerationConfig | None = None, *args: Any, **kwargs: Any
     ) -> Any:
         """Greedy and beam search run in `search.py`; any other setting goes to the stock `generate()`.
 
         Unless the caller sets a limit, output stops at a bound tied to the length of its source.
         """
-        # The stock scripts pass None for "unset", and Seq2SeqTrainer passes the labels along.
-        kwargs = {name: value for name, value in kwargs.items() if value is not None and name != "labels"}
-        input_ids = kwargs.pop("input_ids", inputs)
-        attention_mask = kwargs.pop("attention_mask", None)
+        kwargs = meant(dict(zip(_POSITIONAL[: len(args)], args, strict=True), **kwargs))
+        kwargs.pop("labels", None)  # Seq2SeqTrainer passes them along
+        input_ids, attention_mask = kwargs.pop("input_ids", inputs), kwargs.pop("attention_mask", None)
         if attention_mask is None and input_ids is not None:
             attention_mask = input_ids != self.config.pad_token_id
+        attention_mask = None if attention_mask is None else attention_mask.bool()
         request = Request.resolve(self.generation_config, generation_config, kwargs)
-        if input_ids is not None and not request.uncovered():
+        # The saved use_cache is passed over, since Trainer saves False. Our cache always grows as it is needed.
+        fixed = {"use_cache": self.can_cache() and request.asked.get("use_cache", True), "cache_implementation": None}
+        stock = functools.partial(super().generate, **fixed)
+        if input_ids is not None and not request.uncovered() and not self._has_rows_assigned():
             results = self._search(input_ids, attention_mask, request)
             pad_token = request.settings.get("pad_token_id", self.config.pad_token_id)
-            return as_sequences(results, request.search_settings(), pad_token).to(input_ids.device)
+            sequences = as_sequences(results, request.search_settings(), pad_token).to(input_ids.device)
+            if not request.settings.get("return_dict_in_generate"):
+                return sequences
+            return with_outputs(stock, input_ids, attention_mask, request, results, sequences)
 
         if not request.has_length_limit and attention_mask is not None:
             prompt = kwargs["decoder_input_ids"].shape[1] if "decoder_input_ids" in kwargs else 1
-            kwargs["max_length"] = prompt + max(self._bounds(attention_mask, request))
+            saved = request.settings.get("max_length", DEFAULT_MAX_LENGTH)
+            kwargs["max_length"] = min(saved, prompt + max(self._bounds(attention_mask, request)))
         if attention_mask is not None:
-            kwargs["attention_mask"] = attention_mask
-        # The saved setting is passed over, since Trainer saves use_cache=False.
-        kwargs["use_cache"] = self.can_cache() and request.asked.get("use_cache", True)
-        return super().generate(input_ids, generation_config, **kwargs)
+            kwargs["attention_mask"] = attention_mask.long()
+        return stock(input_ids, generation_config, **kwargs | fixed)
+
+    def _has_rows_assigned(self) -> bool:
+        """PEFT's `adapter_names` gives each row its adapter by such hooks, so the batch must keep its rows."""
+        return any(module._forward_pre_hooks_with_kwargs and hasattr(module, "base_layer") for module in self.modules())
 
     def _bounds(self, attention_mask: Tensor, request: Request) -> list[int]:
         return request.bounds(attention_mask.sum(1).tolist(), self.config.length_ceiling)

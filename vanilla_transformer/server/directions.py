@@ -7,8 +7,7 @@ from typing import Any
 
 from ..errors import UserError
 from ..io.directions import Direction, directions_of, name_of
-from ..io.languages import base_language, best_matches
-from ..text.facts.number_words import locale_of
+from ..io.languages import base_language, best_matches, locale_of
 from ..translator import Translator
 
 _SAMPLE = 1000  # characters

@@ -7,7 +7,7 @@ from ..decoding.searcher import Examined, Output, Searcher
 from .best_variant import Choice
 from .prepare.segments import Segment
 from .prepare.variants import Variant
-from .restore.alignment import affinity, token_ranges
+from .restore.alignment import affinity
 from .restore.placement import needs_affinity, restore, without_added_stop
 from .results import Rendering, TokenConfidence
 
@@ -17,15 +17,12 @@ Task = tuple[Segment, Variant, Output]
 def render_examined(
     searcher: Searcher, task: Task, examined: Examined | None, attend: bool, confidences: bool
 ) -> Rendering:
-    segment, variant, (output, hypothesis, source_ids) = task
+    segment, variant, (output, hypothesis, _) = task
     tokenizer, weights, tokens = searcher.tokenizer, None, []
     output = without_added_stop(output, variant)
     if examined and attend and examined.attention is not None:
-        source, skipped = variant.source.text, len(segment.prefix)
-        source_ranges = token_ranges(tokenizer, source_ids, segment.prefix + source, is_source=True)
-        source_ranges = [(start - skipped, end - skipped) for start, end in source_ranges]
-        target_ranges = token_ranges(tokenizer, hypothesis.tokens, output)
-        weights = affinity(source, source_ranges, output, target_ranges, examined.attention)
+        shown = task[2]._replace(text=output)
+        weights = affinity(tokenizer, segment.prefix, variant.source.text, shown, examined.attention)
     if examined and confidences:
         pieces = [piece.replace("▁", " ") for piece in tokenizer.convert_ids_to_tokens(hypothesis.tokens)]
         tokens = list(map(TokenConfidence, pieces, map(math.exp, examined.log_probs)))
@@ -36,8 +33,7 @@ def render_examined(
 def _render(searcher: Searcher, tasks: Sequence[Task], confidences: bool, alignment: bool) -> list[Rendering]:
     attended = [alignment or needs_affinity(segment, variant) for segment, variant, _ in tasks]
     outputs = {index: output for index, (_, _, output) in enumerate(tasks) if attended[index] or confidences}
-    sources, targets = [o.source_ids for o in outputs.values()], [o.hypothesis.tokens for o in outputs.values()]
-    found = searcher.examine(sources, targets, any(attended)) if outputs else []
+    found = searcher.examine_outputs(list(outputs.values()), any(attended))
     examined = dict(zip(outputs, found, strict=True))
     return [render_examined(searcher, task, examined.get(i), attended[i], confidences) for i, task in enumerate(tasks)]
 

@@ -6,8 +6,10 @@ from ..decoding.searcher import Searcher
 from ..errors import UserError
 from ..io.languages import spaces_words
 from .best_variant import choose
+from .facts.coverage import Shown, left_out
 from .facts.mending import with_numbers_kept
 from .facts.names import with_names_whole
+from .facts.terms import with_terms_kept
 from .prepare.segments import Plan
 from .prepare.spelling import Spelling
 from .prepare.tracked_text import TrackedText
@@ -47,10 +49,13 @@ def translate_plans(
         segment: variants_of(segment, spelling, *languages) if spelling else [Variant(TrackedText.of(segment.text))]
         for segment in dict.fromkeys(segment for _, plan in plans for segment in plan.segments)
     }
-    choices = choose(searcher, variants, count, languages[1])
+    choices = choose(searcher, variants, count)
     if spelling:
         choices = with_numbers_kept(searcher, choices, count, languages)
+        choices = with_terms_kept(searcher, choices, count, languages)
         choices = {segment: with_names_whole(segment, own, spelling, languages) for segment, own in choices.items()}
+    shown = [Shown(segment.prefix, own.variant.source.text, own.outputs[0]) for segment, own in choices.items()]
+    omissions = dict(zip(choices, left_out(searcher, shown), strict=True)) if spelling else {}
     renderings = render_choices(searcher, choices, confidences, alignment)
     results, spaced, end_token = [], spaces_words(languages[1]), searcher.tokenizer.eos_token_id
     for text, plan in plans:
@@ -60,7 +65,12 @@ def translate_plans(
             warning
             for segment in plan.segments
             for warning in warnings_about(
-                segment, choices[segment].variant, choices[segment].outputs[0], end_token, languages
+                segment,
+                choices[segment].variant,
+                choices[segment].outputs[0],
+                end_token,
+                languages,
+                omissions.get(segment, ""),
             )
         ]
         results.append(Result(translations, list(dict.fromkeys(plan.notes + notes))))

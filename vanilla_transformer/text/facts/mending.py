@@ -8,7 +8,6 @@ import regex
 from ...decoding.searcher import Output, Searcher
 from ...io.languages import LETTER
 from ..best_variant import Choice
-from ..prepare.glossary import missing_terms
 from ..prepare.segments import Segment
 from ..prepare.shields import Kind, Span
 from ..prepare.stand_ins import EASY_NUMBERS, StandIn
@@ -41,13 +40,11 @@ def _ways(segment: Segment, choice: Choice, languages: Languages) -> list[Varian
     return list({way.source.text: way for way in ways}.values())
 
 
-def _faithful(segment: Segment, variant: Variant, outputs: list[Output], languages: Languages) -> Choice | None:
+def faithful(variant: Variant, outputs: list[Output], languages: Languages) -> Choice | None:
     kept = [
         output
         for output in outputs
-        if variant.survives_in(output.text)
-        and not missing_terms(segment.terms, output.text)
-        and not any(faults(variant.source.text, output.text, languages))
+        if variant.survives_in(output.text) and not any(faults(variant.source.text, output.text, languages))
     ]
     return Choice(variant, kept) if kept else None
 
@@ -70,19 +67,19 @@ def with_numbers_kept(
     texts = [segment.prefix + way.source.text for segment, own in ways.items() for way in own]
     found = iter(searcher.search(texts, max(count, _ALTERNATIVES)))
     for segment, own in ways.items():
-        if faithful := [one for way in own if (one := _faithful(segment, way, next(found), languages))]:
-            mended[segment] = max(faithful, key=Choice.merit)
+        if true_ones := [one for way in own if (one := faithful(way, next(found), languages))]:
+            mended[segment] = max(true_ones, key=Choice.merit)
 
     tasks = [(segment, own[-1]) for segment, own in ways.items() if segment not in mended]
     texts = [segment.prefix + way.source.text for segment, way in tasks]
-    terms = [_required(segment, way, languages) for segment, way in tasks]
+    terms = [_required(way, languages) for segment, way in tasks]
     forced = searcher.search_with_terms(texts, terms, count, languages[1], only_these_digits=True) if tasks else []
     for (segment, way), outputs in zip(tasks, forced, strict=True):
-        mended[segment] = _faithful(segment, way, outputs, languages) or choices[segment]
+        mended[segment] = faithful(way, outputs, languages) or choices[segment]
     return choices | {segment: Choice(variant, outputs[:count]) for segment, (variant, outputs) in mended.items()}
 
 
-def _required(segment: Segment, variant: Variant, languages: Languages) -> list[tuple[str, ...]]:
+def _required(variant: Variant, languages: Languages) -> list[tuple[str, ...]]:
     numbers = [(localised(number, languages),) for number in numbers_in(variant.source.text, *languages)]
     others = [one.forms for one in variant.stand_ins if one.forms not in numbers]
-    return [*(term.targets for term in segment.terms), *others, *numbers]
+    return [*others, *numbers]

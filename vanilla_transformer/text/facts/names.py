@@ -8,12 +8,12 @@ from difflib import SequenceMatcher
 
 import regex
 
+from ...io.languages import locale_of
 from ..best_variant import Choice
 from ..prepare.segments import Segment
 from ..prepare.shields import Kind, Span
 from ..prepare.spelling import Spelling
 from ..prepare.stand_ins import StandIn
-from .number_words import locale_of
 from .numbers import Languages
 
 _CAPITALISED = regex.compile(r"(?<![\p{L}\p{M}\d])\p{Lu}\p{Ll}[\p{L}\p{M}]*+(?!\d)")
@@ -57,7 +57,10 @@ def with_names_whole(segment: Segment, choice: Choice, spelling: Spelling, langu
     """A bad copy becomes a stand-in for its name, and so is put right with the others. No search is needed."""
     variant, (source, origins) = choice.variant, choice.variant.source
     names = [] if variant.in_capitals else list(_CAPITALISED.finditer(source))
-    taken = {*(name[0] for name in names), *(form for one in variant.stand_ins for form in one.forms)}
+    taken = {
+        *(name[0] for name in names),
+        *(word for one in variant.stand_ins for word in _CAPITALISED.findall(" ".join(one.forms))),
+    }
     taken |= {word for term in segment.terms for target in term.targets for word in _CAPITALISED.findall(target)}
     copies: dict[str, regex.Match] = {}
     for output in choice.outputs if names else ():

@@ -5,21 +5,11 @@ import functools
 from typing import Any
 
 import regex
-from babel import Locale, UnknownLocaleError
 
-from ...io.languages import LETTER, base_language
+from ...io.languages import LETTER, base_language, locale_of
 
 _MOST_SPELT_DIGITS = 12
 _JOINS = regex.compile(r"[\s\p{Pd}]+")
-
-
-@functools.cache
-def locale_of(language: str | None) -> Locale | None:
-    """With its region if it has one: Mexico's decimal mark is not Spain's."""
-    for name in ((language or "").replace("-", "_"), base_language(language)):
-        with contextlib.suppress(ValueError, UnknownLocaleError):
-            return Locale.parse(name)
-    return None
 
 
 @functools.cache

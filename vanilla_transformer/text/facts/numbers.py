@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import regex
 
-from ...io.languages import LETTER
-from .number_words import can_spell, count_spelt, locale_of
+from ...io.languages import LETTER, locale_of
+from .number_words import can_spell, count_spelt
 
 Languages = tuple[str | None, str | None]
 _DIGIT = regex.compile(r"\d")

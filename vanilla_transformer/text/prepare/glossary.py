@@ -55,9 +55,10 @@ class Glossary:
             self._targets[key] = tuple(dict.fromkeys([*self._targets.get(key, ()), target]))
             self._lengths.setdefault(_plain(units[0]).casefold(), set()).add(len(units))
 
+    def __bool__(self) -> bool:
+        return bool(self._targets)
+
     def find(self, text: str) -> list[Term]:
-        if not self._targets:
-            return []
         text = LINE_BREAKS.sub(lambda breaks: "\0" * len(breaks[0]), text)  # no term goes on across one
         matches, terms, done = list(_UNIT.finditer(text)), [], 0
         units = [match[0] for match in matches]
@@ -93,9 +94,10 @@ def term_pairs(given: GlossarySource | None, *languages: str | None) -> Iterable
     if not isinstance(given, str | os.PathLike):
         return given.items() if isinstance(given, Mapping) else given or ()
     pairs = read_glossary(Path(given), languages[0], languages[1], report := Report())
-    for reason, count in report.skipped.items():
-        if reason != "blank rows":
-            warnings.warn(f"{given}: skipped, {reason}: {count:,}", stacklevel=5)
+    del report.skipped["blank rows"]
+    report.notes = [note for note in report.notes if "if that row is a pair" in note]
+    for remark in report.remarks():
+        warnings.warn(f"{given}: {remark.removeprefix(f'{given}:')}", stacklevel=5)
     return pairs
 
 

@@ -10,8 +10,9 @@ import regex
 from ...io.languages import LETTER, base_language
 from .glossary import Glossary, Term
 from .sentences import split_long, split_sentences
-from .shields import WORD_LIKE, Kind, Span, find_spans, masked, partners
+from .shields import INVISIBLE, WORD_LIKE, Kind, Span, end_of, find_spans, masked, partners
 from .spelling import Spelling
+from .tracked_text import TrackedText
 
 _WRAPPERS = {'"': '"', "“": "”", "„": "“", "«": "»", "(": ")", "[": "]", "「": "」", "‘": "’", "'": "'"}
 _WRITES_GUILLEMETS = {"fr", "es", "it", "pt", "ca", "ru", "uk", "be", "el", "no", "nb", "ar", "fa", "hy", "sq"}
@@ -22,6 +23,8 @@ _NEW_SENTENCE = regex.compile(r" {1,300}+(\p{Lu}\p{Ll}*+)[ '’,-]{1,300}+\p{Ll}
 _GOES_ON, _AT_START = regex.compile(r" {0,300}+[\p{Ll}.,;:!?]"), regex.compile(r"(?<=(?:^|[\n.!?]) {0,300})")
 _LINE_BREAK_TAG = regex.compile(r"(?i)<br\b[^<>]*>")
 _ANY_SPACE = regex.compile(r"(?! )\p{Zs}")
+_LOOSE_MARKS = regex.compile(rf"(?<![\p{{L}}\p{{M}}\p{{N}}\p{{Cf}}])(?:{INVISIBLE.pattern})++")
+_OPEN_END = regex.compile(r"(?<=[\p{L}\p{M}\p{N})]) ?(?::|\.\.\.|…)$")
 _FILLER = regex.compile(r"(?<=X)x++|(?<= ) ++")
 
 
@@ -94,7 +97,7 @@ class _Cutting:
         self.segmenter, self.text, self.prefix, self.plan = segmenter, text, prefix, Plan()
         text = _ANY_SPACE.sub(" ", text)
         spans = find_spans(text)
-        self.terms = segmenter.glossary.find(masked(text, spans, lambda _: "\0"))
+        self.terms = self._terms_in(masked(text, spans, lambda _: "\0")) if segmenter.glossary else []
         # A term is translated by the glossary, even if the model cannot read it.
         settled = sorted([*spans, *(Span(term.start, term.end, Kind.NAME) for term in self.terms)])
         spans += segmenter.spelling.unreadable(masked(text, settled, lambda _: " "))
@@ -106,11 +109,17 @@ class _Cutting:
         self.outline = masked(
             text, self.spans, lambda span: "Xx" if span.kind in WORD_LIKE else "\n" if span.kind is Kind.BREAK else " "
         )
+        self.outline = _LOOSE_MARKS.sub(lambda marks: " " * len(marks[0]), self.outline)
         self.position = 0
         self._add_sentences(0, len(text))
         self._keep(len(text))
         if not self.plan.segments and any(span.kind is Kind.NAME for span in set(spans) - set(settled)):
             self.plan.notes.append("The text is left as it is: the model has never seen its letters.")
+
+    def _terms_in(self, given: str) -> list[Term]:
+        text, origins = self.segmenter.spelling.visible(TrackedText.of(given))
+        found = self.segmenter.glossary.find(text)
+        return [Term(origins[start], end_of(given, origins[end - 1]), targets) for start, end, targets in found]
 
     def _kind_in_context(self, span: Span) -> Kind:
         """A <br> need not end a sentence, while an emoji often does duty for a full stop."""
@@ -198,12 +207,19 @@ class _Cutting:
     def _add_segment(self, start: int, end: int) -> None:
         if not _HAS_LETTER.search(self.language, start, end):
             return
+        # A model takes a label's colon or an ellipsis for the start of more, and invents that.
+        terms = self.terms[bisect.bisect_left(self.terms, (start,)) : bisect.bisect_left(self.terms, (end,))]
+        ending = _OPEN_END.search(self.outline, max(start, end - 4), end)
+        if ending and not self._within(ending.start(), end) and all(term.end != end for term in terms):
+            self._add_segment(start, ending.start())
+            spaces_colon = base_language(self.segmenter.target_lang) == "fr" and ending[0].endswith(":")
+            self._keep(end, "\xa0" * spaces_colon + ending[0].lstrip())
+            return
         self._keep(start)
         spans = tuple(
             span._replace(start=span.start - start, end=span.end - start)
             for span in self._merged(self._within(start, end))
         )
-        terms = self.terms[bisect.bisect_left(self.terms, (start,)) : bisect.bisect_left(self.terms, (end,))]
         terms = [term._replace(start=term.start - start, end=term.end - start) for term in terms if term.end <= end]
         self.plan.pieces.append((start, Segment(self.text[start:end], spans, tuple(terms), self.prefix)))
         self.position = end

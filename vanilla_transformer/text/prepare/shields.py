@@ -14,9 +14,12 @@ class Kind(enum.Enum):
     NUMBER = enum.auto()
     PLACE = enum.auto()
     SYMBOL = enum.auto()  # stands between words
+    AND = enum.auto()  # an ampersand between words
+    SHORTCUT = enum.auto()  # a menu's ampersand, before the letter to press
     TAG = enum.auto()  # markup without a partner, which may stand inside a word
     OPEN = enum.auto()
     CLOSE = enum.auto()
+    TERM = enum.auto()  # of a glossary
     BREAK = enum.auto()  # no sentence goes on across it
 
 
@@ -73,6 +76,7 @@ _BRACES = _BRACES % (_BRACES % (_BRACES % (_BRACES % "(?!)")))  # four levels de
 _PRINTF = r"%(?:\d{1,2}\$|\(\w{1,60}\)|<\w{1,60}>)?[-+#0]{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh?|ll?|[zjtL])?"
 _MAIL = r"[\p{Latin}\d_.+%-]{1,64}+@[\p{Latin}\d-]{1,63}+(?:\.[\p{Latin}\d-]{1,63}+)++"
 _NOT_IN_WORD = r"(?<![A-Za-z\d_\p{Latin}])"
+_AMPERSAND = r"&(?:amp;|#38;|#x26;|(?!#?\w{2,30};))"
 _SPAN = _either(
     "(?P<BREAK>"
     + _either(
@@ -83,12 +87,17 @@ _SPAN = _either(
         rf"</?{_BLOCK_TAGS}{_ATTRIBUTES}",
         r"<!(?i:doctype)[^<>]{0,500}+>",
         r"\[![A-Za-z]{1,20}+\](?!\()|(?m:^ {0,3}\[\^[^\s\[\]]{1,60}+\]:)",  # alerts, footnotes
-        r"\t++|(?<!\S)\|(?!\S)|(?:\\[nrt])++(?![^\s\\]{0,60}+\\[^nrt])",
+        r"\[\d{1,3}:\d\d(?:[.:,]\d{1,3}){0,2}\]",  # the times of lyrics and transcripts
+        r"\t++|(?<!\\)\||(?:\\[nrt])++(?![^\s\\]{0,60}+\\[^nrt])",
     )
     + ")",
     "(?P<TAG>"
     + _either(
-        _enclosed("<!--", "-->", 5000), _enclosed(r"\{%", r"%\}", 500, "."), r"\[(?:\d{1,3}|\^[^\s\[\]]{1,60}+)\](?!\()"
+        _enclosed("<!--", "-->", 5000),
+        _enclosed(r"\{%", r"%\}", 500, "."),
+        r"\[(?:\d{1,3}|\^[^\s\[\]]{1,60}+)\](?!\()",
+        r"(?:\x1b|\\(?:0?33|x1[bB]|u001[bB]|e))(?:\[[0-?]{0,60}+[@-~]|\(B)",  # a terminal's codes
+        r"\x1b\][^\x07\x1b]{0,2000}+(?:\x07|\x1b\\)|<\d{1,3}(?:[.:]\d{2,3}){1,3}>",
     )
     + ")",
     "(?P<PLACE>"
@@ -112,6 +121,7 @@ _SPAN = _either(
         r"\$t?\([\w.:-]{1,100}+\)|\$[A-Za-z_]\w*+\$?|\$\d(?![.,]?\d)",
         r"%[A-Z][A-Z\d_]{1,60}+%|%[a-z]{2}[a-z\d_]{0,60}+%",
         rf"(?!(?<=\d)%\p{{L}}{{2}}){_PRINTF}[diuoxXfFeEgGcsSprvq@]|%L?\d{{1,2}}|%%",
+        rf"{_NOT_IN_WORD}\p{{Lu}}{{1,4}}{_AMPERSAND}\p{{Lu}}{{1,4}}\b",
         r"(?<!\S)(?::[a-z_]{2,40}+:?|--[a-z][\w-]*+)(?!\w)",
         rf"{_NOT_IN_WORD}[@#]\w*+(?<=\w)(?:[.-]\w++)*+",
         rf"{_NOT_IN_WORD}(?:[\p{{Latin}}\d_-]{{1,63}}+\.){{1,6}}{_ENDINGS}"
@@ -137,6 +147,7 @@ _SPAN = _either(
     )
     + ")",
     r"(?P<CLOSE>(?<=\S)(?P<label>\*{1,3}+|_{1,2}+|~~)(?!\w))",
+    rf"(?P<AND>(?<=\S\s){_AMPERSAND}(?=\s\S))|(?P<SHORTCUT>(?<!&){_AMPERSAND}(?=\p{{L}}))",
     "(?P<SYMBOL>"
     + _either(
         r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]|[\d#*]\ufe0f?\u20e3)\X",
@@ -159,9 +170,11 @@ _UNTRANSLATABLE = regex.compile(
     r"""(?i)\s(?:translate\s*=\s*["']?no\b|class\s*=\s*(?:["'][^"']*?\b)?notranslate(?![\w-]))"""
 )
 ENTITY = regex.compile(r"&#?\w{2,30};")
-_SPACING = r"(?: |&#?\w{2,30};){0,9}"
-_WORD_BEFORE = regex.compile(rf"(?<=(?:[\w,«]|\b\p{{Lu}}\p{{Ll}}?\.){_SPACING})")  # or a title such as "M."
-_WORD_AFTER = regex.compile(rf"{_SPACING}[\w?!:;»]")
+# Marks that pair up to set a direction are markup, and are not among these.
+INVISIBLE = regex.compile(r"(?![\u202a-\u202e\u2066-\u2069])\p{Default_Ignorable_Code_Point}")
+_SPACING = r"(?:[\p{Zs}\p{Cf}]|&#?\w{2,30};){0,9}"
+_WORD_BEFORE = regex.compile(rf"(?<=(?:[\w,;:«%\p{{Sc}}]|\b\p{{Lu}}\p{{Ll}}?\.){_SPACING})")  # or a title such as "M."
+_WORD_AFTER = regex.compile(rf"{_SPACING}[\w?!:;»%\p{{Sc}}]")
 
 
 def spelt_out(entity: regex.Match) -> str:
@@ -169,7 +182,12 @@ def spelt_out(entity: regex.Match) -> str:
     character, text = html.unescape(entity[0]), entity.string
     if character.isspace() and _WORD_BEFORE.match(text, entity.start()) and _WORD_AFTER.match(text, entity.end()):
         return " "
-    return character if character.isalpha() or character in "'’" else entity[0]
+    return character if character.isalnum() or character in "'’" or INVISIBLE.fullmatch(character) else entity[0]
+
+
+def end_of(text: str, start: int) -> int:
+    """Where the character at `start` ends, which may be written as an entity."""
+    return entity.end() if (entity := ENTITY.match(text, start)) else start + 1
 
 
 def find_spans(text: str) -> list[Span]:

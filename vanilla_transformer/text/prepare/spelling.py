@@ -1,4 +1,4 @@
-"""Spells text the way a model has seen it. The vocabulary is the main evidence, so this works for any model."""
+"""Spells text the way a model has seen it. Where training left no record, the vocabulary is the evidence."""
 
 import functools
 import unicodedata
@@ -8,34 +8,49 @@ from typing import Any
 import regex
 
 from ...io.languages import BYTE_TOKEN, LETTER
-from ...io.vocabulary import source_tokens
-from .shields import ENTITY, Kind, Span, spelt_out
+from ...io.vocabulary import rare_in_vocabulary, source_tokens
+from .shields import ENTITY, INVISIBLE, Kind, Span, end_of, spelt_out
 from .tracked_text import TrackedText
 
 _GRAPHEME, _LETTERS, _WORD = regex.compile(r"\X"), regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(LETTER + "+")
 _IF_UNKNOWN = {"…": "...", "«": '"', "»": '"', "œ": "oe", "Œ": "Oe", **dict.fromkeys("‐‑‒–—−", "-")}
 _EMPHASIS = regex.compile(r"\b\p{Lu}{4,}\b")  # shorter words in capitals are mostly acronyms
+_AFTER_CASELESS = regex.compile(r"(?<=\p{Lo}\p{M}{0,4})")
+_UNIT_OF_NUMBER = regex.compile(r"(?<=\d ?)[%\p{Sc}]|\p{Sc}(?= ?\d)")  # the check of numbers looks after these
 _CACHED_WORDS = 2**16
 
 
-def without_entities(source: TrackedText) -> TrackedText:
-    return source.sub(ENTITY, spelt_out) if "&" in source.text else source
-
-
 class Spelling:
-    """`byte_characters` are not in the vocabulary, but the model was trained on them."""
+    """`byte_characters` are not in the vocabulary, but the model has learnt them. `rare_characters` are the reverse."""
 
-    def __init__(self, tokenizer: Any, byte_characters: str = "") -> None:
+    def __init__(self, tokenizer: Any, byte_characters: str = "", rare_characters: str | None = None) -> None:
         self._tokenizer, self._byte_characters = tokenizer, set(byte_characters)
+        rare = rare_in_vocabulary(tokenizer) if rare_characters is None else set(rare_characters)
+        self._rare = rare - self._byte_characters
         self._plain: set[str] = set()  # characters that need no respelling
         self._ids = functools.lru_cache(_CACHED_WORDS)(self._encode)
         self._respelt = functools.lru_cache(_CACHED_WORDS)(self._respell)
+
+    def visible(self, source: TrackedText) -> TrackedText:
+        """With entities as their characters, and without the invisible marks that carry no meaning for the model.
+
+        Scripts without case, such as Persian and Khmer, join and part their words with some.
+        """
+        source = source.sub(ENTITY, spelt_out) if "&" in source.text else source
+        if source.text.isascii():
+            return source
+        return source.sub(
+            INVISIBLE,
+            lambda mark: mark[0] * bool(_AFTER_CASELESS.match(mark.string, mark.start()) and self._knows(mark[0])),
+        )
 
     def _encode(self, text: str) -> list[int]:
         return self._tokenizer([text], add_special_tokens=False, verbose=False)["input_ids"][0]
 
     def _knows(self, text: str) -> bool:
         if any(unicodedata.category(character) == "Cs" for character in text):  # a tokenizer cannot take these
+            return False
+        if not self._rare.isdisjoint(text):
             return False
         if not (text := "".join(character for character in text if character not in self._byte_characters)):
             return True
@@ -78,26 +93,28 @@ class Spelling:
         self._plain.update(c for c in new if self._respelt(c) == c and not unicodedata.combining(c) and c != "\ufffc")
         return new <= self._plain
 
-    def unreadable(self, text: str) -> Iterator[Span]:
-        """Symbols that the model never saw, and whole words with such a letter. `text` has its spans blanked."""
-        text = ENTITY.sub(lambda match: " " * len(match[0]), text) if "&" in text else text
-        if self._is_plain(text):
+    def unreadable(self, given: str) -> Iterator[Span]:
+        """Symbols that the model has not learnt, and whole words with such a letter. `given` has its spans blanked."""
+        if "&" not in given and self._is_plain(given):
             return
+        text, origins = self.visible(TrackedText.of(given))
         words = (match.span() for match in _WORD.finditer(text))
         word, done = (0, 0), 0
         for match in _GRAPHEME.finditer(text):
-            if match.start() < done or (self._respelt(match[0]) is not None and match[0] != "\ufffc"):
-                continue
             start, end = match.span()
+            is_read = self._respelt(match[0]) is not None or (
+                match[0] in self._rare and _UNIT_OF_NUMBER.match(text, start)
+            )
+            if start < done or (is_read and match[0] != "\ufffc"):
+                continue
+            kind = Kind.TAG if unicodedata.category(match[0][0]) == "Cf" else Kind.SYMBOL
             if match[0][0].isalnum():
                 while word[1] <= start:
                     word = next(words, (len(text), len(text) + 1))
                 if word[0] <= start:
                     start, end = max(done, word[0]), max(end, word[1])
-                yield Span(start, end, Kind.NAME)
-            else:
-                is_invisible = unicodedata.category(match[0][0]) == "Cf"
-                yield Span(start, end, Kind.TAG if is_invisible else Kind.SYMBOL)
+                kind = Kind.NAME
+            yield Span(origins[start], end_of(given, origins[end - 1]), kind)
             done = end
 
     def readable(self, source: TrackedText) -> TrackedText:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-from ...io.languages import base_language, capitalised
+from ...io.languages import base_language, capitalised, locale_of
 from .glossary import whole_word
 from .segments import Segment
 from .shields import WORD_LIKE, Kind, Span
@@ -32,15 +32,40 @@ _MOST_TRIED_SINGLY = 3
 
 
 class StandIn(NamedTuple):
-    """`word` replaces `span` in the source, and should come back as one of `forms`. `rewritten` then replaces it."""
+    """`word` replaces `span` in the source, and should come back as one of `forms`. `rewritten` then replaces it.
+
+    Without forms, it is put beside the words that attended to its neighbours.
+    """
 
     span: Span
     word: str
     forms: tuple[str, ...]
     rewritten: str = ""  # left out, the span's own text
+    place: tuple[int, int] = 0, 1  # which of how many like words it is
 
     def found_in(self, translation: str) -> list[regex.Match]:
-        return list(whole_word(*self.forms, *map(capitalised, self.forms)).finditer(translation))
+        """One match, or none if the word is there too seldom or too often."""
+        if not self.forms:
+            return []
+        matches = list(whole_word(*self.forms, *map(capitalised, self.forms)).finditer(translation))
+        return matches[self.place[0] :][:1] if len(matches) == self.place[1] else []
+
+
+def _and(language: str | None) -> str:
+    locale = locale_of(language)
+    word = locale.list_patterns["standard"].get("2", "").format("", "") if locale else ""
+    return word.strip() if regex.fullmatch(r" \p{L}+ ", word) else ""
+
+
+def conjunctions(segment: Segment, source_lang: str, target_lang: str | None) -> tuple[StandIn, ...]:
+    """For each ampersand between words, the two languages' "and"."""
+    spans = [span for span in segment.spans if span.kind is Kind.AND]
+    if not (spans and (word := _and(source_lang)) and (form := _and(target_lang))):
+        return ()
+    starts = sorted(
+        [span.start for span in spans] + [m.start() for m in whole_word(word).finditer(segment.text.lower())]
+    )
+    return tuple(StandIn(span, word, (form,), place=(starts.index(span.start), len(starts))) for span in spans)
 
 
 def stand_in_choices(segment: Segment, source_lang: str, target_lang: str | None) -> Iterator[tuple[StandIn, ...]]:

@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 
 import regex
 
-from ...io.languages import base_language, spaces_words
+from ...io.languages import spaces_words
+from .glossary import Term
 from .segments import Segment
 from .shields import WORD_LIKE, Kind, Span
-from .spelling import Spelling, without_entities
-from .stand_ins import StandIn, stand_in_choices
+from .spelling import Spelling
+from .stand_ins import StandIn, conjunctions, stand_in_choices
 from .tracked_text import TrackedText
 
 _WORD, _GAP = "\ufffc", "\0"  # the user's own copies of these are spans
@@ -35,7 +36,12 @@ class Variant:
     is_mixed: bool = False  # some spans that could have a stand-in have one, and others not
 
     def survives_in(self, translation: str) -> bool:
-        return all(len(stand_in.found_in(translation)) == 1 for stand_in in self.stand_ins)
+        return all(stand_in.found_in(translation) for stand_in in self.stand_ins if stand_in.forms)
+
+    def open_terms(self, segment: Segment) -> list[Term]:
+        """Those that the model itself must write."""
+        settled = {one.span[:2] for one in self.stand_ins if one.span.kind is Kind.TERM}
+        return [term for term in segment.terms if term[:2] not in settled]
 
     def with_terms_copied(self, segment: Segment) -> "Variant":
         """With each glossary term already translated, which shows a model that can copy where it goes."""
@@ -53,21 +59,22 @@ def variants_of(segment: Segment, spelling: Spelling, language: str, target_lang
     source = TrackedText.of(segment.text).replace(
         (span.start, span.end, _blank(span, segment)) for span in segment.spans
     )
-    source = without_entities(source)
+    source = spelling.visible(source)
     in_capitals = not _NOT_CAPITAL.search(source.text) and bool(_TWO_CAPITALS.search(source.text))
     cased = spelling.recased(source) if in_capitals else [spelling.without_emphasis(source)]
-    slots = sum(span.kind in WORD_LIKE for span in segment.spans)
+    slots, ands = sum(span.kind in WORD_LIKE for span in segment.spans), conjunctions(segment, language, target_lang)
     variants, choices = {}, stand_in_choices(segment, language, target_lang)
-    for text, stand_ins in itertools.product(map(spelling.readable, cased), choices):
+    for text, names, links in itertools.product(map(spelling.readable, cased), choices, dict.fromkeys([ands, ()])):
+        stand_ins, is_mixed = names + links, 0 < len(names) < slots or links != ands
         filled = _filled(text, {one.span.start: one.word for one in stand_ins})
         for stop in _stops(filled.text, language):
             ended = filled.replace([(len(filled.text), len(filled.text), stop)]) if stop else filled
-            variants[ended.text] = Variant(ended, stand_ins, in_capitals, bool(stop), 0 < len(stand_ins) < slots)
+            variants[ended.text] = Variant(ended, stand_ins, in_capitals, bool(stop), is_mixed)
     return list(variants.values())
 
 
 def _blank(span: Span, segment: Segment) -> str:
-    if span.kind in WORD_LIKE:
+    if span.kind in (*WORD_LIKE, Kind.AND):
         return _WORD
     neighbours = segment.text[span.start - 1 : span.start], segment.text[span.end : span.end + 1]
     return " " if span.kind is Kind.SYMBOL and all(map(str.isalnum, neighbours)) else _GAP
@@ -89,6 +96,4 @@ def _filled(source: TrackedText, words: dict[int, str]) -> TrackedText:
 def _stops(text: str, language: str) -> tuple[str, ...]:
     if not _LACKS_STOP.search(text):
         return ("",)
-    if not spaces_words(language):
-        return "", "。"
-    return "", ".", " ?" if base_language(language) == "fr" else "?"
+    return "", "." if spaces_words(language) else "。"  # a question mark would make a question of any label

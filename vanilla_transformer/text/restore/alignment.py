@@ -1,11 +1,13 @@
 """Guesses which words translate which, from the encoder-decoder attention. The guess is approximate."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import regex
 
+from ...decoding.searcher import Output, Searcher
 from ...io.languages import BYTE_TOKEN, LETTER
 from ...io.vocabulary import source_tokens
 
@@ -55,12 +57,12 @@ def overlaps(units: Sequence[Range], tokens: Sequence[Range]) -> np.ndarray:
     return (np.minimum(unit[..., 1], token[..., 1]) > np.maximum(unit[..., 0], token[..., 0])).astype(float)
 
 
-def affinity(
-    source: str, source_ranges: Sequence[Range], target: str, target_ranges: Sequence[Range], attention: np.ndarray
-) -> Affinity:
+def affinity(tokenizer: Any, prefix: str, source: str, output: Output, attention: Any) -> Affinity:
+    target, read = output.text, source_ranges(tokenizer, prefix, source, output)
+    target_ranges = token_ranges(tokenizer, output.hypothesis.tokens, target)
     source_units = [match.span() for match in _SOURCE_UNIT.finditer(source)]
     target_units = [match.span() for match in _TARGET_UNIT.finditer(target)]
-    weights = overlaps(target_units, target_ranges) @ attention @ overlaps(source_units, source_ranges).T
+    weights = overlaps(target_units, target_ranges) @ attention @ overlaps(source_units, read).T
     source_is_word = np.array([source[start].isalnum() for start, _ in source_units], dtype=bool)
     target_is_word = np.array([target[start].isalnum() for start, _ in target_units], dtype=bool)
     weights = (weights + 1e-9) * np.where(target_is_word[:, None] == source_is_word, 1, _WORD_TO_PUNCTUATION)
@@ -69,6 +71,28 @@ def affinity(
     weights /= weights.sum(0, keepdims=True)
     weights /= weights.sum(1, keepdims=True)
     return Affinity(source_units, target_units, weights)
+
+
+def source_ranges(tokenizer: Any, prefix: str, source: str, output: Output) -> list[Range]:
+    """Where in `source` the tokens are that led to `output`. The model has read `prefix` before it."""
+    ranges = token_ranges(tokenizer, output.source_ids, prefix + source, is_source=True)
+    return [(start - len(prefix), end - len(prefix)) for start, end in ranges]
+
+
+def affinities(searcher: Searcher, tasks: Sequence[tuple[str, str, Output]]) -> Iterator[Affinity]:
+    for task, examined in zip(tasks, searcher.examine_outputs([output for *_, output in tasks], True), strict=True):
+        yield affinity(searcher.tokenizer, *task, examined.attention)
+
+
+def best_run(gains: np.ndarray, allowed: Sequence[int]) -> tuple[int, int] | None:
+    """The start and end of the neighbours among `allowed`, which rise, whose gains add up to most."""
+    best, run, total, start = -np.inf, None, 0.0, 0
+    for before, unit in itertools.pairwise([-2, *allowed]):
+        if total <= 0 or before != unit - 1:
+            total, start = 0.0, unit
+        if (total := total + gains[unit]) > best:
+            best, run = total, (start, unit + 1)
+    return run
 
 
 def word_links(source: str, target: str, links: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:

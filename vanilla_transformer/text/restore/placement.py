@@ -10,7 +10,7 @@ import regex
 from ..prepare.segments import Segment
 from ..prepare.shields import WORD_LIKE, Kind, Span, partners
 from ..prepare.variants import Variant
-from .alignment import Affinity
+from .alignment import Affinity, best_run
 
 _FINAL_STOP = regex.compile(r"(?<=\S)\s*[.?。？]$")
 
@@ -36,7 +36,23 @@ def without_added_stop(output: str, variant: Variant) -> str:
 
 
 def needs_affinity(segment: Segment, variant: Variant) -> bool:
-    return not set(segment.spans) <= {stand_in.span for stand_in in variant.stand_ins}
+    return bool(_unplaced(segment, variant))
+
+
+def _unplaced(segment: Segment, variant: Variant) -> list[Span]:
+    replaced = {stand_in.span for stand_in in variant.stand_ins}
+    spans = [span for span in segment.spans if span not in replaced and span.kind is not Kind.SHORTCUT]
+    return sorted([*spans, *(one.span for one in variant.stand_ins if not one.forms)], key=lambda span: span.start)
+
+
+def _shortcuts(segment: Segment, output: str) -> Iterator[_Edit]:
+    """Before the same letter, so that the key stays, or else before the first."""
+    for span in segment.spans:
+        if span.kind is Kind.SHORTCUT:
+            letter = regex.escape(segment.text[span.end : span.end + 1])
+            found = regex.search(rf"(?i)\b{letter}", output) or regex.search(f"(?i){letter}", output)
+            start = (found or regex.search(r"\p{L}|$", output)).start()
+            yield _Edit(start, start, segment.text[span.start : span.end], span.start)
 
 
 def restore(segment: Segment, variant: Variant, output: str, affinity: Affinity | None) -> Restored:
@@ -46,6 +62,7 @@ def restore(segment: Segment, variant: Variant, output: str, affinity: Affinity 
         for one in variant.stand_ins
         for match in one.found_in(output)
     ]
+    edits += _shortcuts(segment, output)
     origins = {}
     if affinity is not None:
         placer = _Placer(segment, variant, output, affinity)
@@ -63,7 +80,8 @@ def restore(segment: Segment, variant: Variant, output: str, affinity: Affinity 
             text += output[start:end].upper() if variant.in_capitals else output[start:end]
         if edit.text and affinity is not None:
             links.append((edit.origin, len(text) + len(edit.text) - len(edit.text.lstrip())))
-        text, position = text + edit.text, edit.end
+        shares_stop = edit.text.endswith(".") and output[edit.end :] == "."  # "in the U.S."
+        text, position = text + edit.text, max(position, edit.end + shares_stop)
     return Restored(text, links)
 
 
@@ -75,8 +93,8 @@ class _Placer:
     """
 
     def __init__(self, segment: Segment, variant: Variant, output: str, affinity: Affinity) -> None:
-        replaced = {stand_in.span for stand_in in variant.stand_ins}
-        self.spans = [span for span in segment.spans if span not in replaced]
+        self.spans = _unplaced(segment, variant)
+        self.rewritten = {one.span: one.rewritten for one in variant.stand_ins}
         self.pairs = partners(self.spans)
         self.source, self.output = segment.text, output
         self.units, self.weights = affinity.target_units, affinity.weights
@@ -91,7 +109,7 @@ class _Placer:
             yield _Edit(latest, latest, text, span.start)
 
     def _text(self, span: Span) -> str:
-        return self.source[span.start : span.end]
+        return self.rewritten.get(span) or self.source[span.start : span.end]
 
     def _place(self, first: int, last: int, low: int, high: int) -> Iterator[tuple[int, Span, str]]:
         """Spans `first` to `last` among the units `low` to `high`, in the order of the output."""
@@ -134,14 +152,9 @@ class _Placer:
             gains[opening] = self.weights[:, inside].sum(1) - 0.5
         runs, free = {}, set(range(low, high))
         for opening in sorted(openings, key=lambda opening: -gains[opening][low:high].max(initial=-1)):
-            best, total, start = -np.inf, 0.0, low
-            for unit in range(low, high):
-                if total <= 0 or unit - 1 not in free:
-                    total, start = 0.0, unit
-                total += gains[opening][unit]
-                if unit in free and total > best:
-                    best, runs[opening] = total, (start, unit + 1)
-            free -= set(range(*runs.get(opening, (0, 0))))
+            if run := best_run(gains[opening], sorted(free)):
+                runs[opening] = run
+                free -= set(range(*run))
         return runs
 
     def _best_cut(self, span: Span, cuts: list[int]) -> int:
@@ -157,7 +170,7 @@ class _Placer:
         """With the spaces that the span had in the source, and those that keep it apart from a word."""
         text, first = "".join(map(self._text, spans)), spans[0]
         before, after = self.source[first.start - 1 : first.start], self.source[spans[-1].end : spans[-1].end + 1]
-        stands_apart = first.kind in WORD_LIKE
+        stands_apart = first.kind in (*WORD_LIKE, Kind.AND, Kind.TERM)
         if cut < high and (cut == low or (before.isspace() and after.isalnum())):
             return self.units[cut][0], first, text + " " * (after.isspace() or stands_apart)
         position = self.units[cut - 1][1] if cut else 0

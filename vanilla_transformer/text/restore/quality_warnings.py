@@ -6,7 +6,6 @@ import regex
 
 from ...decoding.searcher import Output
 from ..facts.numbers import Languages, faults
-from ..prepare.glossary import missing_terms
 from ..prepare.segments import Segment
 from ..prepare.variants import Variant
 
@@ -15,8 +14,12 @@ _UNNUMBERED = regex.compile(r"%[^$(<{%]*[a-z@]|\{(?::[^{}]*)?\}")
 _WILD_RATIO, _WILD_SLACK = 2.5, 8
 
 
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalpha, text.casefold()))
+
+
 def warnings_about(
-    segment: Segment, variant: Variant, output: Output, end_token: int, languages: Languages
+    segment: Segment, variant: Variant, output: Output, end_token: int, languages: Languages, left_out: str = ""
 ) -> Iterator[str]:
     source, text, tokens = variant.source.text, output.text, output.hypothesis.tokens
     source_tokens = len(output.source_ids)
@@ -28,13 +31,15 @@ def warnings_about(
         yield "A translation is suspect: it is empty, or far shorter than its source."
     elif len(tokens) > _WILD_RATIO * source_tokens + _WILD_SLACK:
         yield "A translation is suspect: it is far longer than its source."
+    elif not variant.stand_ins and not segment.terms and _letters(text) == _letters(source):
+        yield "A translation is suspect: it equals its source."
+    elif left_out and not any(not one.forms for one in variant.stand_ins):
+        yield f"A translation is suspect: it seems to leave out {left_out!r}."
 
     lost, invented = faults(source, text, languages)
     yield from (f"A translation is suspect: it lacks the number {number.text}." for number in lost)
     if invented and not lost:
         yield f"A translation is suspect: its number {invented[0].text} is not in the source."
-    for term in missing_terms(segment.terms, text):
-        yield f"The model cannot write the glossary term {term!r}."
     places = [
         match.start()
         for stand_in in variant.stand_ins
