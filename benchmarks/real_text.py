@@ -170,6 +170,22 @@ def glossary(trial: Trial) -> None:
     row("A glossary drawn from the references", trial.bleu(found), trial.bleu(trial.clean), remark)
 
 
+def unusual_terms(trial: Trial) -> None:
+    """Each term gets two words that the model would not choose. The clean side keeps any word that it chose wrongly."""
+    terms = drawn_glossary(trial)
+    unusual = {word: " ".join(trial.random.sample(sorted(terms.values()), 2)).lower() for word in terms}
+    used = {i: own for i, text in enumerate(trial.sources) if (own := [w for w in _words(text.lower()) if w in terms])}
+    found, present = trial.translate([trial.sources[index] for index in used], unusual), Counter()
+    sides = found, [trial.clean[index] for index in used], [trial.references[index] for index in used]
+    for place, words in enumerate(used.values()):
+        for word in words:
+            present[unusual[word] in found[place].lower()] += 1
+            for texts, written in zip(sides, (unusual, terms, terms), strict=True):
+                texts[place] = re.sub(rf"(?i)\b{written[word]}\b", "", texts[place], count=1)
+    remark = f"{present[True]:,} of {present.total():,} terms appear"
+    row("Unusual terms, scored without them", trial.bleu(found, sides[2]), trial.bleu(sides[1], sides[2]), remark)
+
+
 def _median_seconds(works: Sequence[Callable[[], object]]) -> list[float]:
     seconds: list[list[float]] = [[] for _ in works]
     for _ in range(ROUNDS):
@@ -191,7 +207,8 @@ def clean(trial: Trial) -> None:
 
 def main() -> None:
     parts = {
-        part.__name__: part for part in (paragraphs, capitals, punctuation, insertions, replacements, glossary, clean)
+        part.__name__: part
+        for part in (paragraphs, capitals, punctuation, insertions, replacements, glossary, unusual_terms, clean)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus")

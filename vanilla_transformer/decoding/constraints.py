@@ -14,7 +14,7 @@ import numpy as np
 
 from ..model.beam import Beam, Prefix, SearchSettings, require_finite
 
-_WIDEST_BEAM = 48
+_WIDEST_BEAM = 16
 _FREE_STEPS = 4  # the likeliest tokens that each hypothesis tries, besides those of the phrases
 Tokens = tuple[int, ...]
 
