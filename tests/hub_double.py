@@ -76,7 +76,9 @@ class Handler(BaseHTTPRequestHandler):
                 elif line["key"] == "lfsFile":
                     hub.repos[match[1]][line["value"]["path"]] = hub.large_files[line["value"]["oid"]]
             commit = hub.commit_of(match[1])
-            return self.answer({"commitUrl": f"{hub.url}/{match[1]}/commit/{commit}", "commitOid": commit})
+            urls = {"commitUrl": f"{hub.url}/{match[1]}/commit/{commit}"}
+            urls["pullRequestUrl"] = f"{hub.url}/{match[1]}/discussions/1"
+            return self.answer({**urls, "commitOid": commit})
         return self.answer({}, 200 if path == "/api/validate-yaml" else 404)
 
     def do_GET(self):

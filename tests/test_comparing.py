@@ -64,7 +64,7 @@ def test_the_commands_take_an_ensemble_and_refuse_one_that_cannot_be(models, com
         "translate", models[0], "--ensemble", FRENCH_MODEL
     )
     assert "runs on torch" in refusal("translate", *flags, "--backend", "native")
-    command(*train_arguments(tmp_path, max_steps=1), "--source-lang", "de", "--target-lang", "en")
+    command(*({"en": "de", "de": "en"}.get(word, word) for word in train_arguments(tmp_path, max_steps=1)))
     assert "translate en:de and de:en" in refusal("translate", models[0], "--ensemble", tmp_path / "run")
 
 

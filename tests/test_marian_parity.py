@@ -54,7 +54,8 @@ OF_OTHER_CACHES = "cache_config max_cache_len compile_config"
 @pytest.fixture(scope="module")
 def twins(tmp_path_factory, command):
     folder = tmp_path_factory.mktemp("parity")
-    marian, tokenizer = save_marian(folder, attn_implementation="eager", dropout=0.0)
+    # Marian forgets to scale the embeddings that prompt tuning gives it.
+    marian, tokenizer = save_marian(folder, attn_implementation="eager", dropout=0.0, scale_embedding=False)
     command("import-marian", folder / "marian", "--output", folder / "ours")
     models = marian, AutoModel.from_pretrained(folder / "ours")
     for model in models:
@@ -191,10 +192,10 @@ def lora(model, names=("default",)):
 def test_peft(twins, models, options):
     """Importing reorders the model's dimensions, so only adapters that add nothing can be the same on both."""
     inputs = encoded(twins)
-    mixed = lora(copy.deepcopy(models[1]), ("a", "b"))
-    together = mixed.generate(**inputs, adapter_names=["a", "__base__", "b"], **options)
+    mixed = lora(copy.deepcopy(models[1]), ("one", "two"))
+    together = mixed.generate(**inputs, adapter_names=["one", "__base__", "two"], **options)
     alone = [models[0].generate(**inputs, **options)[1]]
-    for row, name in ((0, "a"), (2, "b")):
+    for row, name in ((0, "one"), (2, "two")):
         mixed.set_adapter(name)
         alone.insert(row, mixed.generate(**inputs, **options)[row])
     assert twins[1].batch_decode(together, skip_special_tokens=True) == twins[1].batch_decode(

@@ -60,7 +60,7 @@ SURVIVING = {
 @pytest.mark.parametrize("options", [{}, {"beam_size": 1}, {"backend": "torch"}], ids=str)
 def test_numbers_survive_in_every_alternative(options):
     translator = Translator.from_pretrained(FRENCH_MODEL, **options)
-    results = translator.translate_with_details(SURVIVING, n_best=options.get("beam_size", 3), alignment=True)
+    results = translator.translate_with_details(list(SURVIVING), n_best=options.get("beam_size", 3), alignment=True)
     for (source, expected), result in zip(SURVIVING.items(), results, strict=True):
         assert re.search(expected, result.translations[0].text) and not any("number" in own for own in result.warnings)
         assert not any(any(faults(source, own.text, ("fr", "en"))) for own in result.translations)

@@ -47,4 +47,6 @@ def test_another_process_trains_the_identical_files(saved, tmp_path):
 def test_a_used_folder_and_a_tiny_vocabulary_are_refused(saved, refusal, tmp_path):
     arguments = ["tokenizer", "--train", saved.parent / "c.tsv", *OPTIONS]
     assert "already exists" in refusal(*arguments, "--output", saved)
-    assert "at least 300" in refusal(*arguments, "--vocab-size", 100, "--output", tmp_path)
+    assert "at least 300" in refusal(
+        *arguments[:3], "--source-lang", "en", "--target-lang", "de", "--vocab-size", 100, "--output", tmp_path
+    )

@@ -242,3 +242,13 @@ def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, refusal, nam
     (tmp_path / "run" / name).write_text("{}")
     assert f"already holds {name}" in refusal(*train_arguments(tmp_path))
     assert [(path.name, path.read_text()) for path in (tmp_path / "run").iterdir()] == [(name, "{}")]
+
+
+def test_training_records_the_characters_that_it_hardly_showed(tmp_path, command):
+    pairs = [(f"{source} é", f"{target} ß") for source, target in word_pairs(4200)] + [("Malmö + red", "Malmö + rot")]
+    write_tsv(tmp_path / "train.tsv", pairs)
+    write_tsv(tmp_path / "valid.tsv", pairs[:2])
+    command(*train_arguments(tmp_path, max_steps=1))
+    config = json.loads((tmp_path / "run" / "config.json").read_bytes())
+    assert config["rare_characters"] == "+ßöü" and 0.8 < config["length_ratio"] < 1.5
+    assert "Malmö" in command("translate", tmp_path / "run", stdin="red Malmö é".encode()).out

@@ -75,7 +75,7 @@ def test_one_line_goes_out_for_each_line_in(command, french):
 
 
 def test_a_very_long_line_is_translated_in_pieces_and_reported(command):
-    text = "Oui.\n" + "le chat mange le poisson " * 600 + "\nNon.\n"
+    text = "Merci.\n" + "le chat mange le poisson " * 600 + "\nIl pleut.\n"
     outcome = command("translate", FRENCH_MODEL, "--json", "--beam-size", 1, stdin=text.encode())
     first, long, last = map(json.loads, outcome.out.splitlines())
     assert first["warnings"] == last["warnings"] == [] and first["translations"][0]["score"] < 0

@@ -48,15 +48,13 @@ def load_model(name: str | Path, classes: Sequence[Any] = MODELS) -> tuple[Trans
         )
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}.")
+        saved = (model.config.architectures or [None])[0]
         if report["unexpected_keys"] and kind != "marian":
             raise ValueError(
                 f"its weights include {min(report['unexpected_keys'])}, which {type(model).__name__} would drop; "
-                "load it in Python with the class that saved it."
+                f"load it in Python with the class that has it. It was saved by {saved}."
             )
-        if (saved := (model.config.architectures or [None])[0]) not in (
-            None,
-            type(model).__name__,
-        ) and kind != "marian":
+        if saved not in (None, type(model).__name__) and kind != "marian":
             warnings.warn(
                 f"{name} was saved by {saved}; to get that class's own code, use {saved}.from_pretrained.", stacklevel=2
             )

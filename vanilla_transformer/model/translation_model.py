@@ -121,13 +121,13 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         request = Request.resolve(self.generation_config, generation_config, kwargs)
         # The saved use_cache is passed over, since Trainer saves False. Our cache always grows as it is needed.
         fixed = {"use_cache": self.can_cache() and request.asked.get("use_cache", True), "cache_implementation": None}
-        stock = functools.partial(super().generate, **fixed)
         if input_ids is not None and not request.uncovered() and not self._has_rows_assigned():
             results = self._search(input_ids, attention_mask, request)
             pad_token = request.settings.get("pad_token_id", self.config.pad_token_id)
             sequences = as_sequences(results, request.search_settings(), pad_token).to(input_ids.device)
             if not request.settings.get("return_dict_in_generate"):
                 return sequences
+            stock = functools.partial(super().generate, **fixed)
             return with_outputs(stock, input_ids, attention_mask, request, results, sequences)
 
         if not request.has_length_limit and attention_mask is not None:
@@ -136,7 +136,7 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
             kwargs["max_length"] = min(saved, prompt + max(self._bounds(attention_mask, request)))
         if attention_mask is not None:
             kwargs["attention_mask"] = attention_mask.long()
-        return stock(input_ids, generation_config, **kwargs | fixed)
+        return super().generate(input_ids, generation_config, **kwargs | fixed)
 
     def _has_rows_assigned(self) -> bool:
         """PEFT's `adapter_names` gives each row its adapter by such hooks, so the batch must keep its rows."""
