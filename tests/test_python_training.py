@@ -125,14 +125,13 @@ def test_ctrl_c_saves_and_raises_and_no_global_setting_changes(tmp_path, monkeyp
         return plain(self, update, step, *rest)
 
     monkeypatch.setattr("vanilla_transformer.machine.allocator.keep_freed_memory", None)
-    previous, before = signal.signal(signal.SIGINT, signal.default_int_handler), global_state()
+    before = global_state()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Updater, "update", interrupting)
         trained(tmp_path / "run")
     assert (tmp_path / "run/checkpoints/step-2").is_dir() and global_state() == before
     trained(tmp_path / "run")
     assert global_state() == before and same_weights(tmp_path / "run", by_command / "run")
-    signal.signal(signal.SIGINT, previous)
 
 
 def test_a_class_without_changes_gets_the_baselines_recipe(tmp_path, by_command):

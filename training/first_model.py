@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
 import psutil
 import torch
 from transformers import PreTrainedTokenizerBase
@@ -30,6 +31,15 @@ def _rare_characters(tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> 
     return {character for character in may_be_rare(vocab) if seen[character] < min(100, len(sources.lengths) / 2000)}
 
 
+def _length_ratio(tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs) -> float:
+    rows = np.linspace(0, len(pairs.source.lengths) - 1, 1000, dtype=int)
+    source, target = (
+        len(tokenizer.decode(np.concatenate(side.take(rows)).tolist(), skip_special_tokens=True).encode())
+        for side in (pairs.source, pairs.target)
+    )
+    return round(target / max(1, source), 2)
+
+
 def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs) -> dict[str, Any]:
     origin, sources = blueprint.origin, pairs.source
     directions, vocab = origin.model_directions, tokenizer.get_vocab()
@@ -52,9 +62,7 @@ def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, p
         settings["vocabulary_checksum"] = vocabulary_checksum(tokenizer, len(tokenizer))
         settings |= {"source_vocab_size": len(tokenizer)} if settings.get("source_vocab_size") else {}
     settings |= {name: getattr(blueprint.recipe.model, name) for name in DEPTHS}
-    settings["length_ratio"] = (
-        None if directions[1:] else round(float(pairs.target.lengths.sum() / sources.lengths.sum()), 3)
-    )
+    settings["length_ratio"] = None if directions[1:] else _length_ratio(tokenizer, pairs)
     settings["rare_characters"] = "".join(sorted(rare))
     return settings | {"longest_source": longest, "byte_characters": "".join(sorted(characters))}
 

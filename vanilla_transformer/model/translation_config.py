@@ -17,7 +17,7 @@ class TranslationConfig(PreTrainedConfig):
         longest_source: The most tokens of any source in training. `Translator` cuts longer sentences.
         byte_characters: What those sources had beyond the vocabulary, so that the model has learnt to read its bytes.
         rare_characters: What the vocabulary has, but those sources hardly had. Left out, it is guessed.
-        length_ratio: The tokens of the targets in training for each token of the sources.
+        length_ratio: The bytes of the targets in training for each byte of the sources. Left out, it counts as 1.
         vocabulary_checksum: Of the tokenizer that the model was trained with.
     """
 

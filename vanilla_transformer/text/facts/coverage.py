@@ -1,10 +1,10 @@
 """Notices the words that a translation has left out.
 
 Attention nominates them: no token of the translation looked at them much. The model confirms it, if it finds the
-translation likelier from a source without them. Only a translation that is shorter than usual pays for this.
+translation likelier from a source without them. Each look costs a third of a search, so only a translation that is
+shorter than usual gets any.
 """
 
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +16,11 @@ from ..restore.alignment import overlaps, source_ranges
 
 _WORD = regex.compile(rf"{LETTER}+(?:-{LETTER}+)*['’]?|{UNSPACED}+")
 _SHORTEST_CONTENT_WORD = 4
-_SHORT, _UNSEEN, _GAIN = 0.9, 0.3, 0.5
+# Chosen on model-labelled validation sentences, for the most omissions found in a fifth more time.
+_SHORT, _SHORT_IF_DOUBTFUL = 0.78, 0.9  # of the usual length
+_DOUBTFUL, _GAIN = -0.5, 0.3  # log probabilities: of the mean token, and gained by the whole translation
+_LITTLE_SEEN, _UNSEEN = 0.4, 0.2  # the most attention from any one token
+_SUSPECTS = 2
 
 
 class Shown(NamedTuple):
@@ -27,38 +31,50 @@ class Shown(NamedTuple):
     output: Output
 
 
-def _unseen(searcher: Searcher, shown: Shown, attention: Any) -> tuple[int, int] | None:
-    """The longest run of words that got little attention, from its first content word to its last."""
-    words = list(_WORD.finditer(shown.source))
-    shares = overlaps([word.span() for word in words], source_ranges(searcher.tokenizer, *shown))
-    peaks = (shares @ attention[:-1].T).max(1, initial=0)
-    content = [
-        (word, peak < _UNSEEN)
-        for word, peak in zip(words, peaks, strict=True)
-        if len(word[0].encode(errors="replace")) >= _SHORTEST_CONTENT_WORD
-    ]
-    runs = [[word for word, _ in run] for is_unseen, run in itertools.groupby(content, lambda one: one[1]) if is_unseen]
-    return max(((run[0].start(), run[-1].end()) for run in runs), key=lambda run: run[1] - run[0], default=None)
+def _is_short(shown: Shown, usual_ratio: float) -> bool:
+    hypothesis = shown.output.hypothesis
+    share = _SHORT_IF_DOUBTFUL if hypothesis.log_probability < _DOUBTFUL * len(hypothesis.tokens) else _SHORT
+    return _size(shown.output.text) < share * usual_ratio * _size(shown.source)
+
+
+def _size(text: str) -> int:
+    """Bytes differ less between scripts than characters do."""
+    return len(text.encode(errors="replace"))
+
+
+def _suspects(searcher: Searcher, shown: Shown, attention: Any) -> set[tuple[int, int]]:
+    """The content words that got the least attention for their length, each with its unseen neighbours."""
+    spans = [word.span() for word in _WORD.finditer(shown.source) if _size(word[0]) >= _SHORTEST_CONTENT_WORD]
+    peaks = (overlaps(spans, source_ranges(searcher.tokenizer, *shown)) @ attention[:-1].T).max(1, initial=0)
+    found = set()
+    for index in sorted(range(len(spans)), key=lambda i: peaks[i] / (spans[i][1] - spans[i][0]))[:_SUSPECTS]:
+        first = last = index
+        while first and peaks[first - 1] < _UNSEEN:
+            first -= 1
+        while last + 1 < len(spans) and peaks[last + 1] < _UNSEEN:
+            last += 1
+        if peaks[first : last + 1].min() < _LITTLE_SEEN:
+            found.add((spans[first][0], spans[last][1]))
+    return found
 
 
 def left_out(searcher: Searcher, translations: Sequence[Shown]) -> list[str]:
     """For each, the words of its source that it seems to lack, or nothing."""
-    config, found = searcher.network.config, [""] * len(translations)
+    config = searcher.network.config
     short = {
         index: one
-        for index, one in enumerate(translations if config.attends_to_source else ())
-        if len(one.output.hypothesis.tokens) < _SHORT * (config.length_ratio or 1) * len(one.output.source_ids)
+        for index, one in enumerate(translations)
+        if config.attends_to_source and _is_short(one, config.length_ratio or 1)
     }
     examined = dict(zip(short, searcher.examine_outputs([one.output for one in short.values()], True), strict=True))
-    runs = {index: run for index, one in short.items() if (run := _unseen(searcher, one, examined[index].attention))}
-    texts = [
-        short[index].prefix + " ".join((short[index].source[:start] + short[index].source[end:]).split())
-        for index, (start, end) in runs.items()
+    trials = [
+        (index, one.source[start:end], one.prefix + " ".join((one.source[:start] + one.source[end:]).split()))
+        for index, one in short.items()
+        for start, end in sorted(_suspects(searcher, one, examined[index].attention))
     ]
-    shortened = [
-        short[index].output._replace(source_ids=ids) for index, ids in zip(runs, searcher.encode(texts), strict=True)
-    ]
-    for (index, run), without in zip(runs.items(), searcher.examine_outputs(shortened, False), strict=True):
-        if sum(without.log_probs) - sum(examined[index].log_probs) > _GAIN:
-            found[index] = short[index].source[slice(*run)]
-    return found
+    sources = searcher.encode([text for _, _, text in trials])
+    shortened = [short[index].output._replace(source_ids=ids) for (index, *_), ids in zip(trials, sources, strict=True)]
+    found = [(_GAIN, "")] * len(translations)
+    for (index, words, _), without in zip(trials, searcher.examine_outputs(shortened, False), strict=True):
+        found[index] = max(found[index], (sum(without.log_probs) - sum(examined[index].log_probs), words))
+    return [words for _, words in found]
