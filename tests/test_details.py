@@ -17,10 +17,10 @@ from vanilla_transformer import Translator
 from vanilla_transformer.decoding.searcher import Output
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.model.beam import Hypothesis
+from vanilla_transformer.text.facts.quality_warnings import warnings_about
 from vanilla_transformer.text.prepare.segments import Segment
 from vanilla_transformer.text.prepare.tracked_text import TrackedText
 from vanilla_transformer.text.prepare.variants import Variant
-from vanilla_transformer.text.restore.quality_warnings import warnings_about
 from vanilla_transformer.text.results import Rendering, best_combinations
 
 WALK = "Nous avons marché jusqu'au vieux port."

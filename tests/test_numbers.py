@@ -20,6 +20,7 @@ FAITHFUL = [
     ("es:bzd", "3 perros", "chìchi mañàl"), ("bzd:es", "chìchi mañàl", "3 perros"), ("zh:en", "ni3 hao3", "hello"),
     ("fr:en", "en 2012 150 chiens", "150 dogs in 2012"), ("en:es-MX", "1,500", "1,500"),
     ("en:de", "21", "einundzwanzig"), ("fr:en", "deux heures et demie", "2:30"), ("fr:en", "années 50", "the 1950s"),
+    ("fr:ja", "le 12/03/2020, 5 chats", "2020年3月12日、猫5匹"),
 ]  # fmt: skip
 UNFAITHFUL = [
     ("fr:en", "47,35 €", "4735 €"), ("fr:en", "47,35 €", "47.35"), ("fr:en", "1 500 000", "100,000"),
@@ -27,7 +28,8 @@ UNFAITHFUL = [
     ("fr:en", "01 99 00 44 27", "01 99 00 27 44"), ("fr:en", "3 enfants", "children"), ("fr:en", "3 et 3", "three"),
     ("fr:en", "des enfants", "2 children"), ("fr:en", "7 jours", "7 7 days"), ("fr:en", "15 %", "$15"),
     ("fr:en", "007", "7"), ("es:bzd", "en 1984", "e' tã"), ("es:bzd", "3", "4"), ("fr:en", "9" * 5000, "9" * 4999),
-    ("fr:en", "-12", "12"),
+    ("fr:en", "-12", "12"), ("fr:en", "le 23/11/1987, 3 chats", "23/11, 3 cats 1987"),
+    ("fr:en", "17 h 45, quai 12", "17, platform 12 45"), ("fr:en", "pages 10–12, § 4", "pages 10, 4, § 12"),
 ]  # fmt: skip
 
 

@@ -17,7 +17,7 @@ def in_our_format(name: str | Path) -> str:
     if kind == ADAPTER:
         folders = [adapter_folder(name)]
         with explained(name):
-            base = read_json(folders[0] / "adapter_config.json").get("base_model_name_or_path")
+            base = read_json(folders[0] / "adapter_config.json").get("base_model_name_or_path", "")
             if not base or model_type(base) == ADAPTER:
                 raise ValueError("its adapter_config.json names no model as base_model_name_or_path.")
         folders.append(local_folder(base, takes_pickles=False))

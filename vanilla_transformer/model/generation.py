@@ -78,7 +78,9 @@ def with_outputs(
     output = stock(input_ids.repeat_interleave(beams, 0), attention_mask=real.repeat_interleave(beams, 0), **options)
     if beams > 1 and not settings.renormalize:
         scores = [own - logits.logsumexp(-1, True) for own, logits in zip(scores, output.logits, strict=True)]
-    fields = dict(output, sequences=sequences, scores=tuple(scores) if options["output_scores"] else None)
+    fields: dict[str, Any] = dict(
+        output, sequences=sequences, scores=tuple(scores) if options["output_scores"] else None
+    )
     fields["logits"] = output.logits if request.settings.get("output_logits") else None
     if beams == 1:
         return type(output)(**fields)

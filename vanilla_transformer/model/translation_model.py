@@ -114,7 +114,8 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         """
         kwargs = meant(dict(zip(_POSITIONAL[: len(args)], args, strict=True), **kwargs))
         kwargs.pop("labels", None)  # Seq2SeqTrainer passes them along
-        input_ids, attention_mask = kwargs.pop("input_ids", inputs), kwargs.pop("attention_mask", None)
+        input_ids = kwargs.pop("input_ids", inputs)
+        attention_mask: Any = kwargs.pop("attention_mask", None)
         if attention_mask is None and input_ids is not None:
             attention_mask = input_ids != self.config.pad_token_id
         attention_mask = None if attention_mask is None else attention_mask.bool()

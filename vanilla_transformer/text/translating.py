@@ -9,13 +9,13 @@ from .best_variant import choose
 from .facts.coverage import Shown, left_out
 from .facts.mending import with_numbers_kept
 from .facts.names import with_names_whole
+from .facts.quality_warnings import warnings_about
 from .facts.terms import with_terms_kept
 from .prepare.segments import Plan
 from .prepare.spelling import Spelling
 from .prepare.tracked_text import TrackedText
 from .prepare.variants import Variant, variants_of
 from .rendering import render_choices
-from .restore.quality_warnings import warnings_about
 from .results import Result, best_combinations, join
 
 # Different tokens can spell the same text, so the search keeps a few more than were asked for.

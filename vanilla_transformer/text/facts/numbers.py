@@ -1,5 +1,6 @@
 """Finds the numbers that a translation has lost, changed or invented, and writes a number for another language."""
 
+import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -101,13 +102,28 @@ def _twin(value: str, context: str) -> str:
     return value[1:] if value[0] == "-" and _MINUS.search(context) else ""
 
 
+def _scattered(given: list[Number], written: list[Number]) -> list[Number]:
+    """The parts of a date, a time or a range may change their order, but no other number may come between them."""
+    groups = [[number] for number in given if number.values[1:] and (number.match["link"] or number.match["hour"])]
+    groups += [
+        [one, other]
+        for one, other in itertools.pairwise(given)
+        if one.match.string[one.match.end() : other.match.start()] in ("-", "–")
+    ]
+    parts = [tuple(sorted(value for number in group for value in number.values)) for group in groups]
+    values = [value for number in written for value in number.values]
+    runs = {tuple(sorted(values[at : at + size])) for size in set(map(len, parts)) for at in range(len(values))}
+    apart = {number for group, own in zip(groups, parts, strict=True) if own and own not in runs for number in group}
+    return [number for number in given if number in apart]
+
+
 def faults(source: str, translation: str, languages: Languages) -> tuple[list[Number], list[Number]]:
     """The source's numbers that are lost or changed, and those of the translation that have no origin."""
     given, written = numbers_in(source, *languages), numbers_in(translation, *languages[::-1])
     before, after = (Counter(value for number in side for value in number.values) for side in (given, written))
     lost, invented = before - after, after - before
     if not lost and not invented:
-        return [], []
+        return _scattered(given, written), []
     for one, other in ((lost, invented), (invented, lost)):
         for value in list(one.elements()):
             twin = _twin(value, f"{source} {translation}")

@@ -16,7 +16,9 @@ _GRAPHEME, _LETTERS, _WORD = regex.compile(r"\X"), regex.compile(r"\p{L}[\p{L}\p
 _IF_UNKNOWN = {"…": "...", "«": '"', "»": '"', "œ": "oe", "Œ": "Oe", **dict.fromkeys("‐‑‒–—−", "-")}
 _EMPHASIS = regex.compile(r"\b\p{Lu}{4,}\b")  # shorter words in capitals are mostly acronyms
 _AFTER_CASELESS = regex.compile(r"(?<=\p{Lo}\p{M}{0,4})")
-_UNIT_OF_NUMBER = regex.compile(r"(?<=\d ?)[%\p{Sc}]|\p{Sc}(?= ?\d)")  # the check of numbers looks after these
+# The check of numbers looks after these.
+_UNIT_OF_NUMBER = regex.compile(r"(?<=\d ?)[%\p{Sc}]|\p{Sc}(?= ?\d)")
+_INSIDE_NUMBER = regex.compile(r"(?<=\d)[-/:](?=\d)")
 _CACHED_WORDS = 2**16
 
 
@@ -102,9 +104,8 @@ class Spelling:
         word, done = (0, 0), 0
         for match in _GRAPHEME.finditer(text):
             start, end = match.span()
-            is_read = self._respelt(match[0]) is not None or (
-                match[0] in self._rare and _UNIT_OF_NUMBER.match(text, start)
-            )
+            is_unit = match[0] in self._rare and _UNIT_OF_NUMBER.match(text, start)
+            is_read = self._respelt(match[0]) is not None or is_unit or _INSIDE_NUMBER.match(text, start)
             if start < done or (is_read and match[0] != "\ufffc"):
                 continue
             kind = Kind.TAG if unicodedata.category(match[0][0]) == "Cf" else Kind.SYMBOL

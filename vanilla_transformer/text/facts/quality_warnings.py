@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import regex
 
 from ...decoding.searcher import Output
-from ..facts.numbers import Languages, faults
 from ..prepare.segments import Segment
 from ..prepare.variants import Variant
+from .numbers import Languages, faults
 
 _LOOP = regex.compile(r"(?i)(?<!\w)(\w\D{0,60}?)(?:[ ,]+\1(?!\w)){2}|(\p{L}{1,8}?)\2{5}")
 _UNNUMBERED = regex.compile(r"%[^$(<{%]*[a-z@]|\{(?::[^{}]*)?\}")
