@@ -20,7 +20,7 @@ FAITHFUL = [
     ("es:bzd", "3 perros", "chìchi mañàl"), ("bzd:es", "chìchi mañàl", "3 perros"), ("zh:en", "ni3 hao3", "hello"),
     ("fr:en", "en 2012 150 chiens", "150 dogs in 2012"), ("en:es-MX", "1,500", "1,500"),
     ("en:de", "21", "einundzwanzig"), ("fr:en", "deux heures et demie", "2:30"), ("fr:en", "années 50", "the 1950s"),
-    ("fr:ja", "le 12/03/2020, 5 chats", "2020年3月12日、猫5匹"),
+    ("fr:ja", "le 12/03/2020, 5 chats", "2020年3月12日、猫5匹"), ("fr:en", "1,5-2,5 %", "1.5 to 2.5%"),
 ]  # fmt: skip
 UNFAITHFUL = [
     ("fr:en", "47,35 €", "4735 €"), ("fr:en", "47,35 €", "47.35"), ("fr:en", "1 500 000", "100,000"),
@@ -30,6 +30,7 @@ UNFAITHFUL = [
     ("fr:en", "007", "7"), ("es:bzd", "en 1984", "e' tã"), ("es:bzd", "3", "4"), ("fr:en", "9" * 5000, "9" * 4999),
     ("fr:en", "-12", "12"), ("fr:en", "le 23/11/1987, 3 chats", "23/11, 3 cats 1987"),
     ("fr:en", "17 h 45, quai 12", "17, platform 12 45"), ("fr:en", "pages 10–12, § 4", "pages 10, 4, § 12"),
+    ("fr:en", "9:00-17:30", "9:0017:30"),
 ]  # fmt: skip
 
 
@@ -51,6 +52,9 @@ SURVIVING = {
     "Le livre coûte 47,35 €.": r"47\.35.*(€|euro)|€47\.35",
     "Il a payé 1 500 000 euros.": "1,500,000",
     "Il fait -12 degrés.": "-12",
+    "Il faut 1,5-2,5 % de sel.": r"1\.5(.| to )2\.5%",
+    "Le vol de 10h30-11h45 est plein.": "10:30(.| to )11:45",
+    "Lisez les pages 10–12, § 4.": "10(.| to )12",
     "Appelez le 01 99 00 44 27.": "01 99 00 44 27",
     "Le train part à 17 h 45.": "17:45",
     "Les prix ont monté de 12,5 % en 2019.": r"12\.5%.*2019",

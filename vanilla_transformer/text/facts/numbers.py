@@ -1,6 +1,5 @@
 """Finds the numbers that a translation has lost, changed or invented, and writes a number for another language."""
 
-import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -17,9 +16,9 @@ _FIGURE = r"(?:\d{1,3}+(?: \d{3}(?!\d))++|\d++)(?:[.,'’]\d++)*+"
 _CLOCK = r"(?P<hour>[012]?\d)(?::| ?[hH] ?)(?P<minute>[0-5]\d)(?![\d:])"
 # Digits after a letter are part of a word, as in H1N1, or are letters themselves, as in some languages' spelling.
 _EXPRESSION = regex.compile(
-    rf"(?<!{LETTER})(?:{_CLOCK}|(?P<phone>0\d(?:[ .]\d\d){{3,}}+)(?!\d)|(?P<sign>(?<![^\s(\[])[-−])?"
-    rf"(?:(?P<unit>\p{{Sc}}) ?)?(?P<figure>{_FIGURE})(?:(?P<link>[/:]|-(?=\d++-)|(?<=-\d++)-)(?P<figure>{_FIGURE}))*+"
-    rf"(?(unit)|(?: ?(?P<unit>[%‰\p{{Sc}}]))?))"
+    rf"(?<!{LETTER})(?:{_CLOCK}(?:(?P<link>[-–]){_CLOCK})?|(?P<phone>0\d(?:[ .]\d\d){{3,}}+)(?!\d)"
+    rf"|(?P<sign>(?<![^\s(\[])[-−])?(?:(?P<unit>\p{{Sc}}) ?)?(?P<figure>{_FIGURE})"
+    rf"(?:(?P<link>[-–/:])(?P<figure>{_FIGURE}))*+(?(unit)|(?: ?(?P<unit>[%‰\p{{Sc}}]))?))"
 )
 _GROUPED = regex.compile(
     r"(?P<whole>[1-9]\d{0,2}(?P<mark>[ .,'’])(?:\d{2,3}(?P=mark))*\d{3})(?:(?!(?P=mark))[.,](?P<part>\d+))?"
@@ -37,7 +36,7 @@ _LARGEST_SPELT = 100  # where we cannot read a language's words, numbers up to t
 
 
 class Number(NamedTuple):
-    """A figure with its sign and unit, or a time, a date or a phone number. `values` are free of any language."""
+    """A figure with its sign and unit, a time, a range of these, a date or a phone number, and its bare `values`."""
 
     match: regex.Match
     values: tuple[str, ...]
@@ -61,17 +60,25 @@ def _parsed(figure: str, decimal_mark: str) -> regex.Match | None:
     return grouped if grouped and not is_decimal else _PLAIN.fullmatch(figure)
 
 
+def _times(match: regex.Match) -> list[tuple[str, str]]:
+    return list(zip(match.captures("hour"), match.captures("minute"), strict=True))
+
+
+def _is_date(match: regex.Match) -> bool:
+    """Or a score or a fraction. One dash makes a range."""
+    return match.captures("link") not in ([], ["-"], ["–"])
+
+
 def _values(match: regex.Match, decimal_mark: str) -> Iterator[str]:
-    if match["hour"]:
-        yield from (str(int(part)) for part in (match["hour"], match["minute"]) if part != "00")
-    elif match["phone"]:
+    yield from (str(int(part)) for time in _times(match) for part in time if part != "00")
+    if match["phone"]:
         yield "".join(_DIGIT.findall(match[0]))
-    for figure in match.captures("figure"):
-        if (parsed := _parsed(figure, decimal_mark)) is None or match["link"]:
-            yield from (part.lstrip("0") or "0" for part in regex.findall(r"\d+", figure))
+    for place, figure in enumerate(match.captures("figure")):
+        if (parsed := _parsed(figure, decimal_mark)) is None or _is_date(match):
+            yield from (part.removeprefix("0") or "0" for part in regex.findall(r"\d+", figure))
         else:
             whole, part = "".join(_DIGIT.findall(parsed["whole"])), (parsed["part"] or "").rstrip("0")
-            yield "-" * bool(match["sign"]) + whole + f".{part}" * bool(part)
+            yield "-" * bool(match["sign"] and not place) + whole + f".{part}" * bool(part)
     yield from match.captures("unit")
 
 
@@ -104,17 +111,10 @@ def _twin(value: str, context: str) -> str:
 
 def _scattered(given: list[Number], written: list[Number]) -> list[Number]:
     """The parts of a date, a time or a range may change their order, but no other number may come between them."""
-    groups = [[number] for number in given if number.values[1:] and (number.match["link"] or number.match["hour"])]
-    groups += [
-        [one, other]
-        for one, other in itertools.pairwise(given)
-        if one.match.string[one.match.end() : other.match.start()] in ("-", "–")
-    ]
-    parts = [tuple(sorted(value for number in group for value in number.values)) for group in groups]
-    values = [value for number in written for value in number.values]
-    runs = {tuple(sorted(values[at : at + size])) for size in set(map(len, parts)) for at in range(len(values))}
-    apart = {number for group, own in zip(groups, parts, strict=True) if own and own not in runs for number in group}
-    return [number for number in given if number in apart]
+    linked = [number for number in given if number.values[1:] and (number.match["link"] or number.match["hour"])]
+    values, sizes = [value for number in written for value in number.values], {len(one.values) for one in linked}
+    runs = {tuple(sorted(values[start : start + size])) for size in sizes for start in range(len(values))}
+    return [number for number in linked if tuple(sorted(number.values)) not in runs]
 
 
 def faults(source: str, translation: str, languages: Languages) -> tuple[list[Number], list[Number]]:
@@ -143,13 +143,17 @@ def faults(source: str, translation: str, languages: Languages) -> tuple[list[Nu
 def localised(number: Number, languages: Languages) -> str:
     """With the target language's marks, and its unit on the side where that language has it."""
     match, locale = number.match, locale_of(languages[1])
+    link = match["link"] or ""
     if match["hour"]:
-        return f"{match['hour']}:{match['minute']}"
-    parsed = match["figure"] and not match["link"] and _parsed(match["figure"], _marks(*languages)[0])
-    if not parsed or locale is None:
+        return link.join(map(":".join, _times(match)))
+    parsed = [_parsed(figure, _marks(*languages)[0]) for figure in match.captures("figure")]
+    if not parsed or None in parsed or _is_date(match) or locale is None:
         return number.text
     decimal_mark, group_mark = _marks(*languages[::-1])
-    figure = regex.sub(r"\D", group_mark, parsed["whole"]) + (decimal_mark + parsed["part"] if parsed["part"] else "")
+    figure = link.join(
+        regex.sub(r"\D", group_mark, own["whole"]) + (decimal_mark + own["part"] if own["part"] else "")
+        for own in filter(None, parsed)
+    )
     if unit := match["unit"]:
         pattern = locale.percent_formats[None] if unit in "%‰" else locale.currency_formats["standard"]
         before, after = (regex.sub("[%¤]", unit, own[0]) for own in (pattern.prefix, pattern.suffix))

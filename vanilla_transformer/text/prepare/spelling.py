@@ -18,7 +18,7 @@ _EMPHASIS = regex.compile(r"\b\p{Lu}{4,}\b")  # shorter words in capitals are mo
 _AFTER_CASELESS = regex.compile(r"(?<=\p{Lo}\p{M}{0,4})")
 # The check of numbers looks after these.
 _UNIT_OF_NUMBER = regex.compile(r"(?<=\d ?)[%\p{Sc}]|\p{Sc}(?= ?\d)")
-_INSIDE_NUMBER = regex.compile(r"(?<=\d)[-/:](?=\d)")
+_INSIDE_NUMBER = regex.compile(r"(?<=\d)[-–/:](?=\d)")
 _CACHED_WORDS = 2**16
 
 
