@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from toys import FRENCH_MODEL
 
@@ -43,6 +43,7 @@ LANGUAGES = st.sampled_from(["en", "fr", "de", "de-CH", "es", "tr", "ja", "bzd",
 
 
 @given(st.from_regex(r"-?[$]?[0-9]{1,4}([ .,:/h-][0-9]{1,3}){0,3}( ?[%€])?", fullmatch=True), LANGUAGES, LANGUAGES)
+@example("15,00,000", "en", "fr")
 def test_a_number_written_for_another_language_is_the_same_number(text, source_lang, target_lang):
     for number in numbers_in(text, source_lang, target_lang):
         assert not any(faults(number.text, localised(number, (source_lang, target_lang)), (source_lang, target_lang)))

@@ -140,6 +140,11 @@ def faults(source: str, translation: str, languages: Languages) -> tuple[list[Nu
     return [n for n in given if any(map(lost.get, n.values))], [n for n in written if any(map(invented.get, n.values))]
 
 
+def _regrouped(whole: str, mark: str) -> str:
+    """In threes, which every language reads, though India also writes 15,00,000."""
+    return whole if whole.isdecimal() else mark.join(regex.findall(r"(?r)\d{1,3}", regex.sub(r"\D", "", whole))[::-1])
+
+
 def localised(number: Number, languages: Languages) -> str:
     """With the target language's marks, and its unit on the side where that language has it."""
     match, locale = number.match, locale_of(languages[1])
@@ -151,7 +156,7 @@ def localised(number: Number, languages: Languages) -> str:
         return number.text
     decimal_mark, group_mark = _marks(*languages[::-1])
     figure = link.join(
-        regex.sub(r"\D", group_mark, own["whole"]) + (decimal_mark + own["part"] if own["part"] else "")
+        _regrouped(own["whole"], group_mark) + (decimal_mark + own["part"] if own["part"] else "")
         for own in filter(None, parsed)
     )
     if unit := match["unit"]:
