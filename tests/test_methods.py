@@ -271,7 +271,8 @@ def test_a_foreign_validation_set_marks_another_spelling_and_has_unknown_words_c
     ]
     write_tsv(tmp_path / "train.tsv", respelt + pairs[200:700])
     write_tsv(tmp_path / "valid.tsv", [("zebra " * is_foreign + source, target) for source, target in pairs[700:]])
-    err = command(*train_arguments(tmp_path, validate_every=20, lesson_fraction=None, joined_fraction=0)).err
+    quick = {"validate_every": 20, "length_penalty": 0.0, "beam_size": 1}
+    err = command(*train_arguments(tmp_path, lesson_fraction=None, joined_fraction=0, **quick)).err
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "run")
     marked = [tokenizer.decode(target) for source, target in rows if source[0] == tokenizer.bos_token_id]
     assert bool(marked) == ("unlike the validation set" in err) == is_foreign and all(

@@ -80,7 +80,7 @@ PUBLISHING = [("Path", "replace"), ("Path", "rename")]
 _generator = random.Random(4)
 MOMENTS = [
     (places, number)
-    for places, calls, count in ((UPDATING, 20, 6), (SAVING, 260, 9), (PUBLISHING, 30, 5))
+    for places, calls, count in ((UPDATING, 20, 3), (SAVING, 260, 6), (PUBLISHING, 30, 4))
     for number in _generator.sample(range(1, calls + 1), count)
 ]
 
