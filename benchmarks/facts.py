@@ -17,7 +17,7 @@ from sacrebleu import BLEU
 
 from vanilla_transformer import Translator, bundled_model_path
 from vanilla_transformer.text import translating
-from vanilla_transformer.text.facts.numbers import faults
+from vanilla_transformer.text.facts.number_faults import faults
 from vanilla_transformer.text.results import Result
 
 from .quality import translated

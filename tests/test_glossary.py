@@ -158,6 +158,8 @@ def test_a_wide_constrained_search_finds_what_trying_every_sequence_finds(seed, 
         ({"États-Unis": "U.S."}, "Il habite aux États-Unis avec sa femme.", "He lives in the U.S. with his wife."),
         ({"États-Unis": "U.S."}, "Il habite aux États-Unis.", "He lives in the U.S."),
         ({"chien": "animal"}, "J'ai un chien.", "I have an animal."),
+        ({"chien": "hound", "Tom": "Thomas"}, "J'aime le chien de Tom.", "I like Thomas's hound."),
+        ({"États-Unis": "U.S."}, "Il habite aux États\u2011Unis.", "He lives in the U.S."),
         ({"téléphone": "iPhone"}, "Téléphone", "iPhone"),
     ],
 )

@@ -11,7 +11,7 @@ from vanilla_training.corpus.lexicon import lexicon
 from vanilla_training.optim.updates import Updater
 
 from vanilla_transformer.io.pairs import Pair
-from vanilla_transformer.text.facts.numbers import faults
+from vanilla_transformer.text.facts.number_faults import faults
 
 PAIRS = [Pair(*pair) for pair in word_pairs(300)]
 

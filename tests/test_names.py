@@ -25,6 +25,11 @@ def test_names_come_back_whole_inside_their_markup(french):
     assert (0, 0) in result.translations[0].alignment
 
 
+@pytest.mark.parametrize("name", ["DiCaprio", "O'Brien"])
+def test_a_name_with_a_second_capital_comes_back_whole(french, name):
+    assert f" {name} " in french.translate(f"J'ai vu {name} hier.")
+
+
 def test_a_glossary_may_respell_a_name():
     translator = Translator.from_pretrained(FRENCH_MODEL, glossary={"Marguerite": "Margret"})
     assert translator.translate("Marguerite est ici.").startswith("Margret ")

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from toys import FRENCH_MODEL
 
 from vanilla_transformer import Translator
-from vanilla_transformer.text.facts.numbers import faults, localised, numbers_in
+from vanilla_transformer.text.facts.number_faults import faults
+from vanilla_transformer.text.facts.numbers import localised, numbers_in
 
 FAITHFUL = [
     ("fr:en", "47,35 €", "€47.35"), ("fr:en", "47,35 €", "47.35 euros"), ("fr:en", "1 500 000", "1,500,000"),
@@ -21,6 +22,11 @@ FAITHFUL = [
     ("fr:en", "en 2012 150 chiens", "150 dogs in 2012"), ("en:es-MX", "1,500", "1,500"),
     ("en:de", "21", "einundzwanzig"), ("fr:en", "deux heures et demie", "2:30"), ("fr:en", "années 50", "the 1950s"),
     ("fr:ja", "le 12/03/2020, 5 chats", "2020年3月12日、猫5匹"), ("fr:en", "1,5-2,5 %", "1.5 to 2.5%"),
+    ("fr:en", "3 milliards", "three billion"), ("fr:en", "3 milliards de dollars", "$3bn"), ("fr:en", "3€99", "€3.99"),
+    ("en:fr", "$3bn", "3 milliards de dollars"), ("en:ru", "in March 2020", "в марте 2020"),
+    ("fr:en", "le 5 sept. 2020", "September 5, 2020"), ("fr:en", "le 5 juin 2020", "6/5/2020"), ("fr:en", "T3", "Q3"),
+    ("en:fr", "5 may come", "5 viendront"), ("fr:en", "de 9h à 17h", "from 9:00 to 17:00"),
+    ("fr:en", "le G20", "the G20"), ("fr:ja", "mars 2020", "2020年3月"),
 ]  # fmt: skip
 UNFAITHFUL = [
     ("fr:en", "47,35 €", "4735 €"), ("fr:en", "47,35 €", "47.35"), ("fr:en", "1 500 000", "100,000"),
@@ -30,7 +36,9 @@ UNFAITHFUL = [
     ("fr:en", "007", "7"), ("es:bzd", "en 1984", "e' tã"), ("es:bzd", "3", "4"), ("fr:en", "9" * 5000, "9" * 4999),
     ("fr:en", "-12", "12"), ("fr:en", "le 23/11/1987, 3 chats", "23/11, 3 cats 1987"),
     ("fr:en", "17 h 45, quai 12", "17, platform 12 45"), ("fr:en", "pages 10–12, § 4", "pages 10, 4, § 12"),
-    ("fr:en", "9:00-17:30", "9:0017:30"),
+    ("fr:en", "9:00-17:30", "9:0017:30"), ("fr:en", "de 9h à 17h", "9:17"), ("fr:en", "3€99", "99 €3"),
+    ("fr:en", "3 milliards", "3 million"), ("fr:en", "3 millions", "3"), ("fr:en", "le 1er juin", "July 1"),
+    ("fr:en", "F2024-0153", "F 0153"), ("fr:en", "H2X 1Y4", "H2X"), ("fr:en", "1920x1080", "1920"),
 ]  # fmt: skip
 
 
@@ -53,6 +61,11 @@ SURVIVING = {
     "Le livre coûte 47,35 €.": r"47\.35.*(€|euro)|€47\.35",
     "Il a payé 1 500 000 euros.": "1,500,000",
     "Il fait -12 degrés.": "-12",
+    "Il a gagné 3 milliards de dollars.": "3 billion",
+    "Il est né le 1er juin 1990.": "June",
+    "Mon numéro est FR7630006000011234567890189.": "FR7630006000011234567890189",
+    "Le magasin est ouvert de 9h à 18h.": r"\b9h.*18h",
+    "Il a payé 12€50.": r"12\.50",
     "Il faut 1,5-2,5 % de sel.": r"1\.5(.| to )2\.5%",
     "Le vol de 10h30-11h45 est plein.": "10:30(.| to )11:45",
     "Lisez les pages 10–12, § 4.": "10(.| to )12",

@@ -31,6 +31,7 @@ ITEMS = [
     "www.example.org/the/cat",
     "example.com", "ana.b+c@example.co.uk", "mailto:ana@example.org", "rapport.pdf", "/usr/local/bin", "~/notes/a.txt",
     "C:\\Users\\Ana\\new.txt", "192.168.0.1:80", "@ana_b", "#Topic", "max_length", "--dry-run", "v1.2.3",
+    "(514) 555-0199",
     "+33 1 23 45 67 89", "123e4567-e89b-12d3-a456-426614174000", "🎂", "👩‍👩‍👧", "👍🏽", "🇫🇷", "1️⃣", "❤️",
 ]  # fmt: skip
 UNSEEN = ["東京", "Łukasz", "Привет", "→", "\ufffc", "\0"]
@@ -235,16 +236,37 @@ def test_an_ampersand_and_both_its_neighbours_survive(french, sign):
 
 
 @pytest.mark.parametrize(
-    "frame", ["\x1b[32m{}\x1b[0m", "\\033[1;31m{}\\033[0m", "[00:12.50]{}", "[01:02:03] {}", "<00:12.50>{}", "|{}|{}||"]
+    "frame",
+    [
+        "\x1b[32m{}\x1b[0m",
+        "\\033[1;31m{}\\033[0m",
+        "[00:12.50]{}",
+        "[01:02:03] {}",
+        "<00:12.50>{}",
+        "|{}|{}||",
+        "b) {}",
+        "(iv) {}",
+    ],
 )
 def test_codes_times_and_cells_are_copied(french, frame):
     assert french.translate(frame.replace("{}", "Je suis fatigué.")) == frame.replace("{}", "I'm tired.")
+
+
+@pytest.mark.parametrize("unit", ["20 m²", "90 km/h", "55 €/kg", "37 °C", "n° 12", "45 k€"])
+def test_a_unit_with_a_rare_symbol_stays_whole(french, unit):
+    assert f" {unit}" in french.translate(f"Le prix est {unit} ici.")
+
+
+@pytest.mark.parametrize("pair", ["()", "[]"])
+def test_rare_brackets_stay_around_their_words(french, pair):
+    assert french.translate("Le chien {}noir{} est là.".format(*pair)).startswith("The {}black{} dog ".format(*pair))
 
 
 def test_a_label_keeps_its_ending_and_its_shortcut_and_asks_nothing(french):
     bare = french.translate("Fermer la porte")
     for typed, kept in ((" :", ":"), ("\u202f:", ":"), (":", ":"), ("...", "..."), ("…", "…")):
         assert french.translate(f"Fermer la porte{typed}") == bare + kept
+    assert french.translate(["<b>Fermer la porte</b> :", "Fermer la porte* :"]) == [f"<b>{bare}</b>:", f"{bare}*:"]
     assert french.translate(["&Fermer la porte", "Fe&rmer la porte"]) == [f"&{bare}", bare.replace("r", "&r", 1)]
     sources = [variant.source.text for variant in variants_of(Segment("Acheter du pain"), french._spelling, "fr", "en")]
     assert sources == ["Acheter du pain", "Acheter du pain."]

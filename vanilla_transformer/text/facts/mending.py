@@ -12,21 +12,22 @@ from ..prepare.segments import Segment
 from ..prepare.shields import Kind, Span
 from ..prepare.stand_ins import EASY_NUMBERS, StandIn
 from ..prepare.variants import Variant
-from .numbers import Languages, Number, faults, localised, numbers_in
+from .number_faults import faults
+from .numbers import Languages, Number, localised, numbers_in
 
 _ALTERNATIVES = 5
 _IN_WORD = regex.compile(LETTER)
 
 
 def _with_stand_ins(segment: Segment, variant: Variant, numbers: Sequence[Number], languages: Languages) -> Variant:
-    """Any model can copy a number of two digits. An ordinal, or a number with markup inside, stays as it is."""
+    """Any model can copy a number of two digits. A word, an ordinal or one with markup inside stays as it is."""
     (text, origins), edits, stand_ins = variant.source, [], list(variant.stand_ins)
     free = (word for word in EASY_NUMBERS if not regex.search(rf"(?<!\d){word}(?!\d)", text))
     for number in numbers:
         start, end = number.match.span()
         span = Span(origins[start], origins[end - 1] + 1, Kind.NUMBER)
         is_whole = not any(other.start < span.end and span.start < other.end for other in segment.spans)
-        if is_whole and not _IN_WORD.match(text, end) and (word := next(free, None)):
+        if is_whole and not number.match["name"] and not _IN_WORD.match(text, end) and (word := next(free, None)):
             edits.append((start, end, word))
             stand_ins.append(StandIn(span, word, (word,), localised(number, languages)))
     return replace(variant, source=variant.source.replace(edits), stand_ins=tuple(stand_ins))

@@ -16,7 +16,7 @@ from ..prepare.spelling import Spelling
 from ..prepare.stand_ins import StandIn
 from .numbers import Languages
 
-_CAPITALISED = regex.compile(r"(?<![\p{L}\p{M}\d])\p{Lu}\p{Ll}[\p{L}\p{M}]*+(?!\d)")
+_CAPITALISED = regex.compile(r"(?<![\p{L}\p{M}\d])(?:O['’])?\p{Lu}{1,3}\p{Ll}[\p{L}\p{M}]*+(?!\d)")
 _SHORTEST, _LONGEST, _LEAST_LIKENESS = 4, 40, 0.55
 _SHORTEST_STEM, _LONGEST_ENDING = 3, 4
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from typing import Any
 
 import regex
@@ -9,6 +10,8 @@ import regex
 from ...io.languages import LETTER, base_language, locale_of
 
 _MOST_SPELT_DIGITS = 12
+MONTH, POWER = "month ", "power "  # how the values of "June" and "million" begin
+_SHORT_POWER = r"(?<=\d ?)(?:m|mn|b|bn|tn|mds?|mrd|mio|mln|mld)\b"
 _JOINS = regex.compile(r"[\s\p{Pd}]+")
 
 
@@ -61,3 +64,31 @@ def count_spelt(value: str, text: str, language: str | None) -> int:
     number = int(value)
     numerals = regex.findall(rf"\b{_roman(number)}(?:e|er|ème|th)?\b", text) if 1 < number < 40 else ()
     return len(_forms(number, language).findall(text)) + len(numerals)
+
+
+@functools.cache
+def named_values(language: str | None) -> dict[str, str]:
+    """Its words for the months, a million, a billion and a trillion, the usual form first."""
+    if (locale := locale_of(language)) is None:
+        return {}
+    named = {}
+    for context in ("format", "stand-alone"):
+        named |= {word: f"{MONTH}{month}" for month, word in locale.months[context]["wide"].items()}
+    patterns = locale.compact_decimal_formats.get("long", {})
+    for plural, power in itertools.product(sorted(patterns, key="other".__ne__), (6, 9, 12)):
+        if (own := patterns[plural].get(str(10**power))) and own.pattern.count("0") == 1:
+            named[" ".join(own.suffix[0].split())] = f"{POWER}{power}"
+    return {word: value for word, value in named.items() if regex.fullmatch(r"\p{L}[\p{L}\p{M} ]+", word)}
+
+
+def count_named(value: str, text: str, language: str | None) -> int:
+    """How often `text` has this month or power, even inflected or cut short. Without a word for it, any text does."""
+    words = [word for word, own in named_values(language).items() if own == value]
+    if not words or (locale := locale_of(language)) is None:
+        return len(text)
+    forms = [regex.escape(word[:-1] if word[3:] or not word.isascii() else word) for word in words]
+    if value.startswith(MONTH):
+        short = locale.months["format"]["abbreviated"][int(value.removeprefix(MONTH))]
+        forms += [rf"{regex.escape(short.rstrip('.'))}\b"]
+    pattern = rf"(?<![a-z])(?:{'|'.join(forms)})" + f"|{_SHORT_POWER}" * value.startswith(POWER)
+    return len(regex.findall(pattern, text, regex.IGNORECASE))

@@ -7,7 +7,8 @@ import regex
 from ...decoding.searcher import Output
 from ..prepare.segments import Segment
 from ..prepare.variants import Variant
-from .numbers import Languages, faults
+from .number_faults import faults
+from .numbers import Languages
 
 _LOOP = regex.compile(r"(?i)(?<!\w)(\w\D{0,60}?)(?:[ ,]+\1(?!\w)){2}|(\p{L}{1,8}?)\2{5}")
 _UNNUMBERED = regex.compile(r"%[^$(<{%]*[a-z@]|\{(?::[^{}]*)?\}")

@@ -20,10 +20,12 @@ from .mending import faithful
 from .numbers import Languages
 
 _MOST_FORCED = 3  # the cost of forcing terms grows with their square
+_LEAST_SHARE = 0.35  # of the attention of some word, or the term counts as dropped
 _A_OR_AN = regex.compile(r"(?r)\b[Aa]n? $")
 _TAKES_AN = regex.compile(r"(?i)[aio]|e(?!u)|u(?!\P{L}|.[aeiou])|hour|hon[eo]")
 # An article looks ahead to its noun, but is no part of it.
 _ARTICLE = regex.compile(r"(?i)(?:the|an?|to|l[aeo]s?|el|il|un[aeo]?|d(?:e[mnrs]?|ie|as)|eine?[mnrs]?|het|een) (?=\w)")
+_POSSESSIVE = regex.compile(r"(?<=\w)['’]s$")
 _WORD = regex.compile(r"\w+")
 
 
@@ -34,13 +36,15 @@ def _opening(term: str) -> str:
 
 def _own_words(term: str, gains: np.ndarray, text: str, units: list[Range], free: set[int]) -> Range | None:
     """Where `text` has the words that owe most to a term. Their units are no longer `free`."""
+    gains = gains + [_POSSESSIVE.sub("", text[slice(*unit)]) == term for unit in units]  # the model copied it
     gains = np.where([text[start].isalnum() for start, _ in units], gains, -0.01)
     if not (run := best_run(gains, sorted(free))) or gains[slice(*run)].sum() <= 0:
         return None
     first, end = run[0], units[run[1] - 1][1]
     first += bool(_ARTICLE.match(text, units[first][0], end) and not _ARTICLE.match(term))
     free -= set(range(first, run[1]))
-    return units[first][0], end
+    possessive = not _POSSESSIVE.search(term) and _POSSESSIVE.search(text, 0, end)
+    return units[first][0], possessive.start() if possessive else end
 
 
 def _stand_ins(segment: Segment, choice: Choice, affinity: Affinity, language: str | None) -> Iterator[StandIn]:
@@ -52,9 +56,11 @@ def _stand_ins(segment: Segment, choice: Choice, affinity: Affinity, language: s
     taken = [match.span() for one in variant.stand_ins for match in one.found_in(text)]
     taken += [match.span() for targets in present for match in _written(targets, text)]
     free = set(np.flatnonzero(~overlaps(units, taken).any(1)).tolist())
+    is_slight = [end - start <= 2 for start, end in units]  # such words often look at one that was dropped
     for first, last, (target, *_) in (term for term in segment.terms if term.targets not in present):
         span, target = Span(first, last, Kind.TERM), target.upper() if variant.in_capitals else target
-        gains = affinity.weights[:, (origins >= first) & (origins < last)].sum(1) - 0.5
+        shares = affinity.weights[:, (origins >= first) & (origins < last)].sum(1)
+        gains = shares - np.where(is_slight, 0.5, np.clip(shares.max(initial=0) - 0.05, _LEAST_SHARE, 0.5))
         start, end = _own_words(segment.text[first:last], gains, text, units, free) or (0, 0)
         article = base_language(language) == "en" and _A_OR_AN.search(text, 0, start)
         if article and (own := {unit for unit in free if units[unit][0] == article.start()}):
@@ -122,4 +128,8 @@ def with_terms_kept(
         (best, *others), terms = choices[segment].outputs, variant.open_terms(segment)
         others = [one for one in others if variant.survives_in(one.text) and not missing_terms(terms, one.text)]
         mended[segment] = Choice(variant, [best, *others])
-    return choices | mended | _forced(searcher, dropped, count, languages)
+    for segment, choice in _forced(searcher, dropped, count, languages).items():
+        own_words = (one for one in variants[segment].stand_ins if one.span.kind is Kind.TERM)
+        if not any(one.found_in(choice.outputs[0].text) for one in own_words):  # or it has only added the terms
+            mended[segment] = choice
+    return choices | mended

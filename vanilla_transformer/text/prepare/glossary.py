@@ -19,6 +19,7 @@ from ...io.pairs import Report, Selection
 
 MAX_TERM_CHARACTERS = 200
 _UNIT = regex.compile(rf"{LETTER}+|\S")
+_ALIKE = str.maketrans({"’": "'", "œ": "oe", "Œ": "OE", **dict.fromkeys("‐‑–", "-")})
 GlossarySource = str | os.PathLike | Mapping[str, str] | Iterable[tuple[str, str]]
 
 
@@ -31,7 +32,7 @@ class Term(NamedTuple):
 
 
 def _plain(text: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(text.split())).replace("’", "'")
+    return unicodedata.normalize("NFC", " ".join(text.split())).translate(_ALIKE)
 
 
 def _key(units: Iterable[str]) -> str:

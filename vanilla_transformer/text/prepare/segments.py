@@ -24,7 +24,7 @@ _GOES_ON, _AT_START = regex.compile(r" {0,300}+[\p{Ll}.,;:!?]"), regex.compile(r
 _LINE_BREAK_TAG = regex.compile(r"(?i)<br\b[^<>]*>")
 _ANY_SPACE = regex.compile(r"(?! )\p{Zs}")
 _LOOSE_MARKS = regex.compile(rf"(?<![\p{{L}}\p{{M}}\p{{N}}\p{{Cf}}])(?:{INVISIBLE.pattern})++")
-_OPEN_END = regex.compile(r"(?<=[\p{L}\p{M}\p{N})]) ?(?::|\.\.\.|…)$")
+_OPEN_END = regex.compile(r"(?<=[^\s.:…]) ?(?::|\.\.\.|…)$")
 _FILLER = regex.compile(r"(?<=X)x++|(?<= ) ++")
 
 
@@ -110,6 +110,7 @@ class _Cutting:
             text, self.spans, lambda span: "Xx" if span.kind in WORD_LIKE else "\n" if span.kind is Kind.BREAK else " "
         )
         self.outline = _LOOSE_MARKS.sub(lambda marks: " " * len(marks[0]), self.outline)
+        self.solid = masked(text, self.spans, lambda _: "x")
         self.position = 0
         self._add_sentences(0, len(text))
         self._keep(len(text))
@@ -209,9 +210,10 @@ class _Cutting:
             return
         # A model takes a label's colon or an ellipsis for the start of more, and invents that.
         terms = self.terms[bisect.bisect_left(self.terms, (start,)) : bisect.bisect_left(self.terms, (end,))]
-        ending = _OPEN_END.search(self.outline, max(start, end - 4), end)
-        if ending and not self._within(ending.start(), end) and all(term.end != end for term in terms):
-            self._add_segment(start, ending.start())
+        ending = _OPEN_END.search(self.solid, max(start, end - 4), end)
+        if ending and all(term.end != end for term in terms):
+            self._add_segment(*self._trimmed(start, ending.start()))
+            self._keep(ending.start())
             spaces_colon = base_language(self.segmenter.target_lang) == "fr" and ending[0].endswith(":")
             self._keep(end, "\xa0" * spaces_colon + ending[0].lstrip())
             return

@@ -77,12 +77,13 @@ _PRINTF = r"%(?:\d{1,2}\$|\(\w{1,60}\)|<\w{1,60}>)?[-+#0]{0,3}(?:\d{1,3}|\*)?(?:
 _MAIL = r"[\p{Latin}\d_.+%-]{1,64}+@[\p{Latin}\d-]{1,63}+(?:\.[\p{Latin}\d-]{1,63}+)++"
 _NOT_IN_WORD = r"(?<![A-Za-z\d_\p{Latin}])"
 _AMPERSAND = r"&(?:amp;|#38;|#x26;|(?!#?\w{2,30};))"
+_BULLET = r"(?:[-*+•–—>]|#{1,6}|\d{1,3}\.|\(?(?:\d{1,3}|[A-Za-z]|[ivx]{2,4})\)|\[[ xX]\])"  # or a heading's mark
 _SPAN = _either(
     "(?P<BREAK>"
     + _either(
         rf"(?m:^(?={FENCE}) *+(?P<fence>`++|~++)(?:[^\n]*+\n){{1,{MAX_FENCED_LINES + 1}}}? {{0,3}}(?P=fence).*+)",
         rf"(?m:^{FENCE}[^\n]*+)",
-        r"(?m:^[ \t]{0,40}+(?:(?:[-*+•–—>]|#{1,6}|\d{1,3}[.)]|\[[ xX]\])[ \t]++){1,5})",  # lists, headings
+        rf"(?m:^[ \t]{{0,40}}+(?:{_BULLET}[ \t]++){{1,5}})",
         _elements("script style pre", 50_000),
         rf"</?{_BLOCK_TAGS}{_ATTRIBUTES}",
         r"<!(?i:doctype)[^<>]{0,500}+>",
@@ -129,6 +130,7 @@ _SPAN = _either(
         rf"{_NOT_IN_WORD}(?:[A-Za-z\d]++(?:_++[A-Za-z\d]++)++|__[A-Z\d_]{{1,60}}__)",
         rf"{_NOT_IN_WORD}(?:0x\p{{AHex}}++|\p{{AHex}}{{8}}(?:-\p{{AHex}}{{4}}){{3}}-\p{{AHex}}{{12}})",
         rf"{_NOT_IN_WORD}(?:v\d++(?:\.\d++)++|\+\d(?:[ .-]?(?:\d|\(\d{{1,4}}\))){{6,14}})",  # versions, phones
+        r"\(\d{3}\) ?\d{3}[ .-]\d{4}(?!\d)",
     )
     + ")",
     "(?P<CLOSE>"

@@ -19,6 +19,11 @@ _AFTER_CASELESS = regex.compile(r"(?<=\p{Lo}\p{M}{0,4})")
 # The check of numbers looks after these.
 _UNIT_OF_NUMBER = regex.compile(r"(?<=\d ?)[%\p{Sc}]|\p{Sc}(?= ?\d)")
 _INSIDE_NUMBER = regex.compile(r"(?<=\d)[-–/:](?=\d)")
+_BRACKETS = {"(": ")", "[": "]", "（": "）"}
+# Such as m², km/h, °C or n°, whose letters mean nothing without the symbol.
+_COMPOUND_UNIT = regex.compile(
+    r"(?<=\d ?)(?:\p{L}{1,3}+(?!\p{L})|[\p{Sc}\p{No}°/%]){2,5}+(?<!/)(?![\p{L}\d])|\b\p{L}°(?= ?\d)"
+)
 _CACHED_WORDS = 2**16
 
 
@@ -101,21 +106,26 @@ class Spelling:
             return
         text, origins = self.visible(TrackedText.of(given))
         words = (match.span() for match in _WORD.finditer(text))
+        units = {place: unit.span() for unit in _COMPOUND_UNIT.finditer(text) for place in range(*unit.span())}
         word, done = (0, 0), 0
         for match in _GRAPHEME.finditer(text):
-            start, end = match.span()
-            is_unit = match[0] in self._rare and _UNIT_OF_NUMBER.match(text, start)
-            is_read = self._respelt(match[0]) is not None or is_unit or _INSIDE_NUMBER.match(text, start)
-            if start < done or (is_read and match[0] != "\ufffc"):
+            (start, end), mark = match.span(), match[0]
+            is_unit = mark in self._rare and _UNIT_OF_NUMBER.match(text, start)
+            is_read = self._respelt(mark) is not None or is_unit or _INSIDE_NUMBER.match(text, start)
+            if start < done or (is_read and mark != "\ufffc"):
                 continue
-            kind = Kind.TAG if unicodedata.category(match[0][0]) == "Cf" else Kind.SYMBOL
-            if match[0][0].isalnum():
+            kind, label = Kind.TAG if unicodedata.category(mark[0]) == "Cf" else Kind.SYMBOL, ""
+            if start in units:
+                start, end = max(done, units[start][0]), max(end, units[start][1])
+            elif mark in _BRACKETS or mark in _BRACKETS.values():  # a pair stays around its words
+                kind, label = Kind.OPEN if mark in _BRACKETS else Kind.CLOSE, f"bare {_BRACKETS.get(mark, mark)}"
+            elif mark[0].isalnum():
                 while word[1] <= start:
                     word = next(words, (len(text), len(text) + 1))
                 if word[0] <= start:
                     start, end = max(done, word[0]), max(end, word[1])
                 kind = Kind.NAME
-            yield Span(origins[start], end_of(given, origins[end - 1]), kind)
+            yield Span(origins[start], end_of(given, origins[end - 1]), kind, label)
             done = end
 
     def readable(self, source: TrackedText) -> TrackedText:
