@@ -71,7 +71,7 @@ def named_values(language: str | None) -> dict[str, str]:
     """Its words for the months, a million, a billion and a trillion, the usual form first."""
     if (locale := locale_of(language)) is None:
         return {}
-    named = {}
+    named: dict[str, str] = {}
     for context in ("format", "stand-alone"):
         named |= {word: f"{MONTH}{month}" for month, word in locale.months[context]["wide"].items()}
     patterns = locale.compact_decimal_formats.get("long", {})
