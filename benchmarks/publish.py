@@ -15,9 +15,12 @@ from vanilla_training.run.logs import read_events
 from vanilla_transformer.hub.card import model_card, write_card
 from vanilla_transformer.hub.loading import load_model
 
-CREDIT = """The model that ships with vanilla-transformer. It was trained on everyday French-English sentences by the
-contributors of [Tatoeba](https://tatoeba.org), licensed under CC BY 2.0,
-in the ManyThings export of April 2019."""
+CREDIT = """The model that ships with vanilla-transformer. It was trained on text by the contributors of
+[Tatoeba](https://tatoeba.org) (CC BY 2.0), the European Parliament (Europarl; Koehn, 2005), the authors and French
+translators of Python's documentation (PSF licence, CC0), of Django, Wagtail, Sphinx and JupyterLab (BSD), and CLDR
+(Unicode licence); on model-written phrases; and on English from MedQuAD (Ben Abacha and Demner-Fushman, 2019; CC BY
+4.0), Wikipedia through WikiSplit (Botha et al., 2018; CC BY-SA 4.0) and The World Factbook (public domain), which
+`google-t5/t5-small` translated."""
 
 
 def bleu_by_minute(run: Path) -> dict[float, float]:

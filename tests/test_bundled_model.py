@@ -1,6 +1,8 @@
-"""What any model must do to be the bundled one. Tests that depend on a model's wording use tests/french_model."""
+"""What any model must do to be the bundled one. Tests that depend on a model's wording use FRENCH_MODEL."""
 
 import json
+import re
+from pathlib import Path
 
 import torch
 from transformers import AutoModel
@@ -16,9 +18,21 @@ def test_it_is_the_default_of_the_commands_and_loads_in_full_precision(command):
     assert translator.model.dtype == AutoModel.from_pretrained(bundled_model_path()).dtype == torch.float32
 
 
-def test_it_scores_at_least_52(public_data, command):
+def test_it_scores_at_least_53(public_data, command):
     scores = json.loads(command("evaluate", "--test", public_data / "tatoeba-fr-en" / "valid", "--json").out)
-    assert scores["bleu"] >= 52 and scores["sentences"] == 1000
+    assert scores["bleu"] >= 53 and scores["sentences"] == 1000
+
+
+def test_it_knows_greetings_labels_and_short_questions():
+    right = {"Bonjour tout le monde.": "Hello everyone.", "Oui.": "Yes.", "Annuler": "Cancel", "Nom :": "Name:"}
+    right |= {"Acheter du pain": "Buy bread", "Quelle heure est-il ?": "What time is it?"}
+    assert Translator.from_pretrained(bundled_model_path()).translate(list(right)) == list(right.values())
+
+
+def test_it_fails_as_its_card_says(command):
+    limits = (Path(__file__).parents[1] / "model_card.md").read_text("utf-8").split("## Limits")[1]
+    sources, translations = zip(*re.findall(r"(?m)^\| .+ \| (.+) \| (.+) \|$", limits)[1:], strict=True)
+    assert command("translate", stdin="\n".join(sources).encode()).out.splitlines() == list(translations)
 
 
 def test_the_demo_shows_what_fine_tuning_changes(tmp_path, command):

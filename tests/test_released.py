@@ -1,5 +1,6 @@
 """What a release stored must open in every later one. Each archive has the script that wrote its files."""
 
+import hashlib
 import json
 import re
 import tarfile
@@ -11,7 +12,7 @@ from processes import Python
 from toy_runs import events, weights
 from transformers import AutoModel, AutoTokenizer
 
-from vanilla_transformer import Translator
+from vanilla_transformer import Translator, bundled_model_path
 from vanilla_transformer.hub.card import described_weights
 from vanilla_transformer.hub.loading import weights_digest
 
@@ -88,3 +89,8 @@ def test_the_module_that_released_docs_import_from_is_still_there():
     from vanilla_transformer.layers import sinusoids
 
     assert sinusoids(40, 128).shape == (40, 128)
+
+
+def test_the_released_bundled_model_stays_where_adapters_and_runs_look_for_it():
+    stored = Path(bundled_model_path()).with_name("fr-en") / "model.safetensors"
+    assert hashlib.sha256(stored.read_bytes()).hexdigest().startswith("400ea21a5998e972")

@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
+from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel, bundled_model_path
 
 END = 2
-# A trained model that never changes, for tests that depend on its wording. Its card credits the data.
-FRENCH_MODEL = str(Path(__file__).with_name("french_model"))
+# The first bundled model, which never changes: for tests that depend on a model's wording.
+FRENCH_MODEL = str(Path(bundled_model_path()).with_name("fr-en"))
 SHAPE = {"vocab_size": 50, "d_model": 16, "d_ff": 24, "num_heads": 2, "encoder_layers": 2, "decoder_layers": 3}
 WORDS = {
     "red": "rot", "green": "grün", "old": "alt", "small": "klein", "dog": "Hund", "house": "Haus", "tree": "Baum",

@@ -7,7 +7,8 @@ SAMPLE_CORPUS = Path(__file__).with_name("sample.tsv")
 
 def bundled_model_path() -> str:
     """The folder of the French-English model, for `from_pretrained` or `pipeline`."""
-    return str(Path(__file__).with_name("fr-en"))
+    # Released models keep their folders, since adapters and stopped runs need the very model that they began from.
+    return str(Path(__file__).with_name("fr-en-2"))
 
 
 def metric_path() -> str:

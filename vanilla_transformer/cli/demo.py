@@ -26,7 +26,7 @@ def demo(output: Annotated[Path, typer.Option(metavar="DIR", help="For the new m
     print("The bundled French-English model:\n")
     for source, translation in zip(_EVERYDAY, bundled.translate(_EVERYDAY), strict=True):
         print(f"  {source}\n    -> {translation}")
-    print(f"\nIt knows little about software, so it is now fine-tuned on {SAMPLE_CORPUS}.\n", flush=True)
+    print(f"\nTo learn the words of one program, it is now fine-tuned on {SAMPLE_CORPUS}.\n", flush=True)
     tuned = train(SAMPLE_CORPUS, output, start_from=bundled_model_path(), **_SETTINGS)
     print("\nSentences that are not in the sample, before and after:\n")
     for source, before, after in zip(_SOFTWARE, bundled.translate(_SOFTWARE), tuned.translate(_SOFTWARE), strict=True):
