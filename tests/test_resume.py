@@ -78,9 +78,10 @@ UPDATING = [("Updater", "update")]
 SAVING = [("checkpoints", "save_file"), ("checkpoints", "_checksum"), ("os", "fsync"), ("os", "unlink")]
 PUBLISHING = [("Path", "replace"), ("Path", "rename")]
 _generator = random.Random(4)
+# Every run makes at least this many calls, even if an earlier test has filled the cache.
 MOMENTS = [
     (places, number)
-    for places, calls, count in ((UPDATING, 20, 3), (SAVING, 260, 6), (PUBLISHING, 30, 4))
+    for places, calls, count in ((UPDATING, 20, 3), (SAVING, 260, 6), (PUBLISHING, 28, 4))
     for number in _generator.sample(range(1, calls + 1), count)
 ]
 
