@@ -1,8 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 from toys import FRENCH_MODEL
 
 from vanilla_transformer import Translator
-from vanilla_transformer.text.facts.names import _is_miscopied
+from vanilla_transformer.text.best_variant import Choice
+from vanilla_transformer.text.facts.names import _is_miscopied, with_names_whole
+from vanilla_transformer.text.prepare.tracked_text import TrackedText
+from vanilla_transformer.text.prepare.variants import Variant
 
 MISCOPIED = "Marguerite:Marguer Ferrand:Frand Daniel:Dan Édith:Édithith Jensen:Iensen Afghanistan:Aghanistan"
 TRANSLATED = (
@@ -13,6 +18,23 @@ TRANSLATED = (
 @pytest.mark.parametrize("pair", f"{MISCOPIED} {TRANSLATED}".split())
 def test_a_bad_copy_is_told_from_a_translation(french, pair):
     assert _is_miscopied(*pair.split(":"), french._spelling, ("fr", "en")) == (pair in MISCOPIED)
+
+
+@pytest.mark.parametrize(
+    ("language", "source", "written", "is_put_right"),
+    [
+        ("fr", "Normalement, je dors.", "Normally, I sleep.", False),
+        ("fr", "Installer", "Install", False),
+        ("fr", 'Il dit : "Curieusement, non."', 'He says: "Curiously, no."', False),
+        ("de", "Die Polizisten", "The Policemen", False),
+        ("fr", "Marguerite dort.", "Marguer sleeps.", True),
+        ("fr", "M. Jensen dort.", "Mr Iensen sleeps.", True),
+    ],
+)
+def test_a_capital_that_any_word_would_have_makes_no_name(french, language, source, written, is_put_right):
+    choice = Choice(Variant(TrackedText.of(source)), [SimpleNamespace(text=written)])
+    mended = with_names_whole(SimpleNamespace(terms=()), choice, french._spelling, (language, "en"))
+    assert bool(mended.variant.stand_ins) == is_put_right
 
 
 def test_names_come_back_whole_inside_their_markup(french):

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 
 import regex
 
-from ...io.languages import locale_of
+from ...io.languages import base_language, locale_of
 from ..best_variant import Choice
 from ..prepare.segments import Segment
 from ..prepare.shields import Kind, Span
@@ -17,6 +17,8 @@ from ..prepare.stand_ins import StandIn
 from .numbers import Languages
 
 _CAPITALISED = regex.compile(r"(?<![\p{L}\p{M}\d])(?:O['’])?\p{Lu}{1,3}\p{Ll}[\p{L}\p{M}]*+(?!\d)")
+_OPENING = regex.compile(r"""(?<=^\P{L}*|[:"«“]\s?)""")
+_CAPITALISE_NOUNS = "de", "lb"
 _SHORTEST, _LONGEST, _LEAST_LIKENESS = 4, 40, 0.55
 _SHORTEST_STEM, _LONGEST_ENDING = 3, 4
 
@@ -39,18 +41,23 @@ def _places(language: str | None) -> frozenset[str]:
     return frozenset(regex.findall(r"\p{L}+", names.lower()))
 
 
-def _is_miscopied(name: str, copy: str, spelling: Spelling, languages: Languages) -> bool:
-    """A translation is a place's, or has another ending, or is of a word that the model knows well."""
+def _is_miscopied(name: str, copy: str, spelling: Spelling, languages: Languages, may_be_plain: bool = False) -> bool:
+    """A translation is a place's, or has another ending, or is of a word that the model knows well.
+
+    A word that would have its capital anyway `may_be_plain`, and counts only if a long piece is lost or doubled.
+    """
     old, new = _folded(name), _folded(copy)
     if old == new or (name.lower() in _places(languages[0]) and name.lower() not in _places(languages[1])):
         return False
-    if old.startswith(new) and len(old) - len(new) > 1:
+    if old.startswith(new) and len(old) - len(new) > 1 and not may_be_plain:
         return not spelling.is_token(name)
     if spelling.is_token(name) or spelling.is_token(copy) or copy.lower() in _places(languages[1]):
         return False
     start, end = _shared_start(old, new), _shared_start(old[::-1], new[::-1])
-    is_slip = start + end >= min(len(old), len(new)) and abs(len(old) - len(new)) > 1  # left out, or written twice
-    return is_slip or start < _SHORTEST_STEM or max(len(old), len(new)) - start > _LONGEST_ENDING
+    slipped = abs(len(old) - len(new)) if start + end >= min(len(old), len(new)) else 0  # left out, or written twice
+    if may_be_plain:
+        return slipped > 2
+    return slipped > 1 or start < _SHORTEST_STEM or max(len(old), len(new)) - start > _LONGEST_ENDING
 
 
 def with_names_whole(segment: Segment, choice: Choice, spelling: Spelling, languages: Languages) -> Choice:
@@ -74,7 +81,8 @@ def with_names_whole(segment: Segment, choice: Choice, spelling: Spelling, langu
             if likeness >= _LEAST_LIKENESS and name in lost and copy in new:
                 lost.remove(name)
                 new.remove(copy)
-                if _is_miscopied(name[0], copy, spelling, languages):
+                may_be_plain = base_language(languages[0]) in _CAPITALISE_NOUNS or _OPENING.match(source, name.start())
+                if _is_miscopied(name[0], copy, spelling, languages, bool(may_be_plain)):
                     copies.setdefault(copy, name)
     stand_ins = [
         StandIn(Span(origins[name.start()], origins[name.end() - 1] + 1, Kind.NAME), name[0], (copy,))
