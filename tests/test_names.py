@@ -12,6 +12,7 @@ from vanilla_transformer.text.prepare.variants import Variant
 MISCOPIED = "Marguerite:Marguer Ferrand:Frand Daniel:Dan Édith:Édithith Jensen:Iensen Afghanistan:Aghanistan"
 TRANSLATED = (
     "Londres:London Finlande:Finland Brésil:Brazil Venise:Venice Napoléon:Napoleon Atlantique:Atlantic Marie:Mary"
+    " Allemands:Germans Ligue:League Coupe:Cup Fondation:Foundation Bretagne:Britain Galles:Wales"
 )
 
 

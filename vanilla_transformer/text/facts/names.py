@@ -20,7 +20,7 @@ _CAPITALISED = regex.compile(r"(?<![\p{L}\p{M}\d])(?:O['’])?\p{Lu}{1,3}\p{Ll}[
 _OPENING = regex.compile(r"""(?<=^\P{L}*|[:"«“]\s?)""")
 _CAPITALISE_NOUNS = "de", "lb"
 _SHORTEST, _LONGEST, _LEAST_LIKENESS = 4, 40, 0.55
-_SHORTEST_STEM, _LONGEST_ENDING = 3, 4
+_ENDING = 3  # letters, which a language may spell in its own way
 
 
 def _folded(word: str) -> str:
@@ -42,7 +42,7 @@ def _places(language: str | None) -> frozenset[str]:
 
 
 def _is_miscopied(name: str, copy: str, spelling: Spelling, languages: Languages, may_be_plain: bool = False) -> bool:
-    """A translation is a place's, or has another ending, or is of a word that the model knows well.
+    """A bad copy is the name with one slip. Any other change is a translation, as is a place's or a common word's.
 
     A word that would have its capital anyway `may_be_plain`, and counts only if a long piece is lost or doubled.
     """
@@ -57,7 +57,7 @@ def _is_miscopied(name: str, copy: str, spelling: Spelling, languages: Languages
     slipped = abs(len(old) - len(new)) if start + end >= min(len(old), len(new)) else 0  # left out, or written twice
     if may_be_plain:
         return slipped > 2
-    return slipped > 1 or start < _SHORTEST_STEM or max(len(old), len(new)) - start > _LONGEST_ENDING
+    return slipped > 1 or (end >= _ENDING and len(new) <= len(old) <= start + end + 1)  # or one letter lost or changed
 
 
 def with_names_whole(segment: Segment, choice: Choice, spelling: Spelling, languages: Languages) -> Choice:
