@@ -21,6 +21,7 @@ _OPENING = regex.compile(r"""(?<=^\P{L}*|[:"«“]\s?)""")
 _CAPITALISE_NOUNS = "de", "lb"
 _SHORTEST, _LONGEST, _LEAST_LIKENESS = 4, 40, 0.55
 _ENDING = 3  # letters, which a language may spell in its own way
+_INTACT = 0.7  # of a name, around a letter or two that were changed
 
 
 def _folded(word: str) -> str:
@@ -57,7 +58,7 @@ def _is_miscopied(name: str, copy: str, spelling: Spelling, languages: Languages
     slipped = abs(len(old) - len(new)) if start + end >= min(len(old), len(new)) else 0  # left out, or written twice
     if may_be_plain:
         return slipped > 2
-    return slipped > 1 or (end >= _ENDING and len(new) <= len(old) <= start + end + 1)  # or one letter lost or changed
+    return slipped > 1 or (end >= _ENDING and len(new) <= len(old) and start + end >= _INTACT * len(old))
 
 
 def with_names_whole(segment: Segment, choice: Choice, spelling: Spelling, languages: Languages) -> Choice:
