@@ -1,4 +1,4 @@
-"""What any model must do to be the bundled one. Tests that depend on a model's wording use FRENCH_MODEL."""
+"""What the bundled model must do, and what its card says. Other tests that depend on wording use FRENCH_MODEL."""
 
 import json
 import re
