@@ -16,7 +16,6 @@ from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
 
 from vanilla_transformer import Translator
-from vanilla_transformer.speed.gpu import triton_runs_on
 from vanilla_transformer.speed.swap import speed_up
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
@@ -57,18 +56,12 @@ def never_waiting():
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.fixture
-def triton():
-    if not triton_runs_on(torch.device("cuda", 0)):
-        pytest.skip("Triton does not run here")
-
-
 @pytest.mark.parametrize(
     ("switch", "dtype", "tolerance"),
     [
         (None, torch.float32, 1e-3),
-        *((switch, torch.float16, 0.05) for switch in (None, "triton_kernels", "varlen_attention")),
-        *((switch, torch.bfloat16, 0.15) for switch in (None, "triton_kernels", "compile")),
+        *((switch, torch.float16, 0.05) for switch in (None, "varlen_attention")),
+        *((switch, torch.bfloat16, 0.15) for switch in (None, "compile")),
     ],
 )
 def test_the_loss_and_gradients_are_those_of_the_cpu(switch, dtype, tolerance):
@@ -86,35 +79,16 @@ def test_the_loss_and_gradients_are_those_of_the_cpu(switch, dtype, tolerance):
         ({"d_k": 24, "d_v": 8}, ([9, 70], [40, 4])),
     ],
 )
-def test_the_kernels_take_any_shape(triton, settings, lengths):
+def test_half_precision_takes_any_shape(settings, lengths):
     pairs, model = token_pairs(*lengths), wide_model(activation="gelu", **settings)
     expected = loss_and_gradient(model, torch.float32, pairs)
-    speed_up(model, triton_kernels=True)
     assert_near(loss_and_gradient(model.cuda(), torch.float16, pairs), expected, 0.02)
 
 
-def test_the_fused_norm_drops_the_right_share_and_has_the_gradient_of_its_own_mask(triton):
-    from vanilla_transformer.speed.gpu.triton_norm import add_and_norm, deferred_dropout
-
-    torch.manual_seed(0)
-    norm, (x, y, direction) = torch.nn.LayerNorm(200).cuda(), torch.randn(3, 999, 200, device="cuda")
-    torch.nn.init.normal_(norm.weight), torch.nn.init.normal_(norm.bias)
-    inputs = x.requires_grad_(), y.requires_grad_(), norm.weight, norm.bias
-    outputs = [add_and_norm(norm)(x + deferred_dropout(torch.nn.Dropout(0.3))(y)) for _ in range(2)]
-    found, again = (torch.autograd.grad(output, inputs, direction) for output in outputs)
-    kept = found[1] != 0
-    for mask in (kept, kept[1:] & kept[:-1], kept[:, 1:] & kept[:, :-1], kept & (again[1] != 0)):
-        assert mask.float().mean().item() == pytest.approx(0.7 if mask is kept else 0.49, abs=0.01)
-    plain = norm(x + y * kept / 0.7)
-    expected = plain, *torch.autograd.grad(plain, inputs, direction)
-    torch.testing.assert_close((outputs[0], *found), expected, atol=1e-3, rtol=1e-3)
-
-
-@pytest.mark.parametrize("kernels", [False, True])
-def test_gradient_checkpointing_repeats_the_same_dropout(kernels):
+def test_gradient_checkpointing_repeats_the_same_dropout():
     results = []
     for checkpointing in (False, True):
-        recipe = Recipe().changed(gradient_checkpointing=checkpointing, triton_kernels=kernels)
+        recipe = Recipe().changed(gradient_checkpointing=checkpointing)
         model = Updater(wide_model(dropout=0.3), recipe, Ranks().accelerator).model
         torch.manual_seed(0)
         results.append(loss_and_gradient(model, torch.bfloat16))
@@ -131,9 +105,7 @@ def test_a_stock_script_gets_the_loss_of_its_logits():
     assert all(weight.grad.isfinite().all() for weight in model.parameters())
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, {"precision": "fp16"}, {"triton_kernels": True}, fast_settings(Recipe()) | {"token_dropout": 0.1}]
-)
+@pytest.mark.parametrize("settings", [{}, {"precision": "fp16"}, fast_settings(Recipe()) | {"token_dropout": 0.1}])
 def test_updates_learn_without_waiting_for_the_gpu(settings):
     recipe = Recipe().changed(**settings | {"warmup_steps": 5, "peak_learning_rate": 2e-3})
     updater, updates = Updater(wide_model(), recipe, Ranks().accelerator), updates_from((0, 0), PAIRS, recipe, 0)

@@ -85,12 +85,6 @@ def test_the_recipe_in_a_card_trains_the_same_model_again(expected, command, nam
     assert events(Path("again"), "loss") == pytest.approx(events(Path(name), "loss"), rel=1e-3)
 
 
-def test_the_module_that_released_docs_import_from_is_still_there():
-    from vanilla_transformer.layers import sinusoids
-
-    assert sinusoids(40, 128).shape == (40, 128)
-
-
 def test_the_released_bundled_model_stays_where_adapters_and_runs_look_for_it():
     stored = Path(bundled_model_path()).with_name("fr-en") / "model.safetensors"
     assert hashlib.sha256(stored.read_bytes()).hexdigest().startswith("400ea21a5998e972")

@@ -87,7 +87,7 @@ ARCHITECTURES = {
         VanillaTransformerModel,
         ("d_ff", "num_heads", "d_k", "d_v", "position_encoding", "max_learned_positions", "scale_attention"),
         own_dropouts=("attention_dropout", "activation_dropout"),
-        other_settings=("gradient_checkpointing", "triton_kernels", "compile", "varlen_attention"),
+        other_settings=("gradient_checkpointing", "compile", "varlen_attention"),
     ),
     "rnn": dataclasses.replace(_RECURRENT, fixed={"attention": False}),
     "rnn-attention": dataclasses.replace(_RECURRENT, fixed={"attention": True}),

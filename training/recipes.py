@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import math
+import sys
 import tomllib
 import typing
 from collections.abc import Iterable
@@ -17,6 +18,8 @@ from vanilla_transformer.model.beam import MAX_LENGTH_PENALTY
 _CHOICES = {"precision": ("auto", "fp32", "bf16", "fp16"), "select_by": ("bleu", "chrf")}
 _LIMITS = {"length_penalty": MAX_LENGTH_PENALTY, "beam_size": 1000, "encoder_layers": 1000, "decoder_layers": 1000}
 _LIMITS |= dict.fromkeys(("vocab_size", "d_model", "d_ff", "d_k", "d_v", "d_hidden", "max_learned_positions"), 2**20)
+# Recipes that users have stored, and those in the cards of their models, may name these.
+_REMOVED = ("triton_kernels",)
 # Up to this update the rate ignores the budget, so a short trial can be extended as if it had never stopped.
 _LONGEST_TRIAL = 100
 # A number of any other type must be above 0.
@@ -110,7 +113,6 @@ class RunSettings:
     micro_batch_tokens: int | None = None
     precision: str = "auto"
     gradient_checkpointing: bool = False
-    triton_kernels: bool = False
     compile: bool = False
     varlen_attention: bool = False
 
@@ -208,6 +210,10 @@ def read_settings(path: Path) -> dict[str, Any]:
         section = outer.lower().replace("optimization", "optimisation") if isinstance(content, dict) else ""
         for key, value in content.items() if section else [(outer, content)]:
             name = key.lower().replace("-", "_")
+            if name in _REMOVED:
+                if value:
+                    print(f"{path}: {name} no longer exists, and is ignored.", file=sys.stderr)
+                continue
             require_known(name, SETTINGS, f"{path}: unknown setting {key!r}")
             if section not in ("", group := _GROUP_OF.get(name)):
                 place = f"under [{group}], or " * bool(group)

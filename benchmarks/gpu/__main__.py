@@ -65,7 +65,7 @@ def main() -> None:
         step("Training", lambda: contests.training("gradient_checkpointing", "varlen_attention", peers=True))
         step("Decoding base", contests.decoding)
         step("Decoding tiny", lambda: contests.decoding(commands.tiny_model))
-        step("Training with the switches that compile", lambda: contests.training("triton_kernels", "compile"))
+        step("Training with the compiler", lambda: contests.training("compile"))
     sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)
 
 

@@ -99,7 +99,7 @@ class Updater:
             tokens = micro_batch_tokens(recipe, model.num_parameters(), self.dtype, memory, accelerator.num_processes)
             self.recipe = recipe.changed(micro_batch_tokens=tokens)
         self.pieces = 1  # of each micro-batch; more once memory has run out
-        speed_up(model, **recipe.select(["varlen_attention", "compile", "triton_kernels"]))
+        speed_up(model, **recipe.select(["varlen_attention", "compile"]))
         self.loss = accelerator.prepare(SummedLoss(model))
         self.ramped = [module for name, module in model.named_modules() if _RAMPED.fullmatch(name)]
         self.optimisers = Optimisers(model, recipe, self.dtype, accelerator.device)

@@ -1,6 +1,5 @@
 """Output projection and label-smoothed cross-entropy (section 5.4) in one pass, a chunk at a time."""
 
-import functools
 from typing import Any
 
 import torch
@@ -11,12 +10,9 @@ from ..model.huggingface_calls import IGNORED_LABEL
 from .kernels import add_weight_gradient, product, product_into
 
 _GPU_CHUNK_ROWS = 8192
-_GPU_VOCAB_MULTIPLE = 64  # a GPU's fastest products need aligned rows
 
 
-def chunked_cross_entropy(
-    head: nn.Linear, hidden: Tensor, labels: Tensor, smoothing: float, triton: bool = False
-) -> Tensor:
+def chunked_cross_entropy(head: nn.Linear, hidden: Tensor, labels: Tensor, smoothing: float) -> Tensor:
     """`cross_entropy(head(hidden), labels, label_smoothing=smoothing, reduction="sum")`.
 
     The logits are the largest tensor in training. Here only one chunk of them exists at a time,
@@ -27,7 +23,7 @@ def chunked_cross_entropy(
         hidden, weight = F.pad(hidden, (0, 1), value=1.0), torch.cat([weight, head.bias[:, None]], dim=1)
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
     with torch.autocast(device, enabled=False):
-        return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, dtype, torch.is_grad_enabled(), triton)
+        return _ChunkedCrossEntropy.apply(hidden, weight, labels, smoothing, dtype, torch.is_grad_enabled())
 
 
 def softmax_gradient(logits: Tensor, labels: Tensor, label_share: float) -> tuple[Tensor, Tensor]:
@@ -44,26 +40,14 @@ def softmax_gradient(logits: Tensor, labels: Tensor, label_share: float) -> tupl
 class _ChunkedCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        hidden: Tensor,
-        weight: Tensor,
-        labels: Tensor,
-        smoothing: float,
-        dtype: torch.dtype,
-        train: bool,
-        triton: bool,
+        ctx: Any, hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype, train: bool
     ) -> Tensor:
         exact = torch.promote_types(hidden.dtype, torch.float32)
         counted = (labels != IGNORED_LABEL).to(exact)[:, None]
         labels = labels.clamp(min=0)[:, None]
         # Zeroed rows add nothing to the weight's gradient.
         hidden = hidden * counted
-        rows, matrix, of_chunk = hidden.to(dtype), weight.to(dtype), softmax_gradient
-        if triton:
-            from .gpu import triton_loss
-
-            of_chunk = functools.partial(triton_loss.softmax_gradient, vocab=len(weight))
-            matrix = F.pad(matrix, (0, 0, 0, -len(weight) % _GPU_VOCAB_MULTIPLE))
+        rows, matrix = hidden.to(dtype), weight.to(dtype)
         # Smoothing needs only the mean logit, which is the logit of the mean embedding.
         mean_embedding = weight.mean(0, dtype=exact)
         losses = -smoothing * (hidden * mean_embedding).sum(1, keepdim=True)
@@ -75,17 +59,18 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
         spare = rows.new_empty(min(size, len(rows)), len(matrix))
         for start in range(0, len(hidden), size):
             chunk = slice(start, start + size)
-            chunk_losses, d_logits = of_chunk(product_into(spare, rows[chunk], matrix), labels[chunk], 1 - smoothing)
+            logits = product_into(spare, rows[chunk], matrix)
+            chunk_losses, d_logits = softmax_gradient(logits, labels[chunk], 1 - smoothing)
             losses[chunk] += chunk_losses
             if train:
                 d_hidden[chunk] = product(d_logits, matrix.t())
                 add_weight_gradient(d_weight, d_logits, rows[chunk])
         if train:
-            ctx.save_for_backward(d_hidden.sub_(mean_embedding, alpha=smoothing).mul_(counted), d_weight[: len(weight)])
+            ctx.save_for_backward(d_hidden.sub_(mean_embedding, alpha=smoothing).mul_(counted), d_weight)
         return (losses * counted).sum()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         d_hidden, d_weight = ctx.saved_tensors
-        return d_hidden * gradient, d_weight * gradient, None, None, None, None, None
+        return d_hidden * gradient, d_weight * gradient, None, None, None, None

@@ -52,23 +52,3 @@ class VarlenAttention(GatheredAttention):
             q, k, v, own.offsets[:-1], keys.offsets[:-1], own.length, keys.length, scale=scale, window_size=window
         )
         return F.pad(heads.flatten(1), (0, 0, 0, own.rows - own.count))  # type: ignore[union-attr]
-
-
-class TritonAttention(GatheredAttention):
-    """No padding at all."""
-
-    def __call__(self, x: Tensor, *others: Any) -> Tensor:
-        from .gpu.triton_attention import HEAD_SIZES, PackedAttention
-
-        module, attention = self.module, self.module._modules["attention"]
-        if module.d_k != module.d_v or module.d_k not in HEAD_SIZES or (attention.dropout and attention.training):
-            return super().__call__(x, *others)
-        if isinstance(module, SelfAttention):
-            keys, is_causal, projections = self.own, self.source is not None, [module.qkv_proj(x)]
-        else:
-            assert self.source is not None
-            keys, is_causal, projections = self.source, False, [module.q_proj(x), module.kv_proj(others[0])]
-        offsets = self.own.offsets, keys.offsets
-        return module.out_proj(
-            PackedAttention.apply(offsets, module.num_heads, attention.scale, is_causal, *projections)
-        )

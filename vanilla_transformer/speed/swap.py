@@ -30,10 +30,9 @@ from . import kernels
 from .beam_cache import BeamCache
 from .chunked_loss import chunked_cross_entropy
 from .copies import Copier, StandIns, is_unchanged, shallow_copy
-from .gpu import triton_runs_on
 from .gpu.cuda_graphs import StaticBeamCache
 from .gpu.run_ahead import search_ahead
-from .packed_attention import GatheredAttention, TritonAttention, VarlenAttention
+from .packed_attention import GatheredAttention, VarlenAttention
 from .packing import Packing
 
 _LEAVES: StandIns = {
@@ -79,29 +78,9 @@ def _layer(layer: Any) -> Any:
     return shallow_copy(layer, dropout=kernels.dropout(layer._modules["dropout"], in_place=True))
 
 
-def _triton_stand_ins(own: Packing, source: Packing | None) -> StandIns:
-    from .gpu.triton_norm import add_and_norm, deferred_dropout
-
-    def layer(copy: Any) -> Any:
-        norms = {name: module for name, module in copy._modules.items() if name.endswith("_layer_norm")}
-        dropout = copy._modules["dropout"]
-        if dropout.p == 1 or not all(type(norm) is nn.LayerNorm and norm.bias is not None for norm in norms.values()):
-            return copy
-        fused = {name: add_and_norm(norm) for name, norm in norms.items()}
-        return shallow_copy(copy, dropout=deferred_dropout(dropout), **fused)
-
-    attention = functools.partial(TritonAttention, own, source)
-    return {SelfAttention: attention, SourceAttention: attention, EncoderLayer: layer, DecoderLayer: layer}
-
-
-def _is_half_precision(weight: Tensor) -> bool:
-    return weight.itemsize == 2 or (weight.itemsize == 4 and torch.is_autocast_enabled(weight.device.type))
-
-
 @dataclasses.dataclass(frozen=True)
 class FastRunner(Runner):
     cuda_graphs: bool = False
-    triton_kernels: bool = False
     varlen_attention: bool = False
     compile: bool = False
 
@@ -130,20 +109,12 @@ class FastRunner(Runner):
 
         def summed_loss(rows: Tensor, labels: Tensor, smoothing: float) -> Tensor:
             if is_chunked:
-                return chunked_cross_entropy(
-                    model.lm_head, rows, target.pack_labels(labels), smoothing, self._takes_triton(model.decoder)
-                )
+                return chunked_cross_entropy(model.lm_head, rows, target.pack_labels(labels), smoothing)
             return TranslationModel.summed_loss(model, rows, target.pack_labels(labels), smoothing)
 
         lm_head = target.pack if is_chunked else lambda x: head(target.pack(x))
         output = plain(shallow_copy(model, **stacks, lm_head=lm_head, summed_loss=summed_loss), *call)
         return dataclasses.replace(output, logits=None if is_chunked else target.unpack(output.logits))
-
-    def _takes_triton(self, stack: nn.Module) -> bool:
-        """The kernels are for training, which repays the seconds that they take to compile."""
-        weight = next(stack.parameters())
-        is_wanted = self.triton_kernels and weight.is_cuda and torch.is_grad_enabled() and _is_half_precision(weight)
-        return is_wanted and triton_runs_on(weight.device)
 
     def _stack(self, copier: Copier, stack: Any, own: Packing, source: Packing | None, is_short: bool) -> Any:
         """Skips the padding, unless a module of the user's would notice: the layers get only the real tokens."""
@@ -160,8 +131,6 @@ class FastRunner(Runner):
         stand_ins[EncoderLayer] = stand_ins[DecoderLayer] = _compiled_layer if self.compile else _layer
         if self.compile:  # the compiler has its own
             del stand_ins[nn.Linear], stand_ins[nn.Dropout], stand_ins[nn.LayerNorm], stand_ins[FeedForward]
-        if self._takes_triton(stack):
-            stand_ins |= _triton_stand_ins(own, source)
         copy = copier.copy(stack, stand_ins)
         dropout = copy.dropout
         vars(copy).update(dropout=lambda x: dropout(own.pack(x)), layers=[*copy.layers, lambda x, *_: own.spread(x)])
