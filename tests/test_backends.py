@@ -21,7 +21,7 @@ from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.lines import read_lines
 from vanilla_transformer.model.request import NEUTRAL
 
-if not binding.library():
+if binding.fault():
     pytest.skip("the native engine is not built", allow_module_level=True)
 
 TEXTS = ["Je suis étudiant. Il fait <b>très</b> froid.", "Où est ma voiture ?"]

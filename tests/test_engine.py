@@ -22,7 +22,7 @@ from vanilla_transformer.engine import binding
 from vanilla_transformer.engine.engine import Engine
 from vanilla_transformer.model.request import Request
 
-if not binding.library():
+if binding.fault():
     pytest.skip("the native engine is not built", allow_module_level=True)
 
 KERNELS = binding.kernel_names()

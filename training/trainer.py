@@ -12,6 +12,7 @@ from transformers import PreTrainedTokenizerBase
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.loading import load_tokenizer
 from vanilla_transformer.io.directions import name_of, tags_for
+from vanilla_transformer.io.storage import described, naming_failures
 from vanilla_transformer.model.translation_model import TranslationModel
 
 from .blueprint import Blueprint
@@ -162,12 +163,14 @@ class Run:
         logs = ranks.on_all(lambda: MainLogs(self.folder.path, progress.step) if ranks.is_main else Logs())
         loop = Loop(updater, pairs, varier, validator, checkpoints, logs, progress, self.stages)
         try:
-            with contextlib.closing(logs):
+            with contextlib.closing(logs), naming_failures(self.folder.path):
                 reason = loop.run()
                 report = finish(loop, self.folder, self.job, mixture)
         except OSError as error:
             kept = f" The checkpoint of update {loop.saved_step:,} is intact." if loop.saved_step else ""
-            raise OSError(f"{str(error).rstrip('.')}.{kept} Mend that, then run the same command again.") from error
+            raise OSError(
+                f"{described(error).rstrip('.')}.{kept} Mend that, then run the same command again."
+            ) from error
         model.load_state_dict(loop.model.state_dict())  # these differ with a moving average
         model.config, model.generation_config = loop.model.config, loop.model.generation_config
         report = f"The run ended after update {progress.step:,}: {reason}.\n{report}"

@@ -16,6 +16,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.storage import PARTIAL, new_folder, remove_folder
+from vanilla_transformer.model.translation_model import share_weights
 
 from ..recipes import Recipe
 
@@ -85,6 +86,7 @@ class Checkpoints:
             model.save_pretrained(draft)
             tokenizer.save_pretrained(draft)
             save_file({name: tensor.cpu() for name, tensor in optimizer_state.items()}, draft / _OPTIMIZER)
+            share_weights(draft)
             state = {
                 "format_version": FORMAT_VERSION,
                 "progress": dataclasses.asdict(progress),

@@ -7,6 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from vanilla_transformer.io.storage import new_file
+
 _PANELS: dict[str, dict[str, str | None]] = {
     "Loss per token": {"loss": "training (smoothed labels)", "valid_loss": "validation"},
     "Validation BLEU (greedy)": {"valid_bleu": "checkpoints", "model_bleu": "finished model"},
@@ -27,4 +29,5 @@ def draw_curves(events: Sequence[dict[str, Any]], path: Path) -> None:
         axes.grid(alpha=0.3)
         if axes.get_legend_handles_labels()[1]:
             axes.legend()
-    figure.savefig(path, dpi=110)
+    with new_file(path) as draft:
+        figure.savefig(draft, format="png", dpi=110)

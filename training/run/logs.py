@@ -10,7 +10,7 @@ from typing import Any
 from accelerate.tracking import TensorBoardTracker
 from tqdm.auto import tqdm
 
-from vanilla_transformer.io.storage import replace_text
+from vanilla_transformer.io.storage import naming_failures, replace_text
 
 METRICS_FILE = "metrics.jsonl"
 # A notebook's widget takes the place of a plain {bar}.
@@ -45,13 +45,14 @@ class MainLogs(Logs):
         earlier = [event for event in read_events(folder) if event["step"] <= first_step and "model" not in event]
         replace_text(self.path, "".join(json.dumps(event) + "\n" for event in earlier))
         self.tracker = TensorBoardTracker("tensorboard", folder, purge_step=first_step + 1)
-        self.tracker.start()
+        with naming_failures(folder / "tensorboard"):
+            self.tracker.start()
         self.bar = tqdm(total=1.0, bar_format=_BAR, disable=None, miniters=0)
 
     def event(self, step: int, values: dict[str, Any], message: str | None = None) -> None:
         # JSON has no NaN.
         values = {name: None if isinstance(v, float) and not math.isfinite(v) else v for name, v in values.items()}
-        with self.path.open("a", encoding="utf-8") as file:
+        with naming_failures(self.path), self.path.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"step": step, **values}) + "\n")
         self.tracker.log({name: value for name, value in values.items() if isinstance(value, int | float)}, step)
         if message:

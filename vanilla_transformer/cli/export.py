@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from ..errors import UserError
+from ..io.storage import filling
 from .options import require_unused
 
 
@@ -29,8 +30,9 @@ def export(
     network, tokenizer = load_model(in_our_format(model))
     if not isinstance(network, VanillaTransformerModel):
         raise UserError(f"{model} is a recurrent or convolutional baseline; {to} takes only a Transformer.")
-    if to == "marian":
-        export_marian(network, tokenizer, output)
-    else:
-        export_ctranslate2(network, tokenizer, output, quantization)
+    with filling(output):
+        if to == "marian":
+            export_marian(network, tokenizer, output)
+        else:
+            export_ctranslate2(network, tokenizer, output, quantization)
     print(f"Saved in {output}.")

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from ..io.storage import filling
 from .options import SourceLang, TargetLang, require_unused
 
 
@@ -16,5 +17,6 @@ def import_marian(
     require_unused(output)
     from ..convert import marian
 
-    marian.import_marian(model, output, source_lang, target_lang)
+    with filling(output):
+        marian.import_marian(model, output, source_lang, target_lang)
     print(f"Saved in {output}.")

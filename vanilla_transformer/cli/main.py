@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from collections import Counter
@@ -11,6 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 from ..errors import UserError
+from ..io.storage import described, naming_failures
 from . import (
     attention,
     compare,
@@ -81,8 +83,12 @@ def main() -> None:
     atexit.register(gc.freeze)  # nor does a process that ends need one
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
-        app(prog_name="vanilla-transformer")
+        with naming_failures("standard output"):  # every file is named where it is written
+            try:
+                app(prog_name="vanilla-transformer")
+            finally:
+                sys.stdout.flush()
     except (UserError, OSError, FloatingPointError) as error:
-        has_file = isinstance(error, OSError) and error.filename
-        message = f"{error.filename}: {error.strerror}." if has_file else str(error)  # type: ignore[union-attr]
-        sys.exit(f"Error: {message}")
+        if getattr(error, "filename", None) == "standard output":
+            sys.stdout = io.StringIO()  # or Python would try to flush it once more on its way out
+        sys.exit(f"Error: {described(error)}")

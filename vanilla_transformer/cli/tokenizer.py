@@ -6,6 +6,7 @@ import typer
 
 from ..io.languages import require_languages
 from ..io.pairs import column_names
+from ..io.storage import filling
 from .options import CORPUS_HELP, Columns, SourceLang, TargetLang, require_unused
 
 
@@ -32,5 +33,6 @@ def tokenizer(
     for remark in report.remarks():
         print(remark, file=sys.stderr)
     trained = train_tokenizer(pairs, vocab_size)
-    trained.save_pretrained(output)
+    with filling(output):
+        trained.save_pretrained(output)
     print(f"Saved {len(trained):,} tokens, learnt from {len(pairs):,} of {report.read:,} pairs, in {output}.")

@@ -13,6 +13,7 @@ from ..hub.card import as_code, model_card, public_name, write_card
 from ..hub.loading import load_model
 from ..model.configuration_vanilla import VanillaTransformerConfig
 from ..model.modeling_vanilla import VanillaTransformerModel
+from ..model.translation_model import share_weights
 from .limits import require_setting, require_standard_heads
 
 _MAX_POSITIONS = 1024
@@ -132,6 +133,7 @@ def _require_same_logits(model: VanillaTransformerModel, marian: MarianMTModel) 
 
 def export_marian(model: VanillaTransformerModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     to_marian(model).save_pretrained(folder)
+    share_weights(folder)
     tokenizer.save_pretrained(folder)
 
 

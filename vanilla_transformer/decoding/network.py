@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from .torch_decoder import TorchDecoder
 
 _PRECISIONS, _BACKENDS = ("fp32", "bf16", "fp16", "int8"), ("native", "torch")
-_NOT_BUILT = "The native engine is not built; install a C++ compiler, then install vanilla-transformer again"
 _UNSUITED = "The native engine runs only the unchanged Transformer, on a CPU, in fp32 or int8"
 _loading = threading.RLock()
 
@@ -74,7 +73,7 @@ class Network:
         if device is None and (network._int8 or network._backend == "native" or not may_have_gpu()):
             device = "cpu"
         is_suited = str(device).lower() == "cpu" and precision in ("fp32", "int8") and not cuda_graphs
-        if is_suited and network._backend != "torch" and binding.library():
+        if is_suited and network._backend != "torch" and not binding.fault():
             # transformers reads more forms of the files, and names what is wrong with damaged ones.
             with contextlib.suppress(Exception):
                 network._opened = open_for_engine(local_folder(name, takes_pickles=False), network._int8)
@@ -116,7 +115,7 @@ class Network:
             return None
         engine = self._current_engine() if _is_code_as_written() else None
         if engine is None and self._backend == "native":
-            raise UserError(f"{_UNSUITED if binding.library() else _NOT_BUILT}; or leave the backend out.")
+            raise UserError(f"{binding.fault() or _UNSUITED}; or leave the backend out.")
         return engine
 
     def _current_engine(self) -> Engine | None:
@@ -127,9 +126,9 @@ class Network:
         model = self.loaded()[0]
         if (now := fingerprint(model)) is None:
             return None
-        if not binding.library():
+        if binding.fault():
             if self._backend is None:
-                _say_once(f"{_NOT_BUILT}. Until then, translating runs on torch, which is slower.")
+                _say_once(f"{binding.fault()}. Until then, translating runs on torch, which is slower.")
             return None
         with _loading:
             if now != self._packed[0]:

@@ -50,13 +50,31 @@ class Job(Structure):
 
 
 @functools.cache
-def library() -> Any:
-    """None if the engine was not built, or was built from another version of its source."""
+def _load() -> ctypes.CDLL | str:
+    """The library, or else why there is none."""
     spec = importlib.util.find_spec("._native", __package__)
-    loaded = ctypes.CDLL(spec.origin) if spec else None
-    if loaded is None or loaded.engine_version() != _VERSION:
-        return None
+    if spec is None:
+        return "is not built"
+    try:
+        loaded = ctypes.CDLL(spec.origin)
+    except OSError as error:  # such as a C++ runtime that is older than the one it was built with
+        return f"cannot be loaded ({error})"
+    if loaded.engine_version() != _VERSION:
+        return "was built from another version of its source"
     loaded.engine_kernels.restype = c_char_p
+    return loaded
+
+
+def fault() -> str | None:
+    """Why the engine cannot be used here, and what to do about it."""
+    if not isinstance(reason := _load(), str):
+        return None
+    return f"The native engine {reason}; install a C++ compiler, then install vanilla-transformer again"
+
+
+def library() -> ctypes.CDLL:
+    if isinstance(loaded := _load(), str):
+        raise OSError(fault())
     return loaded
 
 

@@ -12,6 +12,7 @@ from huggingface_hub.utils import validate_repo_id
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import UserError
+from ..io.storage import naming_failures
 from ..model.translation_model import TranslationModel
 from .card import CARD_FILE, described_weights, for_repository, model_card, read_card, tags_of, with_tags
 from .loading import load_model, load_tokenizer, weights_digest
@@ -103,7 +104,7 @@ def push_model(
     """Takes the arguments of transformers' `push_to_hub`, and gives the commit's address."""
     repo_id, api = require_access(repo_id, private, token, create_pr), HfApi(token=token)
     tokenizer = _own_tokenizer(model) if tokenizer is None else tokenizer
-    with tempfile.TemporaryDirectory() as folder, _explaining(repo_id):
+    with tempfile.TemporaryDirectory() as folder, _explaining(repo_id), naming_failures(folder):
         model.save_pretrained(folder, max_shard_size=max_shard_size)
         if tokenizer is not None:
             tokenizer.save_pretrained(folder)

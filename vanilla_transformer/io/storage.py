@@ -3,6 +3,7 @@
 import errno
 import gzip
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -14,6 +15,27 @@ from ..errors import UserError
 
 PARTIAL = ".partial"
 _STREAM_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")  # /dev/stdout may lead to a file that the shell holds open
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def naming_failures(name: object) -> Iterator[None]:
+    """The error of a failed write does not say which file it was for. This raises one that does."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and (error.filename2 or not error.filename):  # a copy names its source first
+            raise OSError(error.errno, os.strerror(error.errno), str(error.filename2 or name)) from error
+        raise
+    except Exception as error:
+        if code := re.search(r"\(os error (\d+)\)", str(error)):  # safetensors and tokenizers have their own classes
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(name)) from error
+        raise
+
+
+def described(error: Exception) -> str:
+    """An error as a sentence for the user."""
+    return f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else str(error)
 
 
 def sync(path: Path) -> None:
@@ -31,12 +53,8 @@ def scratch_folder(path: Path) -> Iterator[Path]:
     shutil.rmtree(path, ignore_errors=True)
     try:
         path.mkdir(parents=True)
-        yield path
-    except Exception as error:
-        # safetensors and tokenizers report a full disk with classes of their own.
-        if isinstance(error, OSError) or "os error" in str(error):
-            raise OSError(f"Cannot write to {path.parent}: {getattr(error, 'strerror', None) or error}.") from error
-        raise
+        with naming_failures(path.with_name(path.name.removesuffix(PARTIAL))):
+            yield path
     finally:
         shutil.rmtree(path, ignore_errors=True)
 
@@ -52,6 +70,18 @@ def new_folder(path: Path) -> Iterator[Path]:
         sync(path.parent)
 
 
+@contextmanager
+def filling(folder: Path) -> Iterator[None]:
+    """For a folder that is new or empty. It is empty again after a failure, so that the command can be repeated."""
+    try:
+        with naming_failures(folder):
+            yield
+    except BaseException:
+        for path in folder.glob("*"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        raise
+
+
 def remove_folder(path: Path) -> None:
     shutil.rmtree(path.rename(path.with_name(path.name + PARTIAL)))
 
@@ -60,7 +90,8 @@ def remove_folder(path: Path) -> None:
 def new_file(path: Path) -> Iterator[Path]:
     """Gives a file to write, which then replaces `path` in one step. A pipe or a device is written directly."""
     if (path.exists() and not path.is_file()) or path.absolute().parent.as_posix() in _STREAM_FOLDERS:
-        yield path
+        with naming_failures(path):
+            yield path
         return
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
@@ -70,8 +101,9 @@ def new_file(path: Path) -> Iterator[Path]:
         draft.touch()
         if target.exists():
             shutil.copymode(target, draft)
-        yield draft
-        sync(draft)
+        with naming_failures(path):
+            yield draft
+            sync(draft)
         draft.replace(target)
     except OSError as error:
         if error.filename == str(draft):

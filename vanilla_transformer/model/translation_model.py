@@ -1,9 +1,13 @@
 """What every architecture shares: one embedding matrix, and `generate()`."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
+import os
+import shutil
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,6 +24,13 @@ from .search import Stepper, beam_search
 from .translation_config import TranslationConfig
 
 _POSITIONAL = list(inspect.signature(GenerationMixin.generate).parameters)[3:]
+
+
+def share_weights(folder: Path) -> None:
+    """safetensors writes files that only their owner can read. This gives them the mode of config.json."""
+    for path in folder.glob("*.safetensors") if (folder / "config.json").exists() else ():
+        with contextlib.suppress(OSError):  # some file systems have no modes
+            shutil.copymode(folder / "config.json", path)
 
 
 class Runner:
@@ -59,6 +70,10 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         self.generation_config.max_length = DEFAULT_MAX_LENGTH
         if config.source_vocab_size:
             self._tied_weights_keys = {"lm_head.weight": "decoder.embed_tokens.weight"}
+
+    def save_pretrained(self, save_directory: str | os.PathLike, *arguments: Any, **options: Any) -> None:
+        super().save_pretrained(save_directory, *arguments, **options)
+        share_weights(Path(save_directory))
 
     def get_encoder(self, modality: str | None = None) -> Any:
         return self.encoder

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <new>
 #ifdef __linux__
@@ -44,20 +45,21 @@ class Rows {
 
  private:
   struct Free {
-    std::align_val_t alignment;
-    void operator()(T* data) const { ::operator delete(data, alignment); }
+    void operator()(T* data) const { std::free(data); }
   };
 
+  // C++17's aligned new and delete are missing on the old macOS that python.org's builds target.
   void allocate(Index bytes) {
-    const std::align_val_t alignment{size_t(bytes >= kHugePage ? kHugePage : kCacheLine)};
-    data_ = {static_cast<T*>(::operator new(bytes, alignment)), Free{alignment}};
+    void* memory = nullptr;
+    if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : kCacheLine, bytes)) throw std::bad_alloc();
+    data_.reset(static_cast<T*>(memory));
     capacity_ = bytes;
 #ifdef __linux__
     if (bytes >= kHugePage) madvise(data_.get(), bytes, MADV_HUGEPAGE);
 #endif
   }
 
-  std::unique_ptr<T, Free> data_{nullptr, Free{}};
+  std::unique_ptr<T, Free> data_;
   Index rows_ = 0, columns_ = 0, stride_ = 0, capacity_ = 0;
 };
 

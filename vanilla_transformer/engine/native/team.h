@@ -50,10 +50,11 @@ class Team {
 
  private:
   enum State { idle, offered, taken, dismissed };
-  struct alignas(2 * kCacheLine) Seat {
+  struct Seat {
     std::atomic<State> state{idle};
     void (*call)(const void*, Index) = nullptr;
     const void* job = nullptr;
+    char gap[2 * kCacheLine];  // keeps each seat out of the cache lines of the next
   };
   static constexpr Index kLeastShare = 50'000;  // less is quicker done than handed over
   static constexpr int kSpins = 2000;
