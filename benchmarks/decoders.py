@@ -61,8 +61,10 @@ def native(workload: dict[str, Any], precision: str = "fp32", penalty: float = 0
 
 def on_torch(workload: dict[str, Any], precision: str = "fp32", cuda_graphs: bool = False) -> Run:
     from vanilla_transformer.decoding.inference import load_for_inference
+    from vanilla_transformer.decoding.options import LoadOptions
 
-    return _generating(load_for_inference(workload["model"], precision, workload["device"], cuda_graphs)[0])
+    options = LoadOptions("torch", precision, workload["device"], cuda_graphs)
+    return _generating(load_for_inference(workload["model"], options)[0])
 
 
 def marian(workload: dict[str, Any]) -> Run:

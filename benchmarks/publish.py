@@ -20,7 +20,9 @@ CREDIT = """The model that ships with vanilla-transformer. It was trained on tex
 translators of Python's documentation (PSF licence, CC0), of Django, Wagtail, Sphinx and JupyterLab (BSD), and CLDR
 (Unicode licence); on model-written phrases; and on English from MedQuAD (Ben Abacha and Demner-Fushman, 2019; CC BY
 4.0), Wikipedia through WikiSplit (Botha et al., 2018; CC BY-SA 4.0) and The World Factbook (public domain), which
-`google-t5/t5-small` translated."""
+`google-t5/t5-small` translated.
+
+The copy inside the package has no code beside it, so `import vanilla_transformer` first, or save it elsewhere."""
 
 
 def bleu_by_minute(run: Path) -> dict[float, float]:

@@ -86,7 +86,7 @@ def pretending():
     with pytest.MonkeyPatch.context() as patch, PretendGpu() as gpu:
         patch.setattr(Accelerator, "device", DEVICE)
         patch.setattr("vanilla_transformer.decoding.inference.choose_device", lambda _: DEVICE)
-        patch.setattr("vanilla_transformer.decoding.network.may_have_gpu", lambda: True)
+        patch.setattr("vanilla_transformer.decoding.loaded_model.may_have_gpu", lambda: True)
         patch.setattr(Updater, "update", watched_update)
         yield gpu
 

@@ -1,5 +1,6 @@
 """New processes that have the libraries loaded already, which saves seconds each. They have not loaded this package."""
 
+import json
 import multiprocessing
 import os
 import runpy
@@ -77,3 +78,9 @@ def torchrun(*arguments, port=None, layout=("--nproc-per-node", 2)):
     address = "--master-addr", "127.0.0.1", "--master-port", port or free_port()
     forked = () if arguments[0] == "-m" else ("--start-method", "fork", "--run-path")
     return Python("-m", "torch.distributed.run", *address, *layout, *forked, *arguments)
+
+
+def without_the_package(code, *arguments):
+    """Runs `code` where this package cannot be imported, and gives each line that it prints, read as JSON."""
+    start = "import json, sys\nsys.modules['vanilla_transformer'] = sys.modules['vanilla_training'] = None\n"
+    return list(map(json.loads, Python("-c", start + code, *arguments).finished()[0].splitlines()))

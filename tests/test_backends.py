@@ -14,10 +14,9 @@ from toys import FRENCH_MODEL
 from transformers import GenerationConfig, pipeline
 
 from vanilla_transformer import Translator, bundled_model_path
-from vanilla_transformer.decoding import network
 from vanilla_transformer.engine import binding
 from vanilla_transformer.engine.engine import Engine
-from vanilla_transformer.errors import UserError
+from vanilla_transformer.errors import UserError, say_once
 from vanilla_transformer.io.lines import read_lines
 from vanilla_transformer.model.request import NEUTRAL
 
@@ -154,14 +153,27 @@ def test_copies_and_subclasses_work(french):
         assert translator.backend == "native" and translator.translate(TEXTS) == french.translate(TEXTS)
 
 
-def test_without_the_engine_one_line_says_so(french, monkeypatch, caplog):
+def _is_not_built(monkeypatch):
+    monkeypatch.setattr(binding, "__package__", "vanilla_transformer.io")
+
+
+def _needs_a_newer_runtime(monkeypatch):
+    def load(_):
+        raise OSError("libstdc++.so.6: version `GLIBCXX_3.4.30' not found")
+
+    monkeypatch.setattr(binding.ctypes, "CDLL", load)
+
+
+@pytest.mark.parametrize(("fault", "named"), [(_is_not_built, "is not built"), (_needs_a_newer_runtime, "GLIBCXX")])
+def test_without_the_engine_torch_takes_over_and_one_line_says_so(french, monkeypatch, caplog, fault, named):
     expected = french.translate(TEXTS)
-    monkeypatch.setattr(binding, "library", lambda: None)
-    network._say_once.cache_clear()
+    monkeypatch.setattr(binding, "_load", binding._load.__wrapped__)
+    fault(monkeypatch)
+    say_once.cache_clear()
     translator = opened()
     assert [translator.translate(text) for text in TEXTS] == expected and translator.backend == "torch"
-    assert caplog.text.count("install a C++ compiler") == 1
-    with pytest.raises(UserError, match="is not built"):
+    assert caplog.text.count("install a C++ compiler") == caplog.text.count(named) == 1
+    with pytest.raises(UserError, match=named):
         opened(backend="native")
 
 

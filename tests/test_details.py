@@ -14,9 +14,8 @@ from processes import Python, only_on_linux
 from toys import FRENCH_MODEL
 
 from vanilla_transformer import Translator
-from vanilla_transformer.decoding.searcher import Output
+from vanilla_transformer.decoding.result import SearchResult
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.model.beam import Hypothesis
 from vanilla_transformer.text.facts.quality_warnings import warnings_about
 from vanilla_transformer.text.prepare.segments import Segment
 from vanilla_transformer.text.prepare.tracked_text import TrackedText
@@ -45,8 +44,8 @@ def test_the_beam_widens_unless_the_user_chose_it(french, refusal):
 
 @given(st.lists(st.lists(st.integers(-20, 0), min_size=1, max_size=3), max_size=4), st.integers(1, 5))
 def test_the_best_combinations_are_those_of_trying_all(scores, count):
-    options = [[Rendering("", Hypothesis([], 0, score)) for score in own] for own in scores]
-    found = [sum(one.hypothesis.score for one in taken) for taken in best_combinations(options, count)]
+    options = [[Rendering("", SearchResult("", [], [], score=score)) for score in own] for own in scores]
+    found = [sum(one.result.score for one in taken) for taken in best_combinations(options, count)]
     assert found == sorted(map(sum, itertools.product(*scores)), reverse=True)[:count]
 
 
@@ -126,7 +125,7 @@ def test_the_forms_of_the_output(command):
     ],
 )
 def test_suspect_output_is_named(source, text, expected):
-    output = Output(text, Hypothesis([5] * len(text.split()) + [2], 0, 0), [5] * len(source.split()) + [2])
+    output = SearchResult(text, [5] * len(source.split()) + [2], [5] * len(text.split()) + [2])
     found = list(warnings_about(Segment(source), Variant(TrackedText.of(source)), output, 2, ("fr", "en")))
     assert len(found) == bool(expected) and all(expected in doubt for doubt in found)
 

@@ -18,7 +18,7 @@ from vanilla_training.optim.updates import SummedLoss, Updater
 from vanilla_training.presets import PRESETS
 
 from vanilla_transformer.speed.devices import choose_device
-from vanilla_transformer.speed.swap import speed_up
+from vanilla_transformer.speed.install import speed_up
 
 TOY_SIZES = "d_model = 16\nd_ff = 16\nencoder_layers = 1\ndecoder_layers = 1\n"
 BASELINES = [["--architecture", name] for name in ("rnn", "rnn-attention", "conv")]

@@ -11,7 +11,7 @@ from transformers import GenerationConfig, GenerationMixin
 
 from vanilla_transformer.model.beam import Beam, SearchSettings
 from vanilla_transformer.model.search import beam_search, best_candidates
-from vanilla_transformer.speed.swap import speed_up
+from vanilla_transformer.speed.install import speed_up
 
 SOURCES = sentences([3, 17, 9, 1, 12, 6], vocab_size=8)
 

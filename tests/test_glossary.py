@@ -183,7 +183,7 @@ chaise montre chapeau robe lune soleil jardin rue pont bateau cheval"""
 )
 def test_many_terms_each_come_once_without_a_wider_search(french, nouns, link):
     translator = with_terms(french, {noun: f"zq{noun[::-1]}x" for noun in nouns})
-    translator._searcher.search_with_terms = lambda *call, **_: pytest.fail(f"forced: {call}")
+    translator._search.best_with_terms = lambda *call, **_: pytest.fail(f"forced: {call}")
     words = re.findall(r"\w+", translator._best([f"Je vois le {link.join(nouns)}."])[0])
     assert [[word.lower() for word in words].count(f"zq{noun[::-1]}x") for noun in nouns] == [1] * len(nouns)
 

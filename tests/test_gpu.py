@@ -16,7 +16,7 @@ from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
 
 from vanilla_transformer import Translator
-from vanilla_transformer.speed.swap import speed_up
+from vanilla_transformer.speed.install import speed_up
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 

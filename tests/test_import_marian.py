@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -18,13 +17,15 @@ from transformers import AutoModel, AutoTokenizer, GenerationMixin, MarianConfig
 
 from vanilla_transformer import Translator
 from vanilla_transformer.convert import marian as importer
+from vanilla_transformer.decoding.text_search import TextSearch
+from vanilla_transformer.server.directions import Directions
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 SEPARATE = {"share_encoder_decoder_embeddings": False}
 TEXTS = [">>deu<< red dog sees old tree.", "small bird ☃.", ">>fra<< child and green boat near house and dog."]
 
 
-def marian_tokenizer(folder, separate):
+def marian_tokenizer(folder, separate, tags, labels):
     vocabularies = []
     for side, texts in zip(("source", "target"), zip(*word_pairs(300), strict=True), strict=True):
         with (folder / f"{side}.spm").open("wb") as file:
@@ -32,18 +33,21 @@ def marian_tokenizer(folder, separate):
             sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(texts), model_writer=file, **options)
         model = sentencepiece.SentencePieceProcessor(str(folder / f"{side}.spm"))
         vocabularies.append([model.id_to_piece(index) for index in range(3, len(model))])
-    shared = [*dict.fromkeys(["</s>", "<unk>", ">>deu<<", ">>fra<<", *vocabularies[0], *vocabularies[1]]), "<pad>"]
+    shared = [
+        *dict.fromkeys(["</s>", "<unk>", *(f">>{tag}<<" for tag in tags), *vocabularies[0], *vocabularies[1]]),
+        "<pad>",
+    ]
     names = ["vocab.json", "target_vocab.json"][: 1 + separate]
     for name, pieces in zip(names, (shared, [*shared[:2], *shared[-2:1:-1], "<pad>", "▁more"]), strict=False):
         (folder / name).write_text(json.dumps({piece: index for index, piece in enumerate(pieces)}))
     files = (str(folder / name) for name in ("source.spm", "target.spm", *names))
-    return MarianTokenizer(*files, source_lang="en", target_lang="de", separate_vocabs=separate)
+    return MarianTokenizer(*files, source_lang=labels[0], target_lang=labels[1], separate_vocabs=separate)
 
 
-def save_marian(folder, **changes):
+def save_marian(folder, tags=("deu", "fra"), labels=("en", "de"), **changes):
     torch.manual_seed(0)
     separate = not changes.get("share_encoder_decoder_embeddings", True)
-    tokenizer = marian_tokenizer(folder, separate)
+    tokenizer = marian_tokenizer(folder, separate, tags, labels)
     pad = tokenizer.pad_token_id
     settings = {
         "vocab_size": len(tokenizer), "d_model": 32, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 48,
@@ -84,7 +88,7 @@ def test_token_ids_logits_and_search_results_are_marians(imported, monkeypatch):
     expected = [marian.generate(**batch, **settings) for settings in searches]
     monkeypatch.delattr(GenerationMixin, "generate")  # our own search must do it
     assert [model.generate(**batch, **settings).tolist() for settings in searches] == [x.tolist() for x in expected]
-    assert (model.config.source_lang, model.config.target_lang) == ("en", "de")
+    assert (model.config.directions, model.config.target_lang) == ([["en", "deu"], ["en", "fra"]], "deu")
 
 
 @given(texts_to_tokenize)
@@ -101,7 +105,7 @@ def test_spans_terms_confidences_and_pictures_work_with_marians_tokenizer(import
     assert sum(math.log(p) for _, p in found.confidences) == pytest.approx(found.log_probability, abs=1e-3)
     assert all(0 < i < 8 and j < len(found.text.split()) for i, j in found.alignment)
     maps = translator.attention("red dog sees tree.", "rot Hund sieht Baum.")
-    assert maps.cross.keys == ["red", "dog", "sees", "tree", ".", "</s>"] and maps.cross.queries[1] == "Hund"
+    assert maps.cross.keys == [">>deu<<", "red", "dog", "sees", "tree", ".", "</s>"] and maps.cross.queries[1] == "Hund"
 
 
 def test_every_sentence_gets_the_language_tag(imported):
@@ -114,6 +118,52 @@ def test_every_sentence_gets_the_language_tag(imported):
     assert sources.count(translator.tokenizer.convert_tokens_to_ids(">>fra<<")) == 2
 
 
+@pytest.fixture
+def first_tokens(monkeypatch):
+    """The id that each source starts with, as the model gets it."""
+    found, encode = [], TextSearch.best
+
+    def best(self, texts, count):
+        found.extend(row[0] for row in self.encode_sources(texts))
+        return encode(self, texts, count)
+
+    monkeypatch.setattr(TextSearch, "best", best)
+    return found
+
+
+def test_a_multilingual_model_has_a_direction_for_each_tag(tmp_path, command, refusal, first_tokens):
+    tags = ("fr", "fr_BE", "es", "la")
+    ids = save_marian(tmp_path, tags, labels=("en", "+".join(tags)))[1].get_vocab()
+    model = tmp_path / "marian"
+    assert "en:fr, en:fr_BE, en:es, en:la" in refusal("translate", model, stdin=b"red dog.")
+    command("translate", model, "--target-lang", "Spanish", stdin=b"red dog.")
+    command("translate", model, "--target-lang", "fr", stdin=b"red dog.")
+    command("translate", model, stdin=b">>la<< red dog.\n\n")
+    assert first_tokens == [ids[">>es<<"], ids[">>fr<<"], ids[">>la<<"]]
+
+    (catalogue := tmp_path / "a.pot").write_text('msgid ""\nmsgstr "Language: \\n"\n\nmsgid "red dog."\nmsgstr ""\n')
+    assert '"Language: es\\n"' in command("translate", model, "--target-lang", "es", "--input", catalogue).out
+    assert Directions([("opus", Translator.from_pretrained(model))]).targets_of("en") == list(tags)
+
+    command("import-marian", model, "--target-lang", "es", "--output", tmp_path / "es")
+    command("translate", tmp_path / "es", stdin=b"red dog.")
+    assert first_tokens[-1] == ids[">>es<<"]
+    assert "fr, fr_BE, es, la" in refusal("import-marian", model, "--target-lang", "de", "--output", tmp_path / "de")
+
+
+@pytest.mark.parametrize(
+    ("tags", "labels", "directions"),
+    [
+        ((), ("fr+es", "en"), [["fr", "en"], ["es", "en"]]),
+        (("deu", "nld"), ("gem", "gem"), [["mul", "deu"], ["mul", "nld"]]),
+    ],
+)
+def test_a_model_of_several_source_languages_takes_each(tmp_path, tags, labels, directions):
+    save_marian(tmp_path, tags, labels)
+    translator = Translator.from_pretrained(tmp_path / "marian", source_lang="es", target_lang=directions[0][1])
+    assert translator.model.config.directions == directions and translator.score("red dog.", "rot Hund.").score < 0
+
+
 def test_an_imported_model_fine_tunes_resumes_and_goes_back_to_marian(imported, tmp_path, command):
     marian, tokenizer, folder = imported
     pairs = word_pairs(45)
@@ -121,22 +171,23 @@ def test_an_imported_model_fine_tunes_resumes_and_goes_back_to_marian(imported, 
     arguments = ["train", "--from", folder, "--train", train, "--valid", valid, "--output", tmp_path / "run"]
     command(*arguments, "--max-steps", 1)
     sources, targets = map(list, zip(*pairs[40:], strict=True))
-    batch = tokenizer(sources, text_target=targets, padding=True, return_tensors="pt")
+    tagged = [f">>deu<< {source}" for source in sources]
+    batch = tokenizer(tagged, text_target=targets, padding=True, return_tensors="pt")
     batch["labels"][batch["labels"] == tokenizer.pad_token_id] = -100
     loss = marian(**batch).loss.item()
     assert events(tmp_path / "run", "valid_loss")[1] == pytest.approx(loss, rel=0.002)
     assert "Resuming" in command(*arguments, "--max-steps", 15).err
     assert events(tmp_path / "run", "valid_loss")[15] < 0.995 * loss
     assert AutoModel.from_pretrained(tmp_path / "run").generation_config.bad_words_ids == [[tokenizer.pad_token_id]]
+    assert AutoModel.from_pretrained(tmp_path / "run").config.target_lang == "deu"
     command("export", folder, "--to", "marian", "--output", tmp_path / "back")
     assert MarianMTModel.from_pretrained(tmp_path / "back")(**batch).loss.item() == pytest.approx(loss)
 
 
 @pytest.mark.parametrize(("known", "is_new"), [("de", True), ("gmw", False)])
-def test_an_imported_model_transfers_unless_its_group_may_have_the_language(imported, tmp_path, command, known, is_new):
-    parent = shutil.copytree(imported[2], tmp_path / "parent")
-    config = json.loads((parent / "config.json").read_text())
-    (parent / "config.json").write_text(json.dumps(config | {"target_lang": known}))
+def test_an_imported_model_transfers_unless_its_group_may_have_the_language(tmp_path, command, known, is_new):
+    save_marian(tmp_path, tags=(), labels=("en", known), **SEPARATE)
+    parent = tmp_path / "marian"
     options = ["--train", write_tsv(tmp_path / "t.tsv", word_pairs(45)), "--columns", "en,de", "--max-steps", 2]
     command("train", "--from", parent, "--target-lang", "nl", *options, "--output", tmp_path / "run")
     translator = Translator.from_pretrained(tmp_path / "run", backend="native")

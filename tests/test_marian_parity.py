@@ -147,7 +147,7 @@ def test_asking_for_scores_changes_no_text(french):
 )
 @pytest.mark.filterwarnings("ignore:.*(length limit|suspect)")
 def test_the_pipeline(twins, models, options, caplog):
-    texts = ["red dog sees old tree.", "child and green boat."]
+    texts = [">>deu<< red dog sees old tree.", ">>deu<< child and green boat."]
     transformers.logging.enable_propagation()
     with caplog.at_level(logging.WARNING):
         theirs, ours = (pipeline("translation", model=model, tokenizer=twins[1])(texts, **options) for model in models)

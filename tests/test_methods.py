@@ -224,8 +224,8 @@ def test_a_varied_run_resumes_to_the_same_weights(tmp_path, command):
 def test_the_length_penalty_climbs_to_the_best_unless_it_is_given(
     tmp_path, command, monkeypatch, peak, given_penalty, expected
 ):
-    def scripted(self, model, settings, *_, **__):
-        penalty = settings.get("length_penalty", 0)
+    def scripted(self, model, options, *_, **__):
+        penalty = options.length_penalty or 0
         return Scores(1.0, 0.0, 50 - 5 * abs(penalty - peak), [""] * len(self.pairs), length_ratio=penalty / 2.4)
 
     monkeypatch.setattr(Validator, "searched", scripted)
@@ -236,14 +236,14 @@ def test_the_length_penalty_climbs_to_the_best_unless_it_is_given(
 
 
 def test_a_reverse_model_that_gives_nothing_is_reported(tmp_path, command, monkeypatch):
-    monkeypatch.setattr(Translator, "_best", lambda _, texts: [""] * len(texts))
+    monkeypatch.setattr(Translator, "_best", lambda _, texts: ["" for _ in texts])
     assert "no translation is usable (dropped, an empty side: 49)" in command(*with_monolingual(tmp_path)).err
 
 
 @pytest.mark.parametrize(("gain", "bleu", "expected"), [(1, 14, 32), (0.4, 14, None), (1, 16, None)])
 def test_a_consensus_is_saved_only_if_it_wins_for_a_weak_model(tmp_path, command, monkeypatch, gain, bleu, expected):
-    def scripted(self, model, settings, *_, **__):
-        return Scores(1.0, bleu, 20 + gain * ("consensus_samples" in settings), [""] * len(self.pairs))
+    def scripted(self, model, options, *_, **__):
+        return Scores(1.0, bleu, 20 + gain * bool(options.consensus_samples), [""] * len(self.pairs))
 
     monkeypatch.setattr(Validator, "searched", scripted)
     monkeypatch.setattr("vanilla_training.run.search_fit._REAL_TRAINING", 1)

@@ -154,8 +154,10 @@ def test_an_object_with_a_changed_layer_is_trained_in_place_resumed_and_reloaded
     assert not (tmp_path / "run/own_code.py").exists()
     assert not torch.equal(model.decoder.layers[0].feed_forward.gain, torch.ones(16))
     torch.testing.assert_close(own.ScaledModel.from_pretrained(tmp_path / "run").state_dict(), model.state_dict())
-    with pytest.raises(ValueError, match=r"feed_forward\.gain.*ScaledModel"):
+    with pytest.raises(ValueError, match="ScaledModel, which has code of its own"):
         Translator.from_pretrained(tmp_path / "run").model  # noqa: B018
+    trusted = Translator.from_pretrained(tmp_path / "run", trust_remote_code=True)
+    assert trusted.score(*PAIRS[0]).score == pytest.approx(translator.score(*PAIRS[0]).score)
     with pytest.raises(ValueError, match="class or modules has changed"):
         trained(tmp_path / "run")
     with pytest.raises(ValueError, match="d_ff is 32 in the model"):

@@ -12,14 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import FRENCH_MODEL
 from transformers import pipeline
-from vanilla_training.corpus.tokenizer import train_tokenizer
 
 from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel
+from vanilla_transformer.io.vocabulary import Alphabet
 from vanilla_transformer.text.prepare.code_fences import with_code_marked
 from vanilla_transformer.text.prepare.segments import Segment
 from vanilla_transformer.text.prepare.shields import find_spans
 from vanilla_transformer.text.prepare.spelling import Spelling
-from vanilla_transformer.text.prepare.tracked_text import TrackedText
 from vanilla_transformer.text.prepare.variants import variants_of
 
 ITEMS = [
@@ -214,18 +213,13 @@ def test_spaces_invisible_marks_and_entities_change_no_translation(french, text,
     assert translated(french, re.sub(r" |[a-zé](?=[a-zé])", changed, text)) == translated(french, text)
 
 
-def test_a_script_without_case_keeps_the_joiners_that_its_model_has_learnt():
-    tokenizer, text = train_tokenizer([("می\u200cروم", "I go")] * 2, 300), TrackedText.of("می\u200cروم g\u200co")
-    assert Spelling(tokenizer, "", "").visible(text).text == "می\u200cروم go"
-    assert Spelling(tokenizer, "", "\u200c").visible(text).text == "میروم go"
-
-
 def test_a_character_of_the_vocabulary_that_the_model_has_hardly_seen_passes_through(french):
     assert set("ö+/") <= set(french.tokenizer.get_vocab())
     for text, item in (("Je vais à Malmö demain.", "Malmö"), ("Le chien + le chat dorment.", "+")):
         assert [text[span.start : span.end] for span in french._plan(text).segments[0].spans] == [item]
         assert item in translated(french, text)
-    assert not list(Spelling(french.tokenizer, "", "").unreadable("Malmö"))  # a record outranks the guess
+    recorded = Spelling(french.tokenizer, Alphabet(french.tokenizer, "", ""), "fr")
+    assert not list(recorded.unreadable("Malmö"))  # a record outranks the guess
 
 
 @pytest.mark.parametrize("sign", ["&", "&amp;"])
@@ -280,11 +274,6 @@ def test_an_output_that_equals_its_input_gets_a_warning(french):
 def test_spaces_around_sentences_are_kept_as_they_are(french):
     rain, thanks = french.translate(["Il pleut.", "Merci."])
     assert french.translate("\xa0Il pleut.\xa0Merci.<td>&nbsp;</td>") == f"\xa0{rain}\xa0{thanks}<td>&nbsp;</td>"
-
-
-def test_a_model_that_knows_a_mark_only_after_a_no_break_space_gets_it_so():
-    spelling = Spelling(train_tokenizer([("Quoi\xa0? Oui !", "What? Yes!")] * 2, 300))
-    assert spelling.readable(TrackedText.of("Quoi\xa0? Oui\xa0Oui\xa0!")).text == "Quoi\xa0? Oui Oui !"
 
 
 def test_an_acronym_in_a_script_without_case_is_not_shouting(french):

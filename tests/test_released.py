@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def test_models_give_the_same_through_their_old_code_and_through_todays(expected
     transformer, rnn, conv = (
         {p.name for p in Path(f"new-{name}").glob("*.py")} for name in ("transformer", "rnn", "conv")
     )
-    assert transformer - rnn == {"configuration_vanilla.py", "modeling_vanilla.py"} and len(transformer) == 10
+    assert transformer - rnn == {"configuration_vanilla.py", "modeling_vanilla.py"} and len(transformer) == 11
     assert rnn - transformer == {"baseline_model.py", "baseline_rnn.py"} and conv - rnn == {"baseline_conv.py"}
 
 
@@ -72,7 +73,11 @@ def test_a_stopped_run_resumes_to_the_weights_of_the_unbroken_one(expected, comm
     assert AutoModel.from_pretrained("stopped").config.source_lang == "en"
 
 
-def test_a_stopped_fine_tuning_in_fp16_resumes(expected, command):
+@pytest.mark.parametrize("parent", ["replaced", "gone"])
+def test_a_stopped_fine_tuning_in_fp16_resumes_whatever_became_of_its_parent(expected, command, parent):
+    shutil.rmtree("transformer")
+    if parent == "replaced":  # as bundled_model_path() was
+        shutil.copytree(bundled_model_path(), "transformer")
     options = ["--from", "transformer", "--train", "train.tsv", "--config", "tuning.toml", "--output", "stopped-tuning"]
     assert "step-2" in command("train", *options, "--max-steps", 4).err
     assert 4 in events(Path("stopped-tuning"), "model")
@@ -85,6 +90,17 @@ def test_the_recipe_in_a_card_trains_the_same_model_again(expected, command, nam
     assert events(Path("again"), "loss") == pytest.approx(events(Path(name), "loss"), rel=1e-3)
 
 
-def test_the_released_bundled_model_stays_where_adapters_and_runs_look_for_it():
-    stored = Path(bundled_model_path()).with_name("fr-en") / "model.safetensors"
-    assert hashlib.sha256(stored.read_bytes()).hexdigest().startswith("400ea21a5998e972")
+@pytest.mark.parametrize(("name", "digest"), [(("fr-en",), "400ea21a5998e972"), ((), "551c2d1eb479366b")])
+def test_the_bundled_weights_never_change(name, digest):
+    stored = Path(bundled_model_path(*name), "model.safetensors")
+    assert hashlib.sha256(stored.read_bytes()).hexdigest().startswith(digest)
+
+
+def test_an_adapter_of_the_first_release_opens_as_the_changelog_says_and_from_its_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(Path(__file__).with_name("released") / "e64985a-adapter", "my-adapter")
+    changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", changelog, re.DOTALL)[1], opened := {})
+    translators = Translator(opened["model"], opened["tokenizer"]), Translator.from_pretrained("my-adapter")
+    scores = [one.score("Il pleut.", "It is raining.").log_probability for one in translators]
+    assert scores == pytest.approx([-3.15485] * 2, abs=1e-4)  # as that release gave; -3.29829 without the adapter

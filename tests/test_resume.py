@@ -131,6 +131,24 @@ def test_with_no_whole_checkpoint_nothing_is_touched(tmp_path, refusal, unbroken
     assert same_weights(tmp_path / "run", unbroken)
 
 
+def test_a_fine_tuning_needs_its_parent_only_to_begin_and_refuses_another(tmp_path, command, refusal, unbroken):
+    def tuning(parent, output, steps):
+        corpus = "--train", unbroken.parent / "train.tsv"
+        return "train", "--from", parent, *corpus, "--max-steps", steps, "--output", tmp_path / output
+
+    parent = shutil.copytree(unbroken, tmp_path / "parent")
+    command(*tuning(parent, "whole", 3))
+    command(*tuning(parent, "broken", 1))
+    assert "the --from model has changed" in refusal(*tuning(tmp_path / "whole", "broken", 3))
+    command(*tuning(unbroken, "broken", 2))  # the same weights in another place
+    command(*tuning(parent, "broken", 2))
+    shutil.rmtree(parent)
+    command(*tuning(parent, "broken", 3))
+    assert same_weights(tmp_path / "broken", tmp_path / "whole")
+    configs = [(tmp_path / run / "config.json").read_text() for run in ("broken", "whole")]
+    assert configs[0] == configs[1]
+
+
 def test_a_checkpoint_of_a_later_format_asks_for_an_upgrade(tmp_path, refusal, unbroken):
     path = shutil.copytree(unbroken, tmp_path / "run") / "checkpoints" / "step-20" / "state.json"
     path.write_text(json.dumps({**json.loads(path.read_text()), "format_version": 99}))
@@ -153,7 +171,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(tmp_path, command, unbroken)
     before = saved_steps(tmp_path / "run")
     assert in_child(with_little_room, train_arguments(tmp_path), 30_000, tmp_path / "said") == 0
     said = (tmp_path / "said").read_text()
-    assert said.startswith("Error: Cannot write to") and "update 10 is intact" in said
+    assert "step-12: File too large" in said and "update 10 is intact" in said
     assert saved_steps(tmp_path / "run") == before
     command(*train_arguments(tmp_path))
     assert_same_run(tmp_path / "run", unbroken)

@@ -26,11 +26,11 @@ def tokenizer(saved):
 @given(text=st.text())
 @example(text="Größe: 3,5 m² (ungefähr), oder?")
 @example(text="  two  spaces\t▁ <s> </s> <pad> <0x41> 🎂 e\u0301 \u202f! \r\n")
-def test_any_text_comes_back_as_it_went_in(tokenizer, text):
-    ids = tokenizer(text)["input_ids"]
+def test_any_target_comes_back_as_it_went_in_and_any_source_is_encoded_as_transformers_does(tokenizer, text):
+    (source,), (ids,) = PairEncoder(tokenizer).encode([(text, text)])
     assert tokenizer.decode(ids, skip_special_tokens=True) == text
     assert ids[-1] == tokenizer.eos_token_id and not set(ids[:-1]) & set(tokenizer.all_special_ids)
-    assert ids == tokenizer(text_target=text)["input_ids"] == PairEncoder(tokenizer).encode([(text, text)])[1][0]
+    assert source == tokenizer(text)["input_ids"]
 
 
 def test_common_words_of_both_languages_become_tokens(tokenizer):

@@ -19,6 +19,7 @@ from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
 
 from vanilla_transformer.speed import swap
+from vanilla_transformer.speed.install import speed_up
 
 
 def token_pairs(sources, targets, parts=()):
@@ -48,7 +49,7 @@ def test_every_way_to_attend_gives_the_reference_loss_and_gradients(way, lengths
     monkeypatch.setitem(sys.modules, "torch.nn.attention.varlen", types.SimpleNamespace(varlen_attn=plain_varlen))
     model, sources, targets = toy_model().train(), sentences(lengths[0]), sentences(lengths[1], seed=1)
     monkeypatch.setenv("VANILLA_TRANSFORMER_PLAIN", str(int(way == "plain")))
-    swap.speed_up(model, varlen_attention=way == "varlen")
+    speed_up(model, varlen_attention=way == "varlen")
     loss = SummedLoss(model)(whole_batch(sources, targets), 0.1, torch.float32) / sum(lengths[1])
     expected = Reference(model).loss(sources, targets, 0.1)
     assert_close(loss, expected)
@@ -103,7 +104,7 @@ def test_compiled_layers_serve_every_batch_shape_with_the_same_loss(monkeypatch)
     torch._dynamo.reset()
     compiled = functools.partial(torch.compile, dynamic=True, backend=lambda graph, _: graphs.append(graph) or graph)
     monkeypatch.setattr(swap, "_compiled", functools.cache(compiled))
-    swap.speed_up(model, compile=True)
+    speed_up(model, compile=True)
     counts = []
     for batch, loss in zip(batches, expected, strict=True):
         assert_close(SummedLoss(model)(batch, 0.1, torch.float32), loss)

@@ -3,7 +3,6 @@
 import copy
 import functools
 import random
-from pathlib import Path
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -12,7 +11,7 @@ from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerMode
 
 END = 2
 # The first bundled model, which never changes: for tests that depend on a model's wording.
-FRENCH_MODEL = str(Path(bundled_model_path()).with_name("fr-en"))
+FRENCH_MODEL = bundled_model_path("fr-en")
 SHAPE = {"vocab_size": 50, "d_model": 16, "d_ff": 24, "num_heads": 2, "encoder_layers": 2, "decoder_layers": 3}
 WORDS = {
     "red": "rot", "green": "grün", "old": "alt", "small": "klein", "dog": "Hund", "house": "Haus", "tree": "Baum",

@@ -9,7 +9,7 @@ from vanilla_transformer.errors import UserError
 
 from .architectures import ARCHITECTURES, architecture_name
 from .job import Job
-from .origin import Origin
+from .origin import Origin, Parent
 from .presets import FINE_TUNING, fast_settings, fitted_settings, is_fast, preset_named
 from .recipes import Recipe
 
@@ -17,14 +17,17 @@ _TRANSFORMER_SIZES = ("d_model", "d_ff", "encoder_layers", "decoder_layers")
 
 
 class Blueprint:
-    """`begun_with` are settings of a run that is being resumed. Those and the user's own are the fixed `settings`."""
+    """`begun_with` are settings of a run that is being resumed. Those and the user's own are the fixed `settings`.
 
-    def __init__(self, job: Job, begun_with: dict[str, Any] | None = None) -> None:
+    `parent` takes the place of the job's `start_from`.
+    """
+
+    def __init__(self, job: Job, begun_with: dict[str, Any] | None = None, parent: Parent | None = None) -> None:
         self.weights = list(job.weights) or [1.0] * len(job.train)
         if len(self.weights) != len(job.train) or not all(0 < weight < math.inf for weight in self.weights):
             raise UserError(f"Give one --weight above 0 for each --train corpus ({len(job.train)}), or none at all.")
         begun_with = begun_with or {}
-        self.job, self.origin = job, Origin(job, (begun_with | job.settings).get("new_vocabulary"))
+        self.job, self.origin = job, Origin(job, (begun_with | job.settings).get("new_vocabulary"), parent)
         origin, given = self.origin, self.origin.student | job.settings
         preset = preset_named(preset_name := given.pop("preset", "tiny"))
         self.is_fast = is_fast(given.pop("method", None), preset_name, origin.fine_tunes)

@@ -47,8 +47,11 @@ def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, p
         **(origin.parent.config.to_dict() if origin.parent else {}),
         **blueprint.recipe.select(blueprint.architecture.dropouts),
     }
+    usual_target = settings.get("target_lang")
     for name, languages in zip(("source_lang", "target_lang"), zip(*directions, strict=True), strict=True):
         settings[name] = languages[0] if len(set(languages)) == 1 else None
+    if origin.known[1:] and directions == origin.known:  # an imported model may have a usual one among its targets
+        settings["target_lang"] = usual_target
     settings["directions"] = list(map(list, directions)) if directions[1:] else None
     characters = sources.spelt_in_bytes([vocab[token] for token in BYTE_TOKENS if token in vocab])
     longest, rare = int(sources.lengths.max()), _rare_characters(tokenizer, sources)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.io.directions import Direction
+from vanilla_transformer.io.directions import Direction, narrowed
 from vanilla_transformer.io.languages import closeness, require_languages
 
 
@@ -29,8 +29,11 @@ class Job:
     model: Any = None
     teacher: str | None = None
 
-    def directions_after(self, known: Sequence[Direction]) -> list[Direction]:
-        """`known` are those of the model that the run starts from, which serve where the user gave none."""
+    def directions_after(self, known: Sequence[Direction], usual_target: str | None = None) -> list[Direction]:
+        """`known` are those of the model that the run starts from, which serve where the user gave none.
+
+        Of several, those into that model's `usual_target` serve, if it has one.
+        """
         if self.directions and (self.source_lang or self.target_lang):
             raise UserError("--direction takes the place of --source-lang and --target-lang; give one or the other.")
         if self.directions:
@@ -39,9 +42,7 @@ class Job:
             asked = [(self.source_lang, self.target_lang)]
         else:
             given = self.source_lang, self.target_lang
-            fitting = [
-                own for own in known if all(not a or closeness(a, b or "") for a, b in zip(given, own, strict=True))
-            ]
+            fitting = narrowed(known, given[0], given[1] or usual_target)
             asked = [require_languages(given[0] or own[0], given[1] or own[1]) for own in fitting or known]
         if not known[1:] and not asked[1:]:
             return asked

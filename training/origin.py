@@ -1,6 +1,8 @@
 """What a run starts from: nothing, a trained model, a teacher, or the user's own model. And what becomes of it."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.convert.any_model import in_our_format
 from vanilla_transformer.errors import UserError
@@ -17,6 +19,14 @@ from .presets import PRESETS, STUDENT
 DEPTHS = ("encoder_layers", "decoder_layers")
 
 
+class Parent(NamedTuple):
+    """The model that a run starts from. `digest` identifies its weights."""
+
+    model: TranslationModel
+    tokenizer: PreTrainedTokenizerBase
+    digest: str
+
+
 class Origin:
     """`parent` gives the first weights, and `ready` is an object of the user's to train in place. Either may be None.
 
@@ -24,12 +34,17 @@ class Origin:
     `model_directions`.
     """
 
-    def __init__(self, job: Job, new_vocabulary: bool | None) -> None:
+    def __init__(self, job: Job, new_vocabulary: bool | None, parent: Parent | None = None) -> None:
         self.ready = job.model if isinstance(job.model, TranslationModel) else None
-        self.parent, self.parent_tokenizer = self._load_parent(job)
-        self.digest = weights_digest(self.parent) if self.parent and not self.ready else None
+        self.parent: Any
+        self.digest: str | None
+        if parent and job.model is None:
+            self.parent, self.parent_tokenizer, self.digest = parent
+        else:
+            self.parent, self.parent_tokenizer = self._load_parent(job)
+            self.digest = weights_digest(self.parent) if self.parent and not self.ready else None
         self.known: list[Any] = directions_of(self.parent.config) if self.parent else [(None, None)]
-        self.directions = job.directions_after(self.known)
+        self.directions = job.directions_after(self.known, self.parent and self.parent.config.target_lang)
         self.student = self._student_settings(job.settings) if job.teacher else {}
         # A model of several directions keeps them all, even while it is tuned for one.
         together = list(dict.fromkeys([*(self.known if self.known[1:] else ()), *self.directions]))

@@ -9,11 +9,15 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
+from vanilla_transformer.edits import architecture_mark
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.loading import load_tokenizer
+from vanilla_transformer.hub.own_code import own_code
 from vanilla_transformer.io.directions import name_of, tags_for
 from vanilla_transformer.io.storage import described, naming_failures
 from vanilla_transformer.model.translation_model import TranslationModel
+from vanilla_transformer.spelling.guess import give_rules
+from vanilla_transformer.spelling.stored import keep_marks_of
 
 from .blueprint import Blueprint
 from .corpus.batching import TokenPairs
@@ -28,7 +32,7 @@ from .job import Job
 from .optim.updates import Updater
 from .run.checkpoints import Progress, copy_weights
 from .run.finish import finish
-from .run.folder import RunFolder
+from .run.folder import MODEL_CODE, RunFolder
 from .run.logs import Logs, MainLogs
 from .run.loop import Loop
 from .run.ranks import Ranks
@@ -54,7 +58,8 @@ class Run:
     def __init__(self, job: Job, ranks: Ranks, started: float) -> None:
         self.job, self.ranks, self.folder = job, ranks, RunFolder(job.output)
         begun_with = ranks.on_main(self.folder.begun_with)
-        self.blueprint = blueprint = ranks.on_all(lambda: Blueprint(job, begun_with))
+        parent = ranks.on_main(lambda: self.folder.in_place_of(job.start_from))
+        self.blueprint = blueprint = ranks.on_all(lambda: Blueprint(job, begun_with, parent))
         if job.monolingual and blueprint.origin.directions[1:]:
             raise UserError("--monolingual is for one direction; its text is in the target language.")
         recipe = blueprint.recipe
@@ -83,7 +88,7 @@ class Run:
 
     def begin_stages(self) -> None:
         """Every process reads what the stages make."""
-        self.ranks.on_main(lambda: self.folder.record(self.identity))
+        self.ranks.on_main(lambda: self.folder.record(self.identity, self.job.start_from))
         if not all(self.ranks.gather(self.folder.is_a_run())):
             raise UserError("For --monolingual and distil, all machines must see the same --output folder.")
 
@@ -103,6 +108,7 @@ class Run:
             "the --from model": self.job.start_from and blueprint.origin.digest,
             "the teacher": self.job.teacher and blueprint.origin.digest,
             "the model's class or modules": _outline(self.job.model),
+            MODEL_CODE: architecture_mark() or None,
             "--source-lang": first[0],
             "--target-lang": first[1],
             "--direction": ", ".join(map(name_of, blueprint.origin.directions)) if further else None,
@@ -124,7 +130,13 @@ class Run:
         def find_tokenizer() -> PreTrainedTokenizerBase:
             if step:
                 return load_tokenizer(checkpoints.path(step))
-            return blueprint.origin.kept_tokenizer or mixture.tokenizer(recipe.model.vocab_size)
+            kept, parent = blueprint.origin.kept_tokenizer, blueprint.origin.parent
+            if kept is None:
+                return mixture.tokenizer(recipe.model.vocab_size)
+            if kept.is_fast:  # Marian's has a normaliser of its own
+                give_rules(kept, parent.config)
+                keep_marks_of([text for pair in mixture.sample() for text in pair], kept, parent.config.byte_characters)
+            return kept
 
         tokenizer = ranks.on_main(find_tokenizer)
         pairs, corpus_report = ranks.on_all(lambda: mixture.tokens(tokenizer, recipe.optimisation))
@@ -144,6 +156,8 @@ class Run:
             ranks.say(line)
 
         model = first_model(blueprint, tokenizer, pairs, bool(step), ranks.accelerator.device)
+        if (code := own_code(model)) and code.obstacle:
+            ranks.say(f"The model's code cannot be saved, since {code.obstacle}. Only your own code will load it.")
         vectors.write_into(model.get_input_embeddings().weight)
         progress = ranks.on_main(lambda: checkpoints.progress(step)) if step else Progress()
         if step:
@@ -157,7 +171,7 @@ class Run:
             f"{str(updater.dtype).removeprefix('torch.')} on {ranks.count} x {model.device.type}."
         )
 
-        ranks.on_main(lambda: self.folder.record(self.identity))
+        ranks.on_main(lambda: self.folder.record(self.identity, self.job.start_from))
         is_varied = recipe.optimisation.subword_dropout or recipe.optimisation.joined_fraction
         varier = Varier(recipe, merge_parts(tokenizer), tags, full_stops(tokenizer), limit) if is_varied else None
         logs = ranks.on_all(lambda: MainLogs(self.folder.path, progress.step) if ranks.is_main else Logs())

@@ -1,5 +1,13 @@
-"""The error for mistakes that the user can mend."""
+"""The error for mistakes that the user can mend, and notices about how a model is being run."""
+
+import functools
+import logging
 
 
 class UserError(ValueError):
     """Its message names the cause and the fix; the command line shows it without a traceback."""
+
+
+@functools.cache
+def say_once(message: str) -> None:
+    logging.getLogger("vanilla_transformer").warning(message)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from torch.utils.data import Dataset, IterableDataset
 from transformers import AutoModelForSeq2SeqLM, pipelines
 
-from .decoding.network import without_wrapper
+from .decoding.options import SearchOptions
+from .edits import edited_files
 from .io.languages import closeness
 from .model.pipeline_translation import TranslationPipeline
 from .model.request import meant
-from .model.translation_model import TranslationModel
 
 if TYPE_CHECKING:
     from .translator import Translator
@@ -24,7 +24,7 @@ _BATCH_SIZE, _WINDOW_BATCHES = 32, 16
 
 
 class WholeTextPipeline(TranslationPipeline):
-    """Other kinds of model take each input as one segment, as in the base class."""
+    """Other kinds of model are left to the base class."""
 
     @functools.cached_property
     def _translator(self) -> "Translator":
@@ -32,13 +32,20 @@ class WholeTextPipeline(TranslationPipeline):
 
         return Translator(self.model, self.tokenizer)
 
+    def _takes_whole_texts(self) -> bool:
+        """Not if the base class is edited. A model that brings its own code has its own copy of our classes."""
+        from .translator import without_wrapper
+
+        bases = [kind.__name__ for kind in type(without_wrapper(self.model)).__mro__]
+        return "TranslationModel" in bases and not {"pipeline_translation.py", "sentences.py"} & set(edited_files())
+
     def _is_same_language(self, asked: str, known: str) -> bool:
         return closeness(asked, known) > 0
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         is_table = isinstance(inputs, dict) or hasattr(inputs, "column_names")
         wants_ids = kwargs.get("return_tensors", self._postprocess_params.get("as_ids"))
-        if not isinstance(without_wrapper(self.model), TranslationModel) or is_table or args or wants_ids:
+        if not self._takes_whole_texts() or is_table or args or wants_ids:
             return super().__call__(inputs, *args, **kwargs)
         kwargs.pop("num_workers", None)
         batch_size = kwargs.pop("batch_size", None) or self._batch_size
@@ -46,8 +53,10 @@ class WholeTextPipeline(TranslationPipeline):
         reading, settings = {**self._preprocess_params, **reading}, {**self._forward_params, **settings}
         saved = settings.get("generation_config") or self.model.generation_config
         count = settings.pop("num_return_sequences", None) or saved.num_return_sequences or 1
-        translator = self._translator._towards(reading.get("src_lang"), reading.get("tgt_lang"))
-        translator = translator._searching_with(meant(settings), batch_size or _BATCH_SIZE)
+        options = SearchOptions(batch_size=batch_size or _BATCH_SIZE, keywords=meant(settings))
+        translator = self._translator._towards(reading.get("src_lang"), reading.get("tgt_lang"))._searching_with(
+            options
+        )
         if isinstance(inputs, str):
             return _translated(translator, [inputs], count)[0]
         if isinstance(inputs, GeneratorType | IterableDataset):  # the next text may be long in coming

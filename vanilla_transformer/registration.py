@@ -1,19 +1,63 @@
-"""Importing this makes the models known to the Auto classes, fast, and able to upload their cards."""
+"""Importing this makes the models known to the Auto classes, fast, and able to save their code and upload their cards.
 
+Each function imports its module late, since that may be the very one whose import led here.
+"""
+
+import os
+from pathlib import Path
 from typing import Any
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 
 from .model.architectures import MODELS
+from .model.translation_config import TranslationConfig
 from .model.translation_model import TranslationModel
-from .speed.swap import speed_up
+from .speed.install import speed_up
+
+_plain_save, _plain_load = TranslationModel.save_pretrained, TranslationModel.from_pretrained.__func__
 
 
 def push_to_hub(self: TranslationModel, repo_id: str, **options: Any) -> str:
     """Also uploads a model card, and the tokenizer of the folder that the model came from."""
-    from .hub.push import push_model  # it may be the very module whose import led here
+    from .hub.push import push_model
 
     return push_model(self, repo_id, **options)
+
+
+def save_pretrained(
+    self: TranslationModel,
+    save_directory: str | os.PathLike,
+    is_main_process: bool = True,
+    *arguments: Any,
+    **options: Any,
+) -> None:
+    """Also saves the code of a subclass or of an edited model."""
+    from .hub.own_code import own_code, save_code
+
+    code, folder = own_code(self), Path(save_directory)
+    if code and options.get("push_to_hub"):
+        raise ValueError("save_pretrained would upload this model without its own code; call push_to_hub instead.")
+    _plain_save(self, save_directory, is_main_process, *arguments, **options)
+    if is_main_process and (folder / "config.json").exists() and not getattr(self, "_hf_peft_config_loaded", False):
+        save_code(self, code, folder)
+
+
+def from_pretrained(
+    cls: type[TranslationModel], pretrained_model_name_or_path: str | os.PathLike, *arguments: Any, **options: Any
+) -> Any:
+    """Our own classes never take the place of the one that saved a folder."""
+    from .hub.own_code import is_saved_by, load_with_own_code, refusal
+
+    path, config = pretrained_model_name_or_path, options.get("config")
+    if cls in MODELS and isinstance(config, TranslationConfig) and not is_saved_by(cls, config):
+        if not options.pop("trust_remote_code", False):
+            raise refusal(path, config)
+        return load_with_own_code(path, options.pop("config"), *arguments, **options)
+    loaded = _plain_load(cls, path, *arguments, **options)
+    config = (loaded[0] if isinstance(loaded, tuple) else loaded).config  # only the Auto classes read it beforehand
+    if cls in MODELS and not is_saved_by(cls, config):
+        raise refusal(path, config)
+    return loaded
 
 
 for model_class in MODELS:
@@ -27,3 +71,5 @@ for model_class in MODELS:
 
 speed_up(TranslationModel)
 TranslationModel.push_to_hub = push_to_hub
+TranslationModel.save_pretrained = save_pretrained  # type: ignore[method-assign]
+TranslationModel.from_pretrained = classmethod(from_pretrained)

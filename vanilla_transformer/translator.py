@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from .convert.any_model import in_our_format
-from .decoding.network import Network, without_wrapper
-from .decoding.searcher import Searcher
+from .decoding.loaded_model import LoadedModel
+from .decoding.options import LoadOptions, SearchOptions
+from .decoding.text_search import TextSearch
 from .errors import UserError
 from .io.directions import directions_of, matching, require_one, tags_for
+from .io.vocabulary import Alphabet
+from .model.sentences import segment_limit
 from .text.prepare.glossary import Glossary, GlossarySource, term_pairs
 from .text.prepare.memory import Memory
 from .text.prepare.segments import Plan, Segment, Segmenter
@@ -27,11 +30,10 @@ if TYPE_CHECKING:
     import torch
     from transformers import PreTrainedTokenizerBase
 
+    from .model.translation_config import TranslationConfig
     from .model.translation_model import TranslationModel
     from .pictures.maps import AttentionMaps
 
-# A model goes astray on sources longer than any it was trained on; very short pieces lose their context.
-_SHORTEST_LIMIT, _LIMIT_IF_UNKNOWN = 64, 256
 # Multilingual models take the target language as a first token, which every sentence needs.
 _LANGUAGE_TAG = re.compile(r"\s*(>>[\w-]+<<)\s*")
 _WINDOW = 2048  # of a document's texts at once, which bounds the memory
@@ -40,15 +42,21 @@ _DERIVED = ("_spelling", "_memories", "_segmenters", "_segmenter", "model", "tok
 Language = str | None
 
 
-def open_network(name: Any, backend: str | None, precision: str, device: Any, cuda_graphs: bool = False) -> Network:
+def without_wrapper(model: Any) -> Any:
+    """PEFT puts its adapters into the model that it wraps, but keeps a learnt prompt to itself."""
+    is_adapted = hasattr(model, "get_base_model") and not model.active_peft_config.is_prompt_learning
+    return model.get_base_model() if is_adapted else model
+
+
+def open_model(name: str | Path | Sequence[str | Path], options: LoadOptions) -> LoadedModel:
     names = [in_our_format(str(one)) for one in ([name] if isinstance(name, str | os.PathLike) else name)]
     if not names:
         raise UserError("The list of models is empty.")
     if len(names) == 1:
-        return Network.from_name(names[0], backend, precision, device, cuda_graphs)
+        return LoadedModel.from_name(names[0], options)
     from .decoding.ensemble import Ensemble
 
-    return Ensemble(names, backend, precision, device, cuda_graphs)
+    return Ensemble(names, options)
 
 
 def _listed(texts: Iterable[str]) -> list[str]:
@@ -87,12 +95,12 @@ class Translator:
         model.eval()
         if hasattr(inner := without_wrapper(model), "get_base_model"):
             raise UserError("Translator cannot use a learnt prompt; use the pipeline or PeftModel.generate.")
-        network = Network(lambda: (inner, tokenizer), backend)
-        self._start(network, beam_size, batch_size, glossary, raw, source_lang, target_lang, memory)
+        loaded = LoadedModel(lambda: (inner, tokenizer), LoadOptions(backend))
+        self._start(loaded, beam_size, batch_size, glossary, raw, source_lang, target_lang, memory)
 
     def _start(
         self,
-        network: Network,
+        loaded: LoadedModel,
         beam_size: int | None = None,
         batch_size: int = 32,
         glossary: GlossarySource | None = None,
@@ -105,19 +113,19 @@ class Translator:
             raise UserError(
                 f"A {'glossary' if memory is None else 'memory'} needs the text handling that raw turns off."
             )
-        if batch_size < 1 or (beam_size is not None and beam_size < 1):
-            raise UserError("beam_size and batch_size must be at least 1.")
-        self._searcher = Searcher(network, {} if beam_size is None else {"num_beams": beam_size}, batch_size)
+        self._search = TextSearch(loaded, SearchOptions(beam_size, batch_size=batch_size))
         is_read_again = glossary is None or isinstance(glossary, str | os.PathLike | Mapping)
         self._glossary: Any = glossary if is_read_again else list(glossary)  # type: ignore[arg-type]
         self._raw, self._memory, self._asked = raw, memory, (source_lang, target_lang)
         self._derive()
         if not self._directions[1:]:
             self._remembered("", Plan())  # a bad file is refused now
-        network.engine()  # a backend that cannot serve is refused now
+        loaded.engine()  # a backend that cannot serve is refused now
 
     def _derive(self) -> None:
-        self._spelling = Spelling(self._searcher.tokenizer, self._config.byte_characters, self._config.rare_characters)
+        config, tokenizer = self._config, self._search.tokenizer
+        alphabet = Alphabet(tokenizer, config.byte_characters, config.rare_characters)
+        self._spelling = Spelling(tokenizer, alphabet, config.source_lang)
         self._memories, self._segmenters = dict[tuple[str, str], Memory](), dict[tuple[str, str], Segmenter]()
         self._choose_direction(*self._asked)
 
@@ -129,8 +137,7 @@ class Translator:
         """Without all that use has filled in, so that `datasets` gives one fingerprint until a setting changes."""
         state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
         files = [Path(given) for given in (self._glossary, self._memory) if isinstance(given, str | os.PathLike)]
-        searcher = self._searcher
-        state["_searcher"] = Searcher(searcher.network, searcher.settings, searcher.batch_size)
+        state["_search"] = TextSearch(self._search.model, self._search.options)
         return state | {"_file_times": [path.stat().st_mtime_ns for path in files]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -139,12 +146,10 @@ class Translator:
 
     def _choose_direction(self, source_lang: str | None, target_lang: str | None) -> None:
         """While the target is open, each text must bring its tag. Of several sources, the first cuts the sentences."""
-        config, searcher = self._config, self._searcher
+        config, search = self._config, self._search
         self._directions, self._tags = matching(config, source_lang, target_lang), tags_for(directions_of(config))
         self._asked = source_lang, target_lang
-        limit = min(
-            max(config.longest_source or _LIMIT_IF_UNKNOWN, _SHORTEST_LIMIT), searcher.ceiling - bool(self._tags)
-        )
+        limit = min(segment_limit(config.longest_source), search.ceiling - bool(self._tags))
         if (direction := self._directions[0]) not in self._segmenters:
             self._segmenters[direction] = Segmenter(
                 self._spelling,
@@ -152,7 +157,7 @@ class Translator:
                 direction[0] or "en",
                 direction[1],
                 limit,
-                lambda text: len(searcher.encode([text])[0]),
+                lambda text: len(search.encode_sources([text])[0]),
             )
         self._segmenter = self._segmenters[direction]
 
@@ -187,39 +192,42 @@ class Translator:
         precision: str = "fp32",
         cuda_graphs: bool = False,
         backend: str | None = None,
+        trust_remote_code: bool = False,
         **options: Any,
     ) -> "Translator":
         """`name` is a folder or a Hub id, or a list of them for an ensemble.
 
-        `precision` is fp32, bf16, fp16 or int8, and `options` go to the constructor.
+        `precision` is fp32, bf16, fp16 or int8, and `options` go to the constructor. A model that was saved with code
+        of its own needs `trust_remote_code`, which runs that code.
         """
-        return cls._of(open_network(name, backend, precision, device, cuda_graphs), **options)
+        loading = LoadOptions(backend, precision, device, cuda_graphs, trust_remote_code)
+        return cls._of(open_model(name, loading), **options)
 
     @classmethod
-    def _of(cls, network: Network, **options: Any) -> "Translator":
+    def _of(cls, loaded: LoadedModel, **options: Any) -> "Translator":
         if cls.__init__ is Translator.__init__:
-            (translator := cls.__new__(cls))._start(network, **options)
+            (translator := cls.__new__(cls))._start(loaded, **options)
         else:  # a subclass's own constructor expects the model itself
-            (translator := cls(*network.loaded(), **options))._searcher.network = network
+            (translator := cls(*loaded.on_torch(), **options))._search.model = loaded
         return translator
 
     @functools.cached_property
     def model(self) -> "TranslationModel":
         """Loaded when first touched. Later changes to it take effect, on either backend."""
-        return self._searcher.network.loaded()[0]
+        return self._search.model.on_torch()[0]
 
     @functools.cached_property
     def tokenizer(self) -> "PreTrainedTokenizerBase":
-        return self._searcher.network.loaded()[1]
+        return self._search.model.on_torch()[1]
 
     @property
     def backend(self) -> str:
         """What would translate now: "native" or "torch"."""
-        return "native" if self._searcher.engine(self._searcher.request()) else "torch"
+        return "native" if not self._search.request().uncovered() and self._search.model.engine() else "torch"
 
     @property
-    def _config(self) -> Any:
-        return self._searcher.network.config
+    def _config(self) -> "TranslationConfig":
+        return self._search.model.config
 
     @overload
     def translate(self, text: str, *, source_lang: Language = None, target_lang: Language = None) -> str: ...  # type: ignore[overload-overlap]
@@ -263,11 +271,11 @@ class Translator:
             raise TypeError("translate_with_details takes a list of texts.")
         texts = _listed(texts)
         if alignment:
-            self._searcher.require_attention("an alignment")
+            self._search.require_attention("an alignment")
         self = self._towards(source_lang, target_lang)
         languages = self._segmenter.source_lang, self._segmenter.target_lang
         plans, spelling = [(text, self._plan(text)) for text in texts], None if self._raw else self._spelling
-        return translate_plans(self._searcher, spelling, languages, plans, n_best, confidences, alignment)
+        return translate_plans(self._search, spelling, languages, plans, n_best, confidences, alignment)
 
     def translate_file(
         self,
@@ -324,12 +332,12 @@ class Translator:
         if isinstance(source, str) != isinstance(translation, str):
             raise TypeError("score takes two strings, or two lists of strings.")
         if alignment:
-            self._searcher.require_attention("an alignment")
+            self._search.require_attention("an alignment")
         sides = [[side] if isinstance(side, str) else _listed(side) for side in (source, translation)]
         if len(sides[0]) != len(sides[1]):
             raise UserError(f"There are {len(sides[0])} sources but {len(sides[1])} translations; they must match.")
         scored = score_pairs(
-            self._searcher, self._readable, sides[0], sides[1], alignment, self._towards(None, target_lang)._tag()
+            self._search, self._readable, sides[0], sides[1], alignment, self._towards(None, target_lang)._tag()
         )
         return scored[0] if isinstance(source, str) else scored
 
@@ -338,16 +346,17 @@ class Translator:
         from .text.attention_maps import attention_maps
 
         return attention_maps(
-            self._searcher, self._readable(text).text, translation, self._towards(None, target_lang)._tag()
+            self._search, self._readable(text).text, translation, self._towards(None, target_lang)._tag()
         )
 
     def _readable(self, text: str) -> TrackedText:
-        return TrackedText.of(text) if self._raw else self._spelling.readable(TrackedText.of(text))
+        source = TrackedText.of(text)
+        return source if self._raw else self._spelling.normalised(self._spelling.with_known_letters(source))
 
-    def _searching_with(self, settings: dict[str, Any], batch_size: int) -> "Translator":
-        """A copy that shares what is known about the tokenizer, for other keywords of `generate()`."""
+    def _searching_with(self, options: SearchOptions) -> "Translator":
+        """A copy that shares what is known about the tokenizer."""
         other = copy.copy(self)
-        other._searcher = Searcher(self._searcher.network, settings, batch_size)
+        other._search = TextSearch(self._search.model, options)
         return other
 
     def _plan(self, text: str) -> Plan:
@@ -355,12 +364,12 @@ class Translator:
             raise TypeError(f"Translator takes text, not {type(text).__name__}.")
         tag = _LANGUAGE_TAG.match(text)
         # Marian's tokenizer has its source vocabulary as `encoder`.
-        if tag and (tag[1] in self._tags.values() or tag[1] in getattr(self._searcher.tokenizer, "encoder", ())):
+        if tag and (tag[1] in self._tags.values() or tag[1] in getattr(self._search.tokenizer, "encoder", ())):
             skipped, prefix = tag.end(), tag[1] + " "
         else:
-            skipped, prefix = 0, self._tag()
+            skipped, prefix = 0, self._tag() if text.strip() else ""
         if self._raw:
-            self._searcher.require_short(text, self._searcher.encode([prefix + text[skipped:]])[0], "raw text")
+            self._search.require_short(text, self._search.encode_sources([prefix + text[skipped:]])[0], "raw text")
             return Plan([(skipped, Segment(text[skipped:], prefix=prefix) if text.strip() else text)])
         plan = self._remembered(text[skipped:], self._segmenter.plan(text[skipped:], prefix))
         return Plan([(skipped + start, piece) for start, piece in plan.pieces], plan.notes) if skipped else plan

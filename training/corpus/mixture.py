@@ -1,6 +1,7 @@
 """All that one model is trained on: the corpora of each of its directions, with one vocabulary."""
 
 import dataclasses
+import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -94,14 +95,24 @@ class Mixture:
     def validation(self) -> dict[Direction, list[Pair]]:
         return {part.selection.languages: part.validation for part in self.validated}
 
+    def sample(self) -> list[Pair]:
+        """Pairs of all directions, in random order."""
+        pairs, mirrored_parts = [], [part.mirror for part in self.parts]
+        for part in self.originals:
+            own = part.training_sample()[: SAMPLE_PAIRS // len(self.originals)]
+            if part in mirrored_parts:
+                own[::2] = [Pair(target, source) for source, target in own[::2]]
+            pairs += own
+        random.Random(0).shuffle(pairs)
+        return pairs
+
     def tokenizer(self, vocab_size: int) -> PreTrainedTokenizerFast:
         parts, tags = self.originals, list(self.tags.values())
 
         def write(folder: Path) -> None:
-            pairs = [pair for part in parts for pair in part.training_sample()[: SAMPLE_PAIRS // len(parts)]]
-            train_tokenizer(pairs, vocab_size, tags).save_pretrained(folder)
+            train_tokenizer(self.sample(), vocab_size, tags).save_pretrained(folder)
 
-        inputs = [[part.cache_key() for part in parts], vocab_size, tags]
+        inputs = [[part.cache_key() for part in parts], vocab_size, tags, len(self.parts)]
         return PreTrainedTokenizerFast.from_pretrained(cached_folder("corpora", "tokenizer", inputs, write))
 
     def tag_ids(self, tokenizer: PreTrainedTokenizerBase) -> list[tuple[list[int], list[int]]]:

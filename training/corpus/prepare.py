@@ -26,7 +26,7 @@ from .token_files import Rows, read_tokens, write_tokens
 from .tokenizer import SAMPLE_PAIRS, PairEncoder
 
 # Raise this when reading, cleaning or tokenising gives other results.
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 _HELD_OUT_SHARE = 0.05
 _BATCH_PAIRS = 10_000
 # Lessons are made from so many pairs. There are far more than one epoch draws, so that none is learnt by heart.

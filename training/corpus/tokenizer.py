@@ -6,11 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers.normalizers import Normalizer
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.pairs import Pair
 from vanilla_transformer.io.vocabulary import target_vocabulary
+from vanilla_transformer.spelling.rules import fitted_rules
+from vanilla_transformer.spelling.stored import TargetEncoder, bare_copy, normaliser_with
 
 PAD, BOS, EOS, UNK = SPECIAL_TOKENS = ("<pad>", "<s>", "</s>", "<unk>")
 BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
@@ -23,9 +26,9 @@ SAMPLE_PAIRS = 500_000
 _PIECE = r"[ '’]?[\p{L}\p{M}]{1,64}| ?\S|\s"
 
 
-def _pipeline(model: models.BPE) -> Tokenizer:
+def _pipeline(model: models.BPE, rules: Sequence[Normalizer] = ()) -> Tokenizer:
     tokenizer = Tokenizer(model)
-    tokenizer.normalizer = normalizers.Prepend(" ")  # the first word is spelt like any other
+    tokenizer.normalizer = normaliser_with(rules)
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_PIECE), behavior="isolated")
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)])
     return tokenizer
@@ -43,7 +46,11 @@ def train_tokenizer(pairs: Sequence[Pair], vocab_size: int, tags: Sequence[str] 
     """At most `vocab_size` tokens; a small corpus runs out of merges sooner. Each of the `tags` is one of them."""
     if vocab_size < MIN_VOCAB_SIZE:
         raise UserError(f"vocab_size must be at least {MIN_VOCAB_SIZE}: bytes and special tokens alone take 260.")
-    texts = [text for pair in pairs for text in pair]
+    sources, targets = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    rules = fitted_rules(sources, targets)
+    # The model will read normalised sources, and write the targets as they are.
+    normalised = map(normalizers.Sequence(rules).normalize_str, sources)
+    texts = [old if old == new else new for old, new in zip(sources, normalised, strict=True)] + targets  # no copies
     learned_size = vocab_size - len(SPECIAL_TOKENS) - len(BYTE_TOKENS) - len(tags)
     alphabet = _alphabet(texts, max(learned_size // 2, min(learned_size, 100)))
     trainer = trainers.BpeTrainer(
@@ -60,10 +67,8 @@ def train_tokenizer(pairs: Sequence[Pair], vocab_size: int, tags: Sequence[str] 
     tokens = [*SPECIAL_TOKENS, *BYTE_TOKENS, *sorted(learned["vocab"], key=learned["vocab"].get), *tags]
     vocab = {token: index for index, token in enumerate(tokens)}
     merges = [(left, right) for left, right in learned["merges"]]
-    tokenizer = _pipeline(models.BPE(vocab, merges, unk_token=UNK, byte_fallback=True))
-    if tags:  # what follows a tag is spelt the same with a space between them and without
-        tokenizer.add_tokens([AddedToken(tag, normalized=False) for tag in tags])
-        tokenizer.normalizer = normalizers.Sequence([normalizers.Replace(Regex(r"\A "), ""), tokenizer.normalizer])
+    tokenizer = _pipeline(models.BPE(vocab, merges, unk_token=UNK, byte_fallback=True), rules)
+    tokenizer.add_tokens([AddedToken(tag, normalized=False) for tag in tags])
     tokenizer.post_processor = processors.TemplateProcessing(
         single=f"$A {EOS}", pair=f"$A $B {EOS}", special_tokens=[(EOS, vocab[EOS])]
     )
@@ -84,25 +89,19 @@ class PairEncoder:
     """Token ids for both sides. `fingerprint` changes whenever they could."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
-        self.tokenizer, self.engine = tokenizer, None
-        if tokenizer.is_fast:
-            # The engine alone is faster. This copy drops any padding or truncation that an earlier call left on.
-            self.engine = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-            self.engine.no_padding()
-            self.engine.no_truncation()
-            self.engine.encode_special_tokens = tokenizer.split_special_tokens
+        self.tokenizer, self._encode_targets = tokenizer, TargetEncoder(tokenizer)
+        self.engine = bare_copy(tokenizer, keeps_rules=True) if tokenizer.is_fast else None  # alone, it is faster
+        if self.engine:
             self.fingerprint = self.engine.to_str()
         else:  # Marian's, with a SentencePiece model for each side
             models = [side.serialized_model_proto().hex() for side in (tokenizer.spm_source, tokenizer.spm_target)]
             self.fingerprint = json.dumps([tokenizer.get_vocab(), target_vocabulary(tokenizer), models], sort_keys=True)
 
     def encode(self, pairs: Sequence[Pair]) -> tuple[list[list[int]], list[list[int]]]:
-        if self.engine is None:
-            sources, targets = map(list, zip(*pairs, strict=True))
-            encoded = self.tokenizer(sources, text_target=targets, verbose=False)
-            return encoded["input_ids"], encoded["labels"]
-        ids = [encoding.ids for encoding in self.engine.encode_batch_fast([text for pair in pairs for text in pair])]
-        return ids[::2], ids[1::2]
+        sources, targets = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        if self.engine:
+            return [encoding.ids for encoding in self.engine.encode_batch_fast(sources)], self._encode_targets(targets)
+        return self.tokenizer(sources, verbose=False)["input_ids"], self._encode_targets(targets)
 
 
 def merge_parts(tokenizer: PreTrainedTokenizerBase) -> np.ndarray:

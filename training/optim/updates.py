@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.model.translation_model import TranslationModel
-from vanilla_transformer.speed.swap import speed_up
+from vanilla_transformer.speed.install import speed_up
 
 from ..corpus.batching import MicroBatch, Update
 from ..recipes import Recipe

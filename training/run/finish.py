@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from vanilla_transformer.hub.card import Training, model_card, public_name, write_card
+from vanilla_transformer.hub.own_code import own_code
+from vanilla_transformer.model.architectures import MODELS
 
 from ..architectures import ARCHITECTURES
 from ..corpus.mixture import Mixture
@@ -59,6 +61,7 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
     steps, scores = max(scored, key=lambda candidate: candidate[1].standing(loop.recipe.optimisation.select_by))
     _load_mean(loop, steps)
     search = fit_search(loop, scores.is_weak)
+    shipped = loop.validator.as_shipped(loop.model)
     name = f"the mean of checkpoints {', '.join(map(str, steps))}" if steps[1:] else f"checkpoint {steps[0]}"
 
     def write() -> None:
@@ -76,7 +79,7 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
             last_step,
             name,
             recipe,
-            scores.by_direction,
+            shipped.by_direction,
             vectors,
             teacher,
         )
@@ -98,7 +101,9 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
         lines += ["", f"  source     {pair.source}", f"  reference  {pair.target}", f"  model      {translation}"]
     command = _command_to_try(str(folder.path), " ".join(loop.validator.pairs[0].source.split()))
     command += f" --target-lang {shlex.quote(next(iter(mixture.validation))[1])}" if mixture.tags else ""
-    advice = [] if job.model else ["Try it:", f"  {command}"]  # a command cannot load the user's own code
+    code = own_code(loop.model)
+    command += " --trust-remote-code" if code and type(loop.model) not in MODELS else ""
+    advice = [] if code and code.obstacle else ["Try it:", f"  {command}"]
     return "\n".join([*lines, "", f"Curves: {folder.path / 'curves.png'}", *advice])
 
 

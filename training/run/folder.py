@@ -9,14 +9,18 @@ from typing import Any
 from filelock import FileLock, Timeout
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from vanilla_transformer.edits import architecture_mark
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.hub.loading import load_model
 from vanilla_transformer.io.storage import PARTIAL, replace_text, scratch_folder, sync
 
+from ..origin import Parent
 from ..presets import REVISED
 from ..recipes import Recipe
 from .checkpoints import FORMAT_VERSION, Checkpoints, require_known_format
 
 _MARKER, _LOCK = "run.json", ".lock"
+MODEL_CODE = "the code in model/"
 
 
 class RunFolder:
@@ -53,14 +57,34 @@ class RunFolder:
         names = {path.name for path in self.path.iterdir() if not path.match(f"*{_MARKER}*{PARTIAL}")}
         return names - {_LOCK, ".DS_Store"}
 
-    def _identity(self) -> dict[str, Any] | None:
+    def _marker(self) -> dict[str, Any]:
+        """Empty if the folder is not a run."""
         try:
             marker = json.loads((self.path / _MARKER).read_bytes())
-            identity = marker["vanilla_transformer_run"]
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            return None
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return {}
+        if not (isinstance(marker, dict) and "vanilla_transformer_run" in marker):
+            return {}
         require_known_format(marker, self.path)
-        return identity
+        return marker
+
+    def _identity(self) -> dict[str, Any] | None:
+        return self._marker().get("vanilla_transformer_run")
+
+    def in_place_of(self, start_from: str | None) -> Parent | None:
+        """A checkpoint has all that a run took from its --from model, which may since have changed or gone.
+
+        None unless the command names the model that the run began with. An older run has no record of that name.
+        """
+        identity = self._identity() or {}
+        digest = identity.get("the --from model")
+        is_same_code = identity.get(MODEL_CODE) == (architecture_mark() or None)
+        if not (start_from and digest and is_same_code) or self._marker().get("start_from", start_from) != start_from:
+            return None
+        for step in reversed(self.checkpoints.steps()):
+            if not self.checkpoints.fault(step):
+                return Parent(*load_model(self.checkpoints.path(step)), digest)
+        return None
 
     def is_a_run(self) -> bool:
         return self._identity() is not None
@@ -84,7 +108,8 @@ class RunFolder:
             )
         if not self._has_saved():
             return
-        stored, defaults = self._identity(), Recipe().flat()
+        # An older run has no record of its code, nor of the settings that came after it.
+        stored, defaults = self._identity(), Recipe().flat() | {MODEL_CODE: identity[MODEL_CODE]}
         earlier = {name: stored.get(name, defaults.get(name)) for name in identity} if stored else {}
         changes = [
             f"{name} has changed" if name.startswith("the ") else f"{name} was {before!r} and is now {identity[name]!r}"
@@ -97,8 +122,8 @@ class RunFolder:
                 "Repeat its command, or choose another --output."
             )
 
-    def record(self, identity: dict[str, Any]) -> None:
-        marker = {"format_version": FORMAT_VERSION, "vanilla_transformer_run": identity}
+    def record(self, identity: dict[str, Any], start_from: str | None) -> None:
+        marker = {"format_version": FORMAT_VERSION, "start_from": start_from, "vanilla_transformer_run": identity}
         replace_text(self.path / _MARKER, json.dumps(marker, indent=1))
 
     def publish(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:

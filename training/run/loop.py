@@ -171,7 +171,7 @@ class Loop:
         self.scores[progress.step] = scores
         settings, seconds = self.recipe.optimisation, time.monotonic() - start
         fitting = min((25 if scores.is_weak else 10) * seconds, 0.05 * self.budget)
-        self.finishing_seconds = 3 * seconds + 3 + settings.fit_length_penalty * fitting
+        self.finishing_seconds = 5 * seconds + 3 + settings.fit_length_penalty * fitting
         standing = scores.standing(settings.select_by)
         is_best = progress.best_loss is None or standing > (progress.best_score, -progress.best_loss)
         progress.stale_validations = 0 if is_best else progress.stale_validations + 1

@@ -1,7 +1,8 @@
 """Fits the search to the finished model on the validation set: a weak model stops too soon, and a beam misleads it."""
 
 import time
-from typing import Any
+
+from vanilla_transformer.decoding.options import SearchOptions
 
 from .loop import Loop
 
@@ -21,21 +22,22 @@ def fit_search(loop: Loop, is_weak: bool) -> list[str]:
         return []
     start = time.monotonic()
 
-    def merit(**settings: Any) -> float:
+    def merit(options: SearchOptions) -> float:
         """chrF favours recall, and would reward translations that run on."""
         nonlocal start
         start = time.monotonic()
-        scores = validator.searched(loop.model, settings, -(-len(validator.pairs) // _MOST_PAIRS))
+        scores = validator.searched(loop.model, options, -(-len(validator.pairs) // _MOST_PAIRS))
         return (scores.bleu + scores.chrf) / max(1.0, scores.length_ratio)
 
     def is_out_of_time() -> bool:
         return bool(loop.ranks.largest(int(2 * time.monotonic() - start - loop.clock_zero > loop.budget))[0])
 
-    consensus = merit(consensus_samples=_SAMPLES) if is_weak and loop.progress.step >= _REAL_TRAINING else 0
-    best, highest = run.length_penalty, merit(length_penalty=run.length_penalty)
+    tries_consensus = is_weak and loop.progress.step >= _REAL_TRAINING
+    consensus = merit(SearchOptions(consensus_samples=_SAMPLES)) if tries_consensus else 0
+    best, highest = run.length_penalty, merit(SearchOptions(length_penalty=run.length_penalty))
     for step in (_STEP, -_STEP):
         while _LOWEST <= (penalty := round(best + step, 2)) <= _HIGHEST and not is_out_of_time():
-            if (found := merit(length_penalty=penalty)) < highest + _LEAST_GAIN:
+            if (found := merit(SearchOptions(length_penalty=penalty))) < highest + _LEAST_GAIN:
                 break
             best, highest = penalty, found
         if best != run.length_penalty:

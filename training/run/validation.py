@@ -1,6 +1,8 @@
 """Loss, and BLEU and chrF as `translate --beam-size 1` gives them. Each process takes its share of the pairs."""
 
-from dataclasses import dataclass, field
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -8,9 +10,12 @@ import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
 
+from vanilla_transformer.decoding.options import SearchOptions
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.directions import Direction, name_of
 from vanilla_transformer.io.pairs import Pair
+from vanilla_transformer.model.pipeline_translation import segments_of
+from vanilla_transformer.model.sentences import join_text
 from vanilla_transformer.model.translation_model import TranslationModel
 from vanilla_transformer.translator import Translator
 
@@ -84,15 +89,32 @@ class Validator:
 
     def validate(self, model: TranslationModel) -> Scores:
         loss = sum(self.ranks.gather(self.ranks.on_all(lambda: self._loss_of_share(model.eval()))))
-        return self.searched(model, {"num_beams": 1}, loss=loss / int(self.tokens.target.lengths.sum()))
+        return self.searched(model, SearchOptions(beam_size=1), loss=loss / int(self.tokens.target.lengths.sum()))
 
-    def searched(self, model: TranslationModel, settings: dict[str, Any], every: int = 1, loss: float = 0.0) -> Scores:
-        """With these keywords of `generate()`, on every so many pairs."""
-        translator = Translator(model, self.tokenizer)._searching_with(settings, _BATCH_SENTENCES)
+    def searched(self, model: TranslationModel, options: SearchOptions, every: int = 1, loss: float = 0.0) -> Scores:
+        """With these options, on every so many pairs."""
+        translator = Translator(model, self.tokenizer)._searching_with(replace(options, batch_size=_BATCH_SENTENCES))
+        return self._scores(lambda direction, texts: translator._for_corpus(*direction)._best(texts), every, loss)
+
+    def as_shipped(self, model: TranslationModel) -> Scores:
+        """What the saved pipeline gives where the package is absent. The engine gives the same in less time."""
+        options = SearchOptions(consensus_samples=0, batch_size=_BATCH_SENTENCES)
+        translator = Translator(model, self.tokenizer, raw=True)._searching_with(options)
+
+        def translate(direction: Direction, texts: Sequence[str]) -> list[str]:
+            cut = [segments_of(text, model.config, self.tokenizer, direction[0]) for text in texts]
+            found = iter(translator._for_corpus(*direction)._best(one for segments, _ in cut for one in segments))
+            return [join_text([next(found) for _ in segments], gaps, direction[1]) for segments, gaps in cut]
+
+        return self._scores(translate)
+
+    def _scores(
+        self, translate: Callable[[Direction, Sequence[str]], list[str]], every: int = 1, loss: float = 0.0
+    ) -> Scores:
         translations, by_direction, wanted = [], {}, 0
         for direction, pairs in self.sets.items():
             sources, references = zip(*pairs[::every], strict=True)
-            texts = self.ranks.shared_out(translator._for_corpus(*direction)._best, sources)
+            texts = self.ranks.shared_out(functools.partial(translate, direction), sources)
             by_direction[name_of(direction)] = score(texts, references, direction[1])
             translations += texts
             wanted += sum(map(len, references))

@@ -7,7 +7,7 @@ import typer
 
 from ..bundled import bundled_model_path
 from ..io.storage import require_free
-from .options import BeamSize, Model, Overwrite, TargetLang
+from .options import BeamSize, Model, Overwrite, TargetLang, TrustRemoteCode
 
 
 def attention(
@@ -21,6 +21,7 @@ def attention(
     target_lang: TargetLang = None,
     beam_size: BeamSize = None,
     overwrite: Overwrite = False,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Draw what the model attends to while it translates a sentence, and print the translation."""
     require_free(output, overwrite)
@@ -28,9 +29,10 @@ def attention(
     from ..translator import Translator
 
     require_format(output)
-    maps = Translator.from_pretrained(model or bundled_model_path(), beam_size=beam_size).attention(
-        text, translation, target_lang=target_lang
+    translator = Translator.from_pretrained(
+        model or bundled_model_path(), beam_size=beam_size, trust_remote_code=trust_remote_code
     )
+    maps = translator.attention(text, translation, target_lang=target_lang)
     with warnings.catch_warnings(record=True) as caught:
         maps.save(output, kind=kind, layer=layer, head=head)
     for warning in caught:

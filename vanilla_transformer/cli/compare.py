@@ -7,7 +7,18 @@ import typer
 from ..errors import UserError
 from ..io.directions import matching
 from ..io.storage import replace_text, require_free
-from .options import CORPUS_HELP, AsJson, BeamSize, Columns, Device, Overwrite, SourceLang, TargetLang, refuse_idle
+from .options import (
+    CORPUS_HELP,
+    AsJson,
+    BeamSize,
+    Columns,
+    Device,
+    Overwrite,
+    SourceLang,
+    TargetLang,
+    TrustRemoteCode,
+    refuse_idle,
+)
 from .references import read_test, translations_in
 
 
@@ -25,6 +36,7 @@ def compare(
     beam_size: BeamSize = None,
     device: Device = None,
     as_json: AsJson = False,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Score several systems on one test corpus, and test whether they differ from the first by more than chance."""
     if len(systems) < 2:
@@ -42,7 +54,7 @@ def compare(
     if files == systems:
         refuse_idle(context, "files of translations alone", "beam_size", "device")
     models = {
-        name: Translator.from_pretrained(name, device=device, beam_size=beam_size)
+        name: Translator.from_pretrained(name, device=device, beam_size=beam_size, trust_remote_code=trust_remote_code)
         for name in systems
         if name not in files
     }

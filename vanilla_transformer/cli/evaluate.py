@@ -24,11 +24,22 @@ from .options import (
     Raw,
     SourceLang,
     TargetLang,
+    TrustRemoteCode,
     refuse_idle,
 )
 from .references import read_test, translations_in
 
-_FOR_A_MODEL = "ensemble", "output", "beam_size", "batch_size", "precision", "device", "backend", "raw"
+_FOR_A_MODEL = (
+    "ensemble",
+    "output",
+    "beam_size",
+    "batch_size",
+    "precision",
+    "device",
+    "backend",
+    "raw",
+    "trust_remote_code",
+)
 
 
 def evaluate(
@@ -56,6 +67,7 @@ def evaluate(
     ] = None,
     raw: Raw = False,
     as_json: AsJson = False,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Score a model on a test corpus, or a file of translations, with sacreBLEU's BLEU, chrF and chrF++."""
     modules = {}
@@ -88,6 +100,7 @@ def evaluate(
             batch_size=batch_size,
             raw=raw,
             backend=backend,
+            trust_remote_code=trust_remote_code,
         )
         direction, pairs = read_test(test, translator, source_lang, target_lang, columns)
         results = translator._for_corpus(*direction).translate_with_details(pair.source for pair in pairs)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from ..edits import architecture_mark
 from ..errors import UserError
 from ..io.storage import filling
 from .options import require_unused
@@ -21,15 +22,19 @@ def export(
     if quantization and (quantization != "int8" or to != "ctranslate2"):
         raise UserError("--quantization takes only int8, and only with --to ctranslate2.")
     require_unused(output)
+    if architecture_mark():
+        raise UserError(f"{to} has the released Transformer built in, and would ignore your edit of the model's code.")
     from ..convert.any_model import in_our_format
     from ..convert.ct2 import export_ctranslate2
     from ..convert.marian import export_marian
     from ..hub.loading import load_model
     from ..model.modeling_vanilla import VanillaTransformerModel
+    from ..spelling.guess import give_rules
 
     network, tokenizer = load_model(in_our_format(model))
     if not isinstance(network, VanillaTransformerModel):
         raise UserError(f"{model} is a recurrent or convolutional baseline; {to} takes only a Transformer.")
+    give_rules(tokenizer, network.config)
     with filling(output):
         if to == "marian":
             export_marian(network, tokenizer, output)

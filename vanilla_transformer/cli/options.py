@@ -34,6 +34,9 @@ Backend = Annotated[
     str | None, typer.Option(metavar="native|torch", help="Left out: the native engine, wherever it can serve.")
 ]
 Raw = Annotated[bool, typer.Option("--raw", help="No text handling: each line goes to the model as it is.")]
+TrustRemoteCode = Annotated[
+    bool, typer.Option("--trust-remote-code", help="Run the code that a model was saved with, if it has its own.")
+]
 Private = Annotated[bool, typer.Option("--private", help="Create the Hub repository as a private one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --output if it exists.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]

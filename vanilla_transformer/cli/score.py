@@ -10,7 +10,7 @@ from ..bundled import bundled_model_path
 from ..io.directions import corpus_direction
 from ..io.languages import require_languages
 from ..io.pairs import Report, Selection, column_names
-from .options import CORPUS_HELP, Backend, Columns, Device, Model, Precision, SourceLang, TargetLang
+from .options import CORPUS_HELP, Backend, Columns, Device, Model, Precision, SourceLang, TargetLang, TrustRemoteCode
 
 _WINDOW_PAIRS = 1024
 
@@ -25,6 +25,7 @@ def score(
     precision: Precision = "fp32",
     device: Device = None,
     backend: Backend = None,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Say how likely the model finds each pair of a corpus. The output is itself a corpus, in JSON Lines."""
     from tqdm import tqdm
@@ -33,7 +34,11 @@ def score(
     from ..translator import Translator
 
     translator = Translator.from_pretrained(
-        model or bundled_model_path(), device=device, precision=precision, backend=backend
+        model or bundled_model_path(),
+        device=device,
+        precision=precision,
+        backend=backend,
+        trust_remote_code=trust_remote_code,
     )
     config, report = translator._config, Report()
     languages = require_languages(*corpus_direction(config, source_lang, target_lang))

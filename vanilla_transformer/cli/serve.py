@@ -5,7 +5,7 @@ import typer
 
 from ..bundled import bundled_model_path
 from ..errors import UserError
-from .options import Backend, BeamSize, Device, Precision
+from .options import Backend, BeamSize, Device, Precision, TrustRemoteCode
 
 
 def serve(
@@ -23,6 +23,7 @@ def serve(
     precision: Precision = "fp32",
     device: Device = None,
     backend: Backend = None,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Serve models by LibreTranslate's API, with a page to translate in."""
     if api_key is not None and not api_key.strip():
@@ -36,5 +37,5 @@ def serve(
 
     keep_freed_memory()
     options: dict[str, Any] = {"precision": precision, "device": device, "backend": backend, "beam_size": beam_size}
-    options |= {"glossary": glossary, "memory": memory}
+    options |= {"glossary": glossary, "memory": memory, "trust_remote_code": trust_remote_code}
     run(models or [bundled_model_path()], lambda name: Translator.from_pretrained(name, **options), host, port, api_key)

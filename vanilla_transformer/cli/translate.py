@@ -14,6 +14,7 @@ import typer
 from ..bundled import bundled_model_path
 from ..documents.formats import ENDINGS, format_named, format_of
 from ..errors import UserError
+from ..io.directions import Direction, matching, require_one
 from ..io.lines import read_lines, stream_lines
 from ..io.pairs import column_names
 from ..io.storage import require_distinct, require_free, writing
@@ -31,6 +32,7 @@ from .options import (
     Raw,
     SourceLang,
     TargetLang,
+    TrustRemoteCode,
 )
 
 if TYPE_CHECKING:
@@ -75,6 +77,7 @@ def translate(
     backend: Backend = None,
     raw: Raw = False,
     as_json: AsJson = False,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Translate a document, a folder, or text: one line out for each line in."""
     is_folder = bool(input and input.is_dir())
@@ -97,10 +100,10 @@ def translate(
         raise UserError("--columns chooses the columns of a --glossary, and there is none.")
     from tqdm import tqdm
 
-    from ..io.directions import matching, require_one
+    from ..decoding.options import LoadOptions
     from ..machine.allocator import keep_freed_memory
     from ..text.prepare.code_fences import with_code_marked
-    from ..translator import Translator, open_network
+    from ..translator import Translator, open_model
 
     keep_freed_memory()
     with contextlib.ExitStack() as stack:
@@ -113,11 +116,14 @@ def translate(
             )
         is_main = ranks is None or ranks.is_main
         place = ranks.accelerator.device if ranks else device
-        network = open_network([model or bundled_model_path(), *(ensemble or ())], backend, precision, place)
-        require_one(directions := matching(network.config, source_lang, target_lang), 1)
+        loading = LoadOptions(backend, precision, place, trust_remote_code=trust_remote_code)
+        loaded = open_model([model or bundled_model_path(), *(ensemble or ())], loading)
+        directions = matching(loaded.config, source_lang, target_lang)
+        if glossary or memory or not is_stream:
+            require_one(directions, 1)
         terms = _read_terms(glossary, directions[0], columns, is_main) if glossary else None
         options = {"beam_size": beam_size, "batch_size": batch_size, "glossary": terms, "memory": memory, "raw": raw}
-        translator = Translator._of(network, source_lang=source_lang, target_lang=target_lang, **options)
+        translator = Translator._of(loaded, source_lang=source_lang, target_lang=target_lang, **options)
         if not is_stream:
             return _translate_documents(translator, input, output, format, overwrite) if is_main else None
         if alignment:  # also if there is no input
@@ -130,6 +136,7 @@ def translate(
         size = 1 if is_typed or batch_size == 1 else batch_size * _WINDOW_BATCHES * (ranks.count if ranks else 1)
         ends = ["\n"]
         lines = read_lines(input, ends) if input else stream_lines(sys.stdin.buffer, "standard input", ends)
+        lines = _with_one_target(lines, directions)
         marked = _prompted(lines) if is_typed else ((line, False) for line in lines) if raw else with_code_marked(lines)
         sink = stack.enter_context(writing(output if is_main else None))
         bar = stack.enter_context(
@@ -181,6 +188,14 @@ def _read_terms(path: Path, direction: tuple[str, str], columns: str | None, spe
     if speaks:
         print("\n  ".join([f"{path}: {len(terms):,} term{'s' * (len(terms) > 1)}", *report.remarks()]), file=sys.stderr)
     return terms
+
+
+def _with_one_target(lines: Iterator[str], directions: list[Direction]) -> Iterator[str]:
+    """A model with several target languages must be told which, unless the lines bring tags such as >>de<<."""
+    first = list(itertools.islice(lines, 1))
+    if not "".join(first).lstrip().startswith(">>"):
+        require_one(directions, 1)
+    yield from itertools.chain(first, lines)
 
 
 def _prompted(lines: Iterator[str]) -> Iterator[Line]:

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from ..bundled import relocated
+from ..edits import architecture_mark
 from ..hub.checks import read_json
 from ..hub.folders import ADAPTER, adapter_folder, explained, local_folder, model_type
 
-_CONVERSION_VERSION = 1
+_CONVERSION_VERSION = 2
 
 
 def in_our_format(name: str | Path) -> str:
@@ -17,7 +19,7 @@ def in_our_format(name: str | Path) -> str:
     if kind == ADAPTER:
         folders = [adapter_folder(name)]
         with explained(name):
-            base = read_json(folders[0] / "adapter_config.json").get("base_model_name_or_path", "")
+            base = relocated(read_json(folders[0] / "adapter_config.json").get("base_model_name_or_path") or "")
             if not base or model_type(base) == ADAPTER:
                 raise ValueError("its adapter_config.json names no model as base_model_name_or_path.")
         folders.append(local_folder(base, takes_pickles=False))
@@ -32,4 +34,4 @@ def in_our_format(name: str | Path) -> str:
 
     files = sorted(path for folder in folders for path in folder.iterdir() if path.is_file())
     stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    return str(cached_folder("models", str(kind), (_CONVERSION_VERSION, stamps), convert))
+    return str(cached_folder("models", str(kind), (_CONVERSION_VERSION, architecture_mark(), stamps), convert))

@@ -1,6 +1,7 @@
 """To and from `MarianMTModel`, which has the same architecture with its sinusoids in another order."""
 
 import copy
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from transformers import MarianConfig, MarianMTModel, PreTrainedTokenizerBase
 from ..errors import UserError
 from ..hub.card import as_code, model_card, public_name, write_card
 from ..hub.loading import load_model
+from ..io.directions import ANY_LANGUAGE
+from ..io.languages import best_matches, is_language
 from ..model.configuration_vanilla import VanillaTransformerConfig
 from ..model.modeling_vanilla import VanillaTransformerModel
 from ..model.translation_model import share_weights
@@ -88,7 +91,7 @@ def to_marian(model: VanillaTransformerModel) -> MarianMTModel:
 
 
 @torch.no_grad()
-def from_marian(marian: MarianMTModel, source_lang: str | None, target_lang: str | None) -> VanillaTransformerModel:
+def from_marian(marian: MarianMTModel) -> VanillaTransformerModel:
     config = marian.config
     sources, targets = (stack.embed_tokens.weight for stack in (marian.model.encoder, marian.model.decoder))
     required = {"decoder_ffn_dim": config.encoder_ffn_dim, "decoder_attention_heads": config.encoder_attention_heads}
@@ -104,8 +107,6 @@ def from_marian(marian: MarianMTModel, source_lang: str | None, target_lang: str
             num_heads=config.encoder_attention_heads,
             activation={"swish": "silu"}.get(config.activation_function, config.activation_function),
             output_bias=bool(marian.final_logits_bias.any()),
-            source_lang=source_lang,
-            target_lang=target_lang,
         )
     except ValueError as error:
         raise UserError(f"Cannot import this Marian model: {error}") from None
@@ -137,10 +138,38 @@ def export_marian(model: VanillaTransformerModel, tokenizer: PreTrainedTokenizer
     tokenizer.save_pretrained(folder)
 
 
+def _set_languages(
+    config: VanillaTransformerConfig,
+    tokenizer: PreTrainedTokenizerBase,
+    source_lang: str | None,
+    target_lang: str | None,
+) -> None:
+    """OPUS-MT labels a side with a language, a family, or a list such as fr+es. Each of several targets has a tag."""
+    config.source_lang = source_lang or getattr(tokenizer, "source_lang", None)
+    config.target_lang = target_lang or getattr(tokenizer, "target_lang", None)
+    sources = (config.source_lang or ANY_LANGUAGE).split("+")
+    targets = [token[2:-2] for token in tokenizer.get_vocab() if re.fullmatch(r">>[\w-]+<<", token)]
+    if len(targets) > 1:
+        usual = (
+            best_matches(targets, config.target_lang) if config.target_lang and "+" not in config.target_lang else []
+        )
+        if target_lang and len(usual) != 1:
+            raise UserError(f"--target-lang must be one of this model's targets: {', '.join(targets)}.")
+        config.target_lang = targets[usual[0]] if len(usual) == 1 else None
+    elif len(sources) > 1 and config.target_lang:
+        targets = [config.target_lang]
+    else:
+        return
+    if len(sources) == 1 and not (source_lang or is_language(sources[0])):
+        sources = [ANY_LANGUAGE]
+    config.source_lang = sources[0] if len(sources) == 1 else None
+    config.directions = [[source, target] for source in sources for target in targets]
+
+
 def import_marian(name: str, folder: Path, source_lang: str | None = None, target_lang: str | None = None) -> None:
     marian, tokenizer = load_model(name, [MarianMTModel])
-    source_lang = source_lang or getattr(tokenizer, "source_lang", None)
-    model = from_marian(marian, source_lang, target_lang or getattr(tokenizer, "target_lang", None))
+    model = from_marian(marian)
+    _set_languages(model.config, tokenizer, source_lang, target_lang)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     origin = f"Converted from the Marian model {as_code(public_name(name))}, whose licence applies."

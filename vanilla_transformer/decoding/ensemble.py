@@ -1,12 +1,13 @@
 """Several models that search together, by the mean of their probabilities. This runs on torch."""
 
 import math
-from collections.abc import Callable, Sequence
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedTokenizerBase
+from transformers.modeling_outputs import Seq2SeqLMOutput
 
 from ..errors import UserError
 from ..io.directions import directions_of, name_of
@@ -14,67 +15,79 @@ from ..io.languages import closeness
 from ..io.vocabulary import target_vocabulary
 from ..model.beam import Beam, Hypothesis
 from ..model.request import Request
+from ..model.search import Stepper
+from ..model.translation_model import TranslationModel
 from .batches import padded
+from .decoder import BeamFactory, Decoder, Rows
 from .inference import load_for_inference
-from .network import Network
-from .torch_decoder import Rows, TorchDecoder
+from .loaded_model import LoadedModel
+from .options import LoadOptions
+from .torch_decoder import TorchDecoder
+
+Member = tuple[TranslationModel, PreTrainedTokenizerBase]
 
 
 def _mixed(logits: Sequence[Tensor]) -> Tensor:
     return torch.stack([own.float().log_softmax(-1) for own in logits]).logsumexp(0) - math.log(len(logits))
 
 
-class _EnsembleDecoder(TorchDecoder):
-    def __init__(self, models: Sequence[Any]) -> None:
+@dataclass
+class _Together:
+    """The members' steppers as one."""
+
+    steppers: Sequence[Stepper]
+
+    def step(self, tokens: Tensor, parents: Tensor) -> Tensor:
+        return _mixed([stepper.step(tokens, parents) for stepper in self.steppers])
+
+    def keep(self, sentences: list[int]) -> None:
+        for stepper in self.steppers:
+            stepper.keep(sentences)
+
+
+class EnsembleDecoder(TorchDecoder):
+    def __init__(self, models: Sequence[TranslationModel]) -> None:
         super().__init__(models[0])
         self.models = models
 
+    def _needs_generate(self, request: Request) -> bool:
+        if request.uncovered():
+            raise UserError(f"An ensemble cannot search with {', '.join(request.uncovered())}.")
+        return False
+
     @torch.inference_mode()
     def search_with(
-        self, sources: Rows, request: Request, kinds: Sequence[Callable[..., Any]] = ()
+        self, sources: Rows, request: Request, factories: Sequence[BeamFactory] = ()
     ) -> list[list[Hypothesis]]:
         (input_ids, real), settings = padded(sources, self.model), request.search_settings()
         bounds = map(min, zip(*(model._bounds(real, request) for model in self.models), strict=True))
-        beams = [kind(bound, settings) for kind, bound in zip(kinds or [Beam] * len(sources), bounds, strict=True)]
+        beams = [make(bound, settings) for make, bound in zip(factories or [Beam] * len(sources), bounds, strict=True)]
         steppers = [model.runner.start_decoding(model, input_ids, real, settings.beam_size) for model in self.models]
-        together = SimpleNamespace(
-            step=lambda tokens, parents: _mixed([stepper.step(tokens, parents) for stepper in steppers]),
-            keep=lambda sentences: [stepper.keep(sentences) for stepper in steppers],
-        )
-        return self.model.runner.search(together, beams, real.device)
+        return self.model.runner.search(_Together(steppers), beams, real.device)
 
-    def _stock_search(self, sources: Rows, request: Request) -> list[list[Hypothesis]]:
-        raise UserError(f"An ensemble cannot search with {', '.join(request.uncovered())}.")
-
-    def forced_pass(self, sources: Rows, targets: Rows, attend: bool) -> Any:
+    def forced_pass(self, sources: Rows, targets: Rows, attend: bool) -> Seq2SeqLMOutput:
         outputs = [TorchDecoder(model).forced_pass(sources, targets, attend) for model in self.models]
         attention = [layer for output in outputs for layer in output.cross_attentions or ()]
-        return SimpleNamespace(logits=_mixed([output.logits for output in outputs]), cross_attentions=attention)
+        return Seq2SeqLMOutput(logits=_mixed([output.logits for output in outputs]), cross_attentions=attention)
 
 
-class Ensemble(Network):
+class Ensemble(LoadedModel):
     """The first model gives the settings of the search, and stands for all where one is needed."""
 
-    def __init__(
-        self, names: Sequence[str], backend: str | None, precision: str, device: Any, cuda_graphs: bool
-    ) -> None:
-        first = Network.from_name(names[0], "torch", precision, device, cuda_graphs)
-        super().__init__(first.loaded, backend)
-        if first._int8 or self._backend == "native":
+    def __init__(self, names: Sequence[str], options: LoadOptions) -> None:
+        if options.precision == "int8" or options.backend == "native":
             raise UserError("An ensemble runs on torch; leave out the native backend and int8.")
-        members = [
-            self.loaded(),
-            *(load_for_inference(name, precision.lower(), device, cuda_graphs) for name in names[1:]),
-        ]
+        members = [load_for_inference(name, options) for name in names]
         for name, member in zip(names[1:], members[1:], strict=True):
             _require_alike(names[0], members[0], name, member)
-        self._backend, self._models = "torch", [model for model, _ in members]
+        super().__init__(lambda: members[0], LoadOptions(backend="torch"))
+        self._models = [model for model, _ in members]
 
-    def on_torch(self) -> TorchDecoder:
-        return _EnsembleDecoder(self._models)
+    def decoder(self, request: Request) -> Decoder:
+        return EnsembleDecoder(self._models)
 
 
-def _require_alike(first_name: str, first: tuple[Any, Any], name: str, other: tuple[Any, Any]) -> None:
+def _require_alike(first_name: str, first: Member, name: str, other: Member) -> None:
     members, both = (first, other), f"{first_name} and {name}"
     ours, theirs = ((own.get_vocab(), target_vocabulary(own), model.config.vocab_size) for model, own in members)
     if ours != theirs:

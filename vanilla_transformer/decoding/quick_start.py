@@ -3,22 +3,31 @@
 import json
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
+import numpy as np
 from safetensors import safe_open
 
 from ..engine.engine import Engine
 from ..hub.checks import require_own_tokenizer, require_search_settings
 from ..hub.quick_tokenizers import quick_tokenizer
+from ..io.vocabulary import Tokenizer
+
+if TYPE_CHECKING:
+    from transformers import GenerationConfig
+
+    from ..model.configuration_vanilla import VanillaTransformerConfig
 
 _TIED = ("lm_head.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
 _OPTIONAL = "source_lang", "target_lang", "directions", "longest_source", "rare_characters", "length_ratio"
 
 
 class Opened(NamedTuple):
-    config: Any
-    generation_config: Any
-    tokenizer: Any
+    """The two configs are namespaces with the attributes of their classes, which would import transformers."""
+
+    config: "VanillaTransformerConfig"
+    generation_config: "GenerationConfig"
+    tokenizer: Tokenizer
     engine: Engine
 
 
@@ -31,7 +40,7 @@ def open_for_engine(folder: Path, int8: bool) -> Opened:
     if (config.model_type, config.format_version, config.tie_word_embeddings) != ("vanilla-transformer", 1, True):
         raise ValueError("it is another kind of model")
     if config.architectures != ["VanillaTransformerModel"]:
-        raise ValueError("a subclass saved it")
+        raise ValueError("other code saved it")
     if (folder / "adapter_config.json").exists():
         raise ValueError("it has adapters")
     ceiling = config.max_learned_positions if config.position_encoding == "learned" else None
@@ -43,7 +52,7 @@ def open_for_engine(folder: Path, int8: bool) -> Opened:
     with safe_open(folder / "model.safetensors", "np") as file:
         unread = set(file.keys())
 
-        def read(name: str) -> Any:
+        def read(name: str) -> np.ndarray:
             stored = next(filter(unread.__contains__, _TIED if name == _TIED[0] else [name]), name)
             unread.discard(stored)
             return file.get_tensor(stored)
@@ -51,4 +60,4 @@ def open_for_engine(folder: Path, int8: bool) -> Opened:
         engine = Engine(config, read, int8)
     if unread:
         raise ValueError(f"its config.json has no place for {min(unread)}")
-    return Opened(config, generation_config, tokenizer, engine)
+    return Opened(cast("VanillaTransformerConfig", config), generation_config, tokenizer, engine)

@@ -1,18 +1,19 @@
 """Searches and forced passes on torch: on any device, for any model and any setting of `generate()`."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
+from transformers.modeling_outputs import Seq2SeqLMOutput
 
+from ..edits import edited_files
 from ..model.beam import Hypothesis, SearchSettings, length_penalty
 from ..model.pipeline_translation import for_rows
 from ..model.request import Request
 from ..model.translation_model import TranslationModel
 from .batches import length_sorted_batches, padded, side_by_side
+from .decoder import BeamFactory, Rows
 
-Rows = Sequence[Sequence[int]]
 # All logits of a batch exist at once.
 _FORCED_BATCH = 16
 
@@ -23,36 +24,50 @@ def _diagonal(target_length: int, source_length: int) -> torch.Tensor:
     return (places - torch.arange(source_length)).abs().neg().softmax(1)
 
 
+def _unpadded(row: list[int], end_token: int, pad_token: int) -> list[int]:
+    if end_token in row:
+        return row[: row.index(end_token) + 1]
+    while row[1:] and row[-1] == pad_token:  # its length bound stopped it before the other rows
+        row.pop()
+    return row
+
+
 class TorchDecoder:
+    """A `Decoder`."""
+
     def __init__(self, model: TranslationModel) -> None:
         self.model = model
 
+    def _needs_generate(self, request: Request) -> bool:
+        """Our search is called directly, unless it lacks a setting or the user may have changed `generate()`."""
+        is_changed = getattr(self.model.generate, "__func__", None) is not TranslationModel.generate
+        return is_changed or bool(edited_files() or request.uncovered())
+
     def search(self, sources: Rows, request: Request, batch_size: int) -> list[list[Hypothesis]]:
-        """The best hypotheses for each source, in the order of the sources."""
-        is_ours = not request.uncovered()
+        is_direct = not self._needs_generate(request)
 
         def search(batch: list[int]) -> list[list[Hypothesis]]:
-            return (self.search_with if is_ours else self._stock_search)([sources[index] for index in batch], request)
+            return (self.search_with if is_direct else self._generate)([sources[index] for index in batch], request)
 
         batches = list(length_sorted_batches([len(source) for source in sources], batch_size))
         # Threads would draw their random numbers in any order.
-        found = side_by_side(search, batches, self.model) if is_ours else map(search, batches)
+        found = side_by_side(search, batches, self.model) if is_direct else map(search, batches)
         best: dict[int, list[Hypothesis]] = {}
         for batch, results in zip(batches, found, strict=True):
             best.update(zip(batch, results, strict=True))
         return [best[index] for index in range(len(sources))]
 
     def search_with(
-        self, sources: Rows, request: Request, kinds: Sequence[Callable[..., Any]] = ()
+        self, sources: Rows, request: Request, factories: Sequence[BeamFactory] = ()
     ) -> list[list[Hypothesis]]:
-        return self.model._search(*padded(sources, self.model), request, kinds)
+        return self.model._search(*padded(sources, self.model), request, factories)
 
-    def _stock_search(self, sources: Rows, request: Request) -> list[list[Hypothesis]]:
+    def _generate(self, sources: Rows, request: Request) -> list[list[Hypothesis]]:
         input_ids, mask = padded(sources, self.model)
-        count, end = request.settings["num_return_sequences"], self.model.config.eos_token_id
+        count = request.settings["num_return_sequences"]
         output = self.model.generate(input_ids, attention_mask=mask, **for_rows(request.asked, len(sources)))
         rows = getattr(output, "sequences", output)[:, 1:].tolist()
-        rows = [row[: row.index(end) + 1] if end in row else row for row in rows]
+        rows = [_unpadded(row, self.model.config.eos_token_id, self.model.config.pad_token_id) for row in rows]
         examined = self.examine([source for source in sources for _ in range(count)], rows, None, attend=False)
         hypotheses = [
             Hypothesis(row, sum(log_probs), sum(log_probs) / length_penalty(len(row), request.alpha))
@@ -61,7 +76,7 @@ class TorchDecoder:
         return [hypotheses[start : start + count] for start in range(0, len(rows), count)]
 
     @torch.inference_mode()
-    def forced_pass(self, sources: Rows, targets: Rows, attend: bool) -> Any:
+    def forced_pass(self, sources: Rows, targets: Rows, attend: bool) -> Seq2SeqLMOutput:
         input_ids, attention_mask = padded(sources, self.model)
         labels, real = padded(targets, self.model)
         return self.model(
@@ -77,7 +92,6 @@ class TorchDecoder:
     def examine(
         self, sources: Rows, targets: Rows, settings: SearchSettings | None, attend: bool
     ) -> list[tuple[list[float], np.ndarray | None]]:
-        """With the search's `settings`, the probabilities are those that it saw."""
         results = {}
         lengths = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
         for batch in length_sorted_batches(lengths, _FORCED_BATCH):

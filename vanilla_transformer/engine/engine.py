@@ -1,4 +1,4 @@
-"""Token ids in, scored token ids out, as `decoding/torch_decoder.py` gives them."""
+"""Token ids in, scored token ids out, as `decoding/decoder.py` describes."""
 
 import math
 import weakref
@@ -27,6 +27,7 @@ class Engine:
 
     def __init__(self, config: Any, read: Callable[[str], Any], int8: bool = False, kernels: str | None = None) -> None:
         self._shape, self._library, self._model = shape_of(config, int8), binding.library(), c_void_p()
+        self._start_token, self._end_token = config.decoder_start_token_id, config.eos_token_id
         self._ceiling = config.max_learned_positions if config.position_encoding == "learned" else _NO_LIMIT
         weakref.finalize(self, self._library.engine_free, self._model).atexit = False
         call, tensor, self._weights = Call(), None, 0
@@ -74,11 +75,10 @@ class Engine:
         ]
 
     def search_with(
-        self, sources: Rows, request: Request, kinds: Sequence[Callable[..., Any]]
+        self, sources: Rows, request: Request, factories: Sequence[Callable[..., Any]]
     ) -> list[list[Hypothesis]]:
-        """Each kind makes a beam that proposes its own extensions."""
         settings, bounds = request.search_settings(), request.bounds(list(map(len, sources)), self._ceiling)
-        beams = [kind(bound, settings) for kind, bound in zip(kinds, bounds, strict=True)]
+        beams = [make(bound, settings) for make, bound in zip(factories, bounds, strict=True)]
 
         def steer(sentence: int, log_probs: Any, count: int, chosen: Any) -> int:
             beam = beams[sentence]
@@ -92,8 +92,9 @@ class Engine:
         return [beam.finished for beam in beams]
 
     def examine(
-        self, sources: Rows, targets: Rows, settings: SearchSettings, attend: bool
+        self, sources: Rows, targets: Rows, settings: SearchSettings | None, attend: bool
     ) -> list[tuple[list[float], np.ndarray | None]]:
+        settings = settings or SearchSettings(self._start_token, self._end_token)
         log_probs = [np.zeros(len(target), np.float32) for target in targets]
         attention = [
             np.zeros((len(t), len(s)), np.float32) if attend else None for s, t in zip(sources, targets, strict=True)

@@ -16,6 +16,7 @@ from ..io.storage import replace_text
 from ..model.translation_model import TranslationModel
 from .folders import is_hub_id
 from .loading import weights_digest
+from .own_code import OwnCode, own_code
 
 CARD_FILE = "README.md"
 # The last line says which weights the card describes, and shows whether anyone has edited it.
@@ -26,7 +27,7 @@ _METRICS = (("bleu", "BLEU", "signature"), ("chrf", "chrF", "chrf_signature"))
 
 @dataclass(frozen=True)
 class Training:
-    """`scores` are by the name of their direction."""
+    """`scores` are those that the card's example gives, by the name of their direction."""
 
     corpora: list[str]
     validation_corpus: str | None
@@ -64,7 +65,7 @@ def _metadata(languages: list[str], training: Training | None) -> ModelCardData:
                 dataset_split="validation",
                 dataset_config=direction if len(training.scores) > 1 else None,
                 metric_type=metric,
-                metric_name=f"{name} (greedy search)",
+                metric_name=name,
                 metric_value=round(scores[metric], 2),
                 metric_args={"signature": scores[signature]},
             )
@@ -113,10 +114,30 @@ preset = "base"  # every setting follows
 
 ## Scores
 
-With greedy search, on the {sentences:,} validation pairs from {source}.
+These are the scores of the pipeline that is saved with the model, as it runs without the package.
+They are for the {sentences:,} validation pairs from {source}.
 Training may have used these pairs to choose the weights, so a test set can score lower.
 
 {scores}"""
+
+
+def _use_section(code: OwnCode | None, choice: str) -> str:
+    """`choice` is the argument that picks a target language, if the model needs one."""
+    if code and code.obstacle:
+        return f"""This model is a {as_code(code.name)}, and its code could not be saved: {as_code(code.obstacle)}.
+Build it in Python as it was built for training, and give it to `vanilla_transformer.Translator`."""
+    advice = "After `import vanilla_transformer`, leave out `trust_remote_code`: no code from here is then run."
+    if code:
+        advice = "This model has code of its own, and so always needs `trust_remote_code`."
+    return f"""```python
+from transformers import pipeline
+
+model = "."  # a Hub id or a folder
+translate = pipeline("translation", model=model, trust_remote_code=True)
+print(translate("Put some text in the source language here."{choice}))
+```
+
+{advice}"""
 
 
 def model_card(model: TranslationModel, training: Training | None = None, origin: str | None = None) -> str:
@@ -139,22 +160,14 @@ width {getattr(config, "d_hidden", config.d_model)} and {model.num_parameters():
 
 ## Use
 
-```python
-from transformers import pipeline
-
-model = "."  # a Hub id or a folder
-translate = pipeline("translation", model=model, trust_remote_code=True)
-print(translate("Put a sentence of the source language here."{choice}))
-```
-
-After `import vanilla_transformer`, leave out `trust_remote_code`: no code from this repository is then run.
+{_use_section(own_code(model), choice)}
 
 {history}
 
 ## Limits
 
-Without the `vanilla_transformer` package, the pipeline takes each input as one segment, so give it single plain
-sentences. With the package imported, it splits paragraphs and keeps placeholders, markup and addresses intact.
+The pipeline translates plain text, sentence by sentence. With the `vanilla_transformer` package imported, it also
+checks numbers, and keeps placeholders, markup and addresses intact.
 
 The model knows only the kind of text that it was trained on and repeats that text's biases. It can drop or invent
 words, so check its output before relying on it.

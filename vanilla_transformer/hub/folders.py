@@ -67,11 +67,11 @@ def adapter_folder(name: str) -> Path:
     return folder
 
 
-def local_folder(name: str, takes_pickles: bool) -> Path:
+def local_folder(name: str, takes_pickles: bool, with_code: bool = False) -> Path:
     """Given a Hub id with only .bin weights, transformers would ask an outside service to convert them."""
     for weights in ("model*.safetensors", "pytorch_model*.bin")[: 1 + takes_pickles]:
         with explained(name):
-            folder = _downloaded(name, weights, *_SMALL_FILES)
+            folder = _downloaded(name, weights, *_SMALL_FILES, *["*.py"] * with_code)
         if any(folder.glob(weights)):
             if not (folder / "tokenizer_config.json").exists():
                 raise UserError(f"{name} holds no model: it has no tokenizer_config.json.")

@@ -13,6 +13,7 @@ from ..model.architectures import MODELS
 from ..model.translation_model import TranslationModel
 from .checks import read_json, require_own_tokenizer, require_search_settings
 from .folders import explained, local_folder, model_type
+from .own_code import is_saved_by, refusal
 
 # transformers does not name the one that is damaged, and passes over the first.
 _JSON_FILES = "generation_config.json", "tokenizer.json", "tokenizer_config.json", "vocab.json"
@@ -31,7 +32,9 @@ def weights_digest(model: torch.nn.Module) -> str:
     return digest.hexdigest()
 
 
-def load_model(name: str | Path, classes: Sequence[Any] = MODELS) -> tuple[TranslationModel, PreTrainedTokenizerBase]:
+def load_model(
+    name: str | Path, classes: Sequence[Any] = MODELS, trust_remote_code: bool = False
+) -> tuple[TranslationModel, PreTrainedTokenizerBase]:
     """In float32, on the CPU, ready for inference. It must be of one of the `classes`."""
     name, wanted = str(name), [model_class.config_class.model_type for model_class in classes]
     kind = model_type(name)
@@ -39,25 +42,22 @@ def load_model(name: str | Path, classes: Sequence[Any] = MODELS) -> tuple[Trans
         if kind not in wanted:
             advice = " Convert it with import-marian." * (kind == "marian")
             raise ValueError(f"its model_type is {kind!r}, not {wanted[0]!r}.{advice}")
-        folder = local_folder(name, takes_pickles=kind == "marian")
+        folder = local_folder(name, takes_pickles=kind == "marian", with_code=trust_remote_code)
         files = {name: read_json(folder / name) for name in _JSON_FILES if (folder / name).exists()}
         if "generation_config.json" in files:
             require_search_settings(files["generation_config.json"])
-        model, report = classes[wanted.index(kind)].from_pretrained(
-            folder, dtype=torch.float32, weights_only=True, output_loading_info=True
-        )
+        model_class, options = classes[wanted.index(kind)], {"weights_only": True, "output_loading_info": True}
+        if kind != "marian":
+            config = model_class.config_class.from_pretrained(folder)
+            if not (is_saved_by(model_class, config) or trust_remote_code):
+                raise refusal(name, config)
+            options |= {"config": config, "trust_remote_code": not is_saved_by(model_class, config)}
+        model, report = model_class.from_pretrained(folder, dtype=torch.float32, **options)
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}.")
-        saved = (model.config.architectures or [None])[0]
         if report["unexpected_keys"] and kind != "marian":
-            raise ValueError(
-                f"its weights include {min(report['unexpected_keys'])}, which {type(model).__name__} would drop; "
-                f"load it in Python with the class that has it. It was saved by {saved}."
-            )
-        if saved not in (None, type(model).__name__) and kind != "marian":
-            warnings.warn(
-                f"{name} was saved by {saved}; to get that class's own code, use {saved}.from_pretrained.", stacklevel=2
-            )
+            unexpected = min(report["unexpected_keys"])
+            raise ValueError(f"its weights include {unexpected}, for which {type(model).__name__} has no place.")
         tokenizer = load_tokenizer(folder)
         if kind != "marian":
             require_own_tokenizer(model.config, tokenizer)

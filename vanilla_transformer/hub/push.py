@@ -14,6 +14,7 @@ from transformers import PreTrainedTokenizerBase
 from ..errors import UserError
 from ..io.storage import naming_failures
 from ..model.translation_model import TranslationModel
+from ..spelling.guess import give_rules
 from .card import CARD_FILE, described_weights, for_repository, model_card, read_card, tags_of, with_tags
 from .loading import load_model, load_tokenizer, weights_digest
 
@@ -127,6 +128,7 @@ def push_model(
         )
 
 
-def push_folder(name: str, repo_id: str, private: bool) -> str:
-    model, tokenizer = load_model(name)
+def push_folder(name: str, repo_id: str, private: bool, trust_remote_code: bool) -> str:
+    model, tokenizer = load_model(name, trust_remote_code=trust_remote_code)
+    give_rules(tokenizer, model.config)
     return push_model(model, repo_id, tokenizer=tokenizer, private=private)

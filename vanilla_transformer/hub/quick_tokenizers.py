@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+
+from ..io.vocabulary import Tokenizer
 
 # With any of these, transformers does more than the files of the vocabulary say.
 _EXTRAS = ("clean_up_tokenization_spaces", "add_bos_token", "add_eos_token", "add_prefix_space", "sp_model_kwargs")
@@ -13,9 +15,9 @@ _LANGUAGE_CODE = re.compile(r"(>>.*?<<)?(.*)", re.DOTALL)
 
 class _BytePairs:
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        from tokenizers import Tokenizer
+        import tokenizers
 
-        self._tokenizer = tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.backend_tokenizer = tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = settings.get("split_special_tokens", False)
@@ -30,17 +32,17 @@ class _BytePairs:
         self.all_special_ids = [index for index, token in tokenizer.get_added_tokens_decoder().items() if token.special]
 
     def __len__(self) -> int:
-        return self._tokenizer.get_vocab_size()
+        return self.backend_tokenizer.get_vocab_size()
 
     def __call__(self, text: Any = None, text_target: Any = None, add_special_tokens: bool = True, **_: Any) -> Any:
         texts = text or text_target
         if len(texts) == 1:  # not worth waking the library's threads
-            return {"input_ids": [self._tokenizer.encode(texts[0], add_special_tokens=add_special_tokens).ids]}
-        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=add_special_tokens)
+            return {"input_ids": [self.backend_tokenizer.encode(texts[0], add_special_tokens=add_special_tokens).ids]}
+        encodings = self.backend_tokenizer.encode_batch_fast(texts, add_special_tokens=add_special_tokens)
         return {"input_ids": [encoding.ids for encoding in encodings]}
 
     def convert_ids_to_tokens(self, ids: Sequence[int]) -> list[Any]:
-        return list(map(self._tokenizer.id_to_token, ids))
+        return list(map(self.backend_tokenizer.id_to_token, ids))
 
 
 class _SentencePieces:
@@ -89,10 +91,14 @@ class _SentencePieces:
         return model.decode_pieces(self.convert_ids_to_tokens(kept)).replace("▁", " ").strip()
 
 
-_KINDS = {"TokenizersBackend": _BytePairs, "PreTrainedTokenizerFast": _BytePairs, "MarianTokenizer": _SentencePieces}
+_KINDS: dict[str, Callable[[Path, dict[str, Any]], Any]] = {
+    "TokenizersBackend": _BytePairs,
+    "PreTrainedTokenizerFast": _BytePairs,
+    "MarianTokenizer": _SentencePieces,
+}
 
 
-def quick_tokenizer(folder: Path) -> Any:
+def quick_tokenizer(folder: Path) -> Tokenizer:
     """It takes lists of texts only. Any other kind of tokenizer raises an error."""
     settings = json.loads((folder / "tokenizer_config.json").read_bytes())
     if any(map(settings.get, _EXTRAS)):

@@ -7,6 +7,7 @@ from ..errors import UserError
 from .languages import best_matches
 
 Direction = tuple[str, str]
+ANY_LANGUAGE = "mul"  # ISO 639's code for several
 
 
 def name_of(direction: Sequence[str | None]) -> str:
@@ -24,12 +25,20 @@ def tags_for(directions: Sequence[Direction]) -> dict[str, str]:
     return tags if len(tags) > 1 else {}
 
 
-def matching(config: Any, source_lang: str | None, target_lang: str | None) -> list[Direction]:
-    """The model's directions that fit the languages given; there must be one."""
-    found = known = directions_of(config)
+def narrowed(directions: Sequence[Direction], source_lang: str | None, target_lang: str | None) -> list[Direction]:
+    """Those that fit the languages given best. Any language fits a side that is unknown or `ANY_LANGUAGE`."""
+    found = list(directions)
     for side, language in enumerate((source_lang, target_lang)):
-        if language and all(direction[side] for direction in found):
-            found = [found[index] for index in best_matches([direction[side] for direction in found], language)]
+        labels = [direction[side] for direction in found]
+        if language and not {None, ANY_LANGUAGE} & set(labels):
+            found = [found[index] for index in best_matches(labels, language)]
+    return found
+
+
+def matching(config: Any, source_lang: str | None, target_lang: str | None) -> list[Direction]:
+    """The model's directions that fit the languages given; there must be one. `config.target_lang` is the default."""
+    known = directions_of(config)
+    found = narrowed(known, source_lang, target_lang or (config.target_lang if config.directions else None))
     if not found:
         asked = f" from {source_lang!r}" * bool(source_lang) + f" into {target_lang!r}" * bool(target_lang)
         raise UserError(f"This model does not translate{asked}; it has {', '.join(map(name_of, known))}.")

@@ -1,7 +1,7 @@
 """The Transformer of Vaswani et al. (2017), "Attention Is All You Need", to be read beside the paper.
 
-Every layer takes and gives (batch, length, d_model). To try an idea, put a subclass in a module's place, or hook it:
-training and search then run it as you wrote it. If you edit this file instead, set VANILLA_TRANSFORMER_PLAIN=1.
+Every layer takes and gives (batch, length, d_model). To try an idea, edit this file, put a subclass in a module's
+place, or hook it: training and search then run it as you wrote it.
 """
 
 import math

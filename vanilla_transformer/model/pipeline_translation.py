@@ -2,11 +2,14 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from types import GeneratorType
 from typing import Any
 
 from torch.utils.data import Dataset
-from transformers import Pipeline
+from transformers.pipelines.base import ChunkPipeline
+
+from .sentences import join_text, segment_limit, split_text
 
 _SIDES = ("source_lang", "target_lang")
 
@@ -21,8 +24,15 @@ def for_rows(settings: dict[str, Any], count: int) -> dict[str, Any]:
     return settings | {name: rows.expand(count, -1) for name, rows in prefixes.items() if rows is not None}
 
 
-class TranslationPipeline(Pipeline):
-    """Translates each input as one segment, unlike the package's subclass. Other keywords go to `generate()`."""
+def segments_of(text: str, config: Any, tokenizer: Any, language: str | None) -> tuple[list[str], list[str]]:
+    """`split_text`, with the limits of one of our models."""
+    ceiling = config.length_ceiling or tokenizer.model_max_length
+    limit = min(segment_limit(config.longest_source), ceiling - 1)  # a tag may come before it
+    return split_text(text, language, lambda piece: len(tokenizer(piece, verbose=False)["input_ids"]) <= limit)
+
+
+class TranslationPipeline(ChunkPipeline):
+    """Translates sentence by sentence. Keywords that it does not know go to `generate()`."""
 
     _load_tokenizer = True
     _load_processor = False
@@ -57,6 +67,7 @@ class TranslationPipeline(Pipeline):
         generate_kwargs.update(generate_kwargs.pop("generate_kwargs", {}))
         reading: dict[str, Any] = {} if truncation is None else {"truncation": truncation}
         reading |= {name: given for name, given in (("src_lang", src_lang), ("tgt_lang", tgt_lang)) if given}
+        reading |= {} if return_tensors is None else {"in_one_piece": return_tensors}
         self._directions(src_lang, tgt_lang)
         writing = {} if clean_up_tokenization_spaces is None else {"clean_up": clean_up_tokenization_spaces}
         writing |= {} if return_tensors is None else {"as_ids": return_tensors}
@@ -67,21 +78,24 @@ class TranslationPipeline(Pipeline):
         config = self.model.config
         found = known = getattr(config, "directions", None) or [[getattr(config, name, None) for name in _SIDES]]
         for side, language in enumerate(asked):
-            found = [
-                own for own in found if not (language and own[side]) or self._is_same_language(language, own[side])
-            ]
+            if language and not {None, "mul"} & {own[side] for own in found}:  # "mul" is the code for several
+                exact = [own for own in found if own[side] == language]
+                found = exact or [own for own in found if self._is_same_language(language, own[side])]
             if not found:
                 listed = " or ".join(dict.fromkeys(repr(own[side]) for own in known))
                 raise ValueError(f"This model's {_SIDES[side]} is {listed}, not {language!r}: it has {_listed(known)}.")
         return found
 
-    def _tag(self, text: str, src_lang: str | None, tgt_lang: str | None) -> str:
+    def _tag(self, text: str, src_lang: str | None, tgt_lang: str | None) -> tuple[str, str]:
+        """The tag that asks for the target language, if the model needs one, and the text without a tag of its own."""
         tags, asked = ({f">>{own[1]}<<" for own in self._directions(*pair)} for pair in ((), (src_lang, tgt_lang)))
-        if len(tags) == 1 or text.startswith(tuple(tags)):
-            return ""
+        if len(tags) == 1:
+            return "", text
+        for tag in filter(text.startswith, tags):
+            return tag, text.removeprefix(tag).lstrip(" ")
         if len(asked) > 1:
             raise ValueError(f"This model translates {_listed(self._directions())}; choose one with tgt_lang.")
-        return asked.pop()
+        return asked.pop(), text
 
     def _is_same_language(self, asked: str, known: str) -> bool:
         return asked.lower() == known.lower()
@@ -95,37 +109,57 @@ class TranslationPipeline(Pipeline):
         return by_task.get(self.task, {})
 
     def preprocess(
-        self, text: Any, truncation: bool = False, src_lang: str | None = None, tgt_lang: str | None = None
-    ) -> dict[str, Any]:
+        self,
+        text: Any,
+        truncation: bool = False,
+        src_lang: str | None = None,
+        tgt_lang: str | None = None,
+        in_one_piece: bool = False,
+    ) -> Iterator[dict[str, Any]]:
+        """Yields each segment. One of another kind of model, such as T5, is the whole text."""
         if not isinstance(text, str):
             raise TypeError(f"The translation pipeline takes text, not {type(text).__name__}.")
-        prompt = self._task_settings.get("prefix", "") + self._tag(text, src_lang, tgt_lang) + text
-        encoded = self.tokenizer(prompt, return_tensors="pt", truncation=truncation, verbose=False)
-        length, limit = encoded["input_ids"].shape[1], self.tokenizer.model_max_length
-        if length > limit:
-            raise ValueError(
-                f"An input has {length} tokens, and the limit for one segment is {limit}. Split it into "
-                "sentences, or use vanilla_transformer.Translator, which does that for you."
-            )
-        return {"input_ids": encoded["input_ids"], "attention_mask": encoded["attention_mask"], "text": text}
+        tgt_lang = tgt_lang or getattr(self.model.config, "target_lang", None)
+        tag, text = self._tag(text, src_lang, tgt_lang)
+        source_lang, target_lang = self._directions(src_lang, tgt_lang)[0]
+        if hasattr(self.model.config, "longest_source") and not in_one_piece:
+            segments, gaps = segments_of(text, self.model.config, self.tokenizer, source_lang)
+        else:
+            segments, gaps = ([text], ["", ""]) if text.strip() else ([], [text])
+        for number, segment in enumerate(segments or [""], 1):
+            prompt = self._task_settings.get("prefix", "") + tag + segment
+            encoded = self.tokenizer(prompt, return_tensors="pt", truncation=truncation, verbose=False)
+            length, limit = encoded["input_ids"].shape[1], self.tokenizer.model_max_length
+            if length > limit:
+                raise ValueError(f"An input has {length} tokens, and the limit is {limit}; split it into sentences.")
+            notes = {"segment": segment, "gaps": gaps, "language": tag.strip("<>") or target_lang or ""}
+            yield {**encoded, **notes, "is_last": number >= len(segments)}
 
     def _forward(self, batch: dict[str, Any], **generate_kwargs: Any) -> dict[str, Any]:
         settings = {name: value for name, value in self._task_settings.items() if name != "prefix"} | generate_kwargs
-        sequences = self.model.generate(
-            input_ids=batch["input_ids"],
-            attention_mask=batch["attention_mask"],
-            **for_rows(settings, len(batch["input_ids"])),
+        input_ids, attention_mask = batch["input_ids"], batch["attention_mask"]
+        output = self.model.generate(
+            input_ids=input_ids, attention_mask=attention_mask, **for_rows(settings, len(input_ids))
         )
-        sequences = getattr(sequences, "sequences", sequences)
-        return {"sequences": sequences.unflatten(0, (len(batch["input_ids"]), -1)), "text": batch["text"]}
+        sequences = getattr(output, "sequences", output).unflatten(0, (len(input_ids), -1))
+        return {"sequences": sequences, **{name: batch[name] for name in ("segment", "gaps", "language", "is_last")}}
 
-    def postprocess(self, output: dict[str, Any], clean_up: bool = False, as_ids: bool = False) -> Any:
+    def postprocess(self, outputs: list[dict[str, Any]], clean_up: bool = False, as_ids: bool = False) -> Any:
+        """The second translation of a text, if it is asked for, has the second of each of its segments."""
+        first = outputs[0]
         if as_ids:
-            return [{"translation_token_ids": ids} for ids in output["sequences"][0]]
-        sequences, text = output["sequences"][0].tolist(), output["text"]
-        if not text.strip():  # a model would invent words for it
-            return [{"translation_text": text} for _ in sequences]
-        if self.tokenizer.eos_token_id not in sequences[0][1:]:
-            warnings.warn(f"The translation of {text[:40]!r} stopped at the length limit.", stacklevel=2)
-        texts = self.tokenizer.batch_decode(sequences, skip_special_tokens=True, clean_up_tokenization_spaces=clean_up)
-        return [{"translation_text": translation} for translation in texts]
+            return [{"translation_token_ids": ids} for ids in first["sequences"][0]]
+        if not first["segment"]:
+            return [{"translation_text": first["gaps"][0]} for _ in first["sequences"][0]]
+        by_segment = []
+        for output in outputs:
+            rows = output["sequences"][0].tolist()
+            if self.tokenizer.eos_token_id not in rows[0][1:]:
+                warnings.warn(
+                    f"The translation of {output['segment'][:40]!r} stopped at the length limit.", stacklevel=2
+                )
+            by_segment.append(
+                self.tokenizer.batch_decode(rows, skip_special_tokens=True, clean_up_tokenization_spaces=clean_up)
+            )
+        texts = (join_text(own, first["gaps"], first["language"]) for own in zip(*by_segment, strict=True))
+        return [{"translation_text": text} for text in texts]

@@ -5,6 +5,7 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 FORMAT_VERSION = 1
+CUSTOM_MODULE = "modeling_custom"  # where a saved model has the classes that are its own
 
 
 class TranslationConfig(PreTrainedConfig):
@@ -13,7 +14,7 @@ class TranslationConfig(PreTrainedConfig):
     Args:
         source_lang, target_lang: The languages that the model was trained on.
         directions: Each [source, target], if there are several. With several targets, a source starts with a tag
-            such as >>de<<.
+            such as >>de<<, and a `target_lang` is the one to take where the user names none.
         longest_source: The most tokens of any source in training. `Translator` cuts longer sentences.
         byte_characters: What those sources had beyond the vocabulary, so that the model has learnt to read its bytes.
         rare_characters: What the vocabulary has, but those sources hardly had. Left out, it is guessed.
@@ -101,11 +102,11 @@ class TranslationConfig(PreTrainedConfig):
 
     def to_dict(self) -> dict[str, Any]:
         own = next(kind for kind in type(self).__mro__ if "_model_reference" in vars(kind))
-        auto_map = {
-            "AutoConfig": f"{own.__module__.rpartition('.')[2]}.{own.__name__}",
-            "AutoModel": self._model_reference,
-            "AutoModelForSeq2SeqLM": self._model_reference,
-        }
+        config, model = f"{own.__module__.rpartition('.')[2]}.{own.__name__}", self._model_reference
+        saved_by = (getattr(self, "architectures", None) or [""])[0]
+        if saved_by and not model.endswith(f".{saved_by}"):
+            config, model = f"{CUSTOM_MODULE}.{type(self).__name__}", f"{CUSTOM_MODULE}.{saved_by}"
+        auto_map = {"AutoConfig": config, "AutoModel": model, "AutoModelForSeq2SeqLM": model}
         return {**super().to_dict(), "auto_map": auto_map}
 
     def to_diff_dict(self) -> dict[str, Any]:

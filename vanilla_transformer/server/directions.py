@@ -27,7 +27,7 @@ class Directions:
                     raise UserError(f"{name} is the second model for {name_of(direction)}; serve it on another port.")
                 self.translators[direction] = translator._towards(*direction)
                 self.translators[direction].translate_with_details(["a 1"])  # so that the first request is as quick
-        self.most_translations = min(own._searcher.settings.get("num_beams", sys.maxsize) for _, own in models)
+        self.most_translations = min(own._search.options.beam_size or sys.maxsize for _, own in models)
         self.languages = list(dict.fromkeys(language for direction in self.translators for language in direction))
 
     def name_of(self, language: str) -> str:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..edits import fast_paths_are_off
 from ..model.baseline_conv import GatedConvolution
 from ..model.baseline_model import BaselineModel
 from ..model.beam import Beam, Hypothesis
@@ -54,14 +54,8 @@ _FOR_SEARCH: StandIns = dict.fromkeys((nn.Linear, GatedConvolution), kernels.lin
 _LONGEST_FOR_PLAIN_PRODUCTS = 128
 
 
-def speed_up(model: Any, **options: Any) -> None:
-    """Registration does this to the class of all models. `options` are the fields of `FastRunner`."""
-    model.runner = FastRunner(**options)
-
-
 def _must_be_plain() -> bool:
-    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    return is_traced or os.environ.get("VANILLA_TRANSFORMER_PLAIN", "0") not in ("", "0")
+    return torch.compiler.is_compiling() or torch.jit.is_tracing() or fast_paths_are_off()
 
 
 @functools.cache

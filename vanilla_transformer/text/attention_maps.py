@@ -5,7 +5,7 @@ import regex
 import torch
 from torch import Tensor
 
-from ..decoding.searcher import Searcher
+from ..decoding.text_search import TextSearch
 from ..decoding.torch_decoder import TorchDecoder
 from ..errors import UserError
 from ..io.languages import LETTER
@@ -20,11 +20,11 @@ _CONTINUES = regex.compile(rf"{LETTER}['’]?{LETTER}|{LETTER}['’]$")
 _Words = tuple[list[str], np.ndarray]
 
 
-def _words(searcher: Searcher, ids: list[int], text: str, is_source: bool = False) -> _Words:
+def _words(search: TextSearch, ids: list[int], text: str, is_source: bool = False) -> _Words:
     words: list[list[int]] = []
     word_of = []
-    for token, (start, end) in zip(ids, token_ranges(searcher.tokenizer, ids, text, is_source), strict=True):
-        if token == searcher.tokenizer.eos_token_id:
+    for token, (start, end) in zip(ids, token_ranges(search.tokenizer, ids, text, is_source), strict=True):
+        if token == search.tokenizer.eos_token_id:
             break
         is_blank = bool(words) and not text[slice(*words[-1])].strip()
         if words and (start < words[-1][1] or is_blank or (start == words[-1][1] and _joined(text, start, end))):
@@ -48,27 +48,27 @@ def _by_word(layers: tuple[Tensor, ...], queries: _Words, keys: _Words) -> Atten
     return AttentionMap(query_words, key_words, weights)
 
 
-def attention_maps(searcher: Searcher, text: str, translation: str | None, tag: str) -> AttentionMaps:
-    searcher.require_attention("a picture")
+def attention_maps(search: TextSearch, text: str, translation: str | None, tag: str) -> AttentionMaps:
+    search.require_attention("a picture")
     source = " ".join(text.split())
     if not source or (translation is not None and not translation.strip()):
         raise UserError("There is no text to show the attention of.")
-    (source_ids,) = searcher.encode([source := f"{tag} {source}".strip()])
-    searcher.require_short(source, source_ids, "a picture", MAX_TOKENS)
+    (source_ids,) = search.encode_sources([source := f"{tag} {source}".strip()])
+    search.require_short(source, source_ids, "a picture", MAX_TOKENS)
     if translation is None:
-        translation, hypothesis, _ = searcher.search([source], 1)[0][0]
-        target_ids = hypothesis.tokens
+        best = search.best([source], 1)[0][0]
+        translation, target_ids = best.text, best.tokens
     else:
         translation = " ".join(translation.split())
-        (target_ids,) = searcher.encode([translation], "text_target")
-        searcher.require_short(translation, target_ids, "a picture", MAX_TOKENS)
-    output = TorchDecoder(searcher.network.loaded()[0]).forced_pass([source_ids], [target_ids], attend=True)
+        (target_ids,) = search.encode_targets([translation])
+        search.require_short(translation, target_ids, "a picture", MAX_TOKENS)
+    output = TorchDecoder(search.model.on_torch()[0]).forced_pass([source_ids], [target_ids], attend=True)
     if not output.cross_attentions:
         raise UserError("This model's attention modules give no weights to draw.")
 
-    words, written = _words(searcher, source_ids, source, is_source=True), _words(searcher, target_ids, translation)
+    words, written = _words(search, source_ids, source, is_source=True), _words(search, target_ids, translation)
     # The decoder reads the start token, and then what it has written so far.
-    read_words, in_read = _words(searcher, target_ids[:-1], translation)
+    read_words, in_read = _words(search, target_ids[:-1], translation)
     in_read = np.pad(in_read, (1, 0))
     in_read[0, 0] = 1
     read = [START, *read_words], in_read

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import regex
 
-from ..decoding.searcher import Output, Searcher
+from ..decoding.result import SearchResult
+from ..decoding.text_search import TextSearch
 from ..io.languages import LETTER, UNSPACED
 from .prepare.segments import Segment
 from .prepare.variants import Variant
@@ -21,15 +22,15 @@ class Choice(NamedTuple):
     """`outputs` are best first, and all have the variant's stand-ins."""
 
     variant: Variant
-    outputs: list[Output]
+    outputs: list[SearchResult]
 
     def merit(self) -> float:
-        text, hypothesis, _ = self.outputs[0]
-        rewards = _WORD_REWARD * len(_WORD.findall(text)) + _STAND_IN_REWARD * len(self.variant.stand_ins)
-        return hypothesis.log_probability + rewards - _MIXED_PENALTY * self.variant.is_mixed
+        best = self.outputs[0]
+        rewards = _WORD_REWARD * len(_WORD.findall(best.text)) + _STAND_IN_REWARD * len(self.variant.stand_ins)
+        return best.log_probability + rewards - _MIXED_PENALTY * self.variant.is_mixed
 
 
-def _best(variants: Sequence[Variant], found: Sequence[list[Output]]) -> Choice | None:
+def _best(variants: Sequence[Variant], found: Sequence[list[SearchResult]]) -> Choice | None:
     choices = [
         Choice(variant, [output for output in outputs if variant.survives_in(output.text)])
         for variant, outputs in zip(variants, found, strict=True)
@@ -38,8 +39,8 @@ def _best(variants: Sequence[Variant], found: Sequence[list[Output]]) -> Choice 
     return choices[0] if len(choices) == 1 else max(choices, key=Choice.merit, default=None)
 
 
-def choose(searcher: Searcher, variants: dict[Segment, list[Variant]], count: int) -> dict[Segment, Choice]:
+def choose(search: TextSearch, variants: dict[Segment, list[Variant]], count: int) -> dict[Segment, Choice]:
     texts = [segment.prefix + variant.source.text for segment, own in variants.items() for variant in own]
-    found = iter(searcher.search(texts, count))
+    found = iter(search.best(texts, count))
     choices = {segment: _best(own, [next(found) for _ in own]) for segment, own in variants.items()}
     return {segment: choice for segment, choice in choices.items() if choice}

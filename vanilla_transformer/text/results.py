@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..model.beam import Hypothesis
+from ..decoding.result import SearchResult
 from .prepare.segments import Plan, Segment
 from .restore.alignment import word_links
 
@@ -45,7 +45,7 @@ class Rendering(NamedTuple):
     """One translation of one segment. Each link is a position in the segment and one in `text`."""
 
     text: str
-    hypothesis: Hypothesis
+    result: SearchResult
     links: Sequence[tuple[int, int]] = ()
     confidences: Sequence[TokenConfidence] = ()
 
@@ -54,9 +54,7 @@ def best_combinations(options: Sequence[Sequence[Rendering]], count: int) -> lis
     """The `count` best ways to take one rendering of each segment."""
     best: list[tuple[float, tuple]] = [(0.0, ())]  # each with a linked list of its renderings
     for own in options:
-        extended = (
-            (score + one.hypothesis.score, (one, taken)) for (score, taken), one in itertools.product(best, own)
-        )
+        extended = ((score + one.result.score, (one, taken)) for (score, taken), one in itertools.product(best, own))
         best = heapq.nlargest(count, extended, key=lambda combination: combination[0])
     combinations = []
     for _, taken in best:
@@ -87,8 +85,8 @@ def join(
     text = "".join(parts)
     return Translation(
         text,
-        sum((one.hypothesis.score for one in renderings), 0.0),
-        sum((one.hypothesis.log_probability for one in renderings), 0.0),
+        sum((one.result.score for one in renderings), 0.0),
+        sum((one.result.log_probability for one in renderings), 0.0),
         [token for one in renderings for token in one.confidences] if confidences else None,
         word_links(source, text, links) if alignment else None,
     )

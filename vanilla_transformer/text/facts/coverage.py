@@ -6,11 +6,13 @@ shorter than usual gets any.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import regex
 
-from ...decoding.searcher import Output, Searcher
+from ...decoding.result import SearchResult
+from ...decoding.text_search import TextSearch
 from ...io.languages import LETTER, UNSPACED
 from ..restore.alignment import overlaps, source_ranges
 
@@ -28,12 +30,12 @@ class Shown(NamedTuple):
 
     prefix: str
     source: str
-    output: Output
+    output: SearchResult
 
 
 def _is_short(shown: Shown, usual_ratio: float) -> bool:
-    hypothesis = shown.output.hypothesis
-    share = _SHORT_IF_DOUBTFUL if hypothesis.log_probability < _DOUBTFUL * len(hypothesis.tokens) else _SHORT
+    output = shown.output
+    share = _SHORT_IF_DOUBTFUL if output.log_probability < _DOUBTFUL * len(output.tokens) else _SHORT
     return _size(shown.output.text) < share * usual_ratio * _size(shown.source)
 
 
@@ -42,10 +44,10 @@ def _size(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def _suspects(searcher: Searcher, shown: Shown, attention: Any) -> set[tuple[int, int]]:
+def _suspects(search: TextSearch, shown: Shown, attention: Any) -> set[tuple[int, int]]:
     """The content words that got the least attention for their length, each with its unseen neighbours."""
     spans = [word.span() for word in _WORD.finditer(shown.source) if _size(word[0]) >= _SHORTEST_CONTENT_WORD]
-    peaks = (overlaps(spans, source_ranges(searcher.tokenizer, *shown)) @ attention[:-1].T).max(1, initial=0)
+    peaks = (overlaps(spans, source_ranges(search.tokenizer, *shown)) @ attention[:-1].T).max(1, initial=0)
     found = set()
     for index in sorted(range(len(spans)), key=lambda i: peaks[i] / (spans[i][1] - spans[i][0]))[:_SUSPECTS]:
         first = last = index
@@ -58,23 +60,24 @@ def _suspects(searcher: Searcher, shown: Shown, attention: Any) -> set[tuple[int
     return found
 
 
-def left_out(searcher: Searcher, translations: Sequence[Shown]) -> list[str]:
+def left_out(search: TextSearch, translations: Sequence[Shown]) -> list[str]:
     """For each, the words of its source that it seems to lack, or nothing."""
-    config = searcher.network.config
+    config = search.model.config
     short = {
         index: one
         for index, one in enumerate(translations)
         if config.attends_to_source and _is_short(one, config.length_ratio or 1)
     }
-    examined = dict(zip(short, searcher.examine_outputs([one.output for one in short.values()], True), strict=True))
+    examined = dict(zip(short, search.examine([one.output for one in short.values()], True), strict=True))
     trials = [
         (index, one.source[start:end], one.prefix + " ".join((one.source[:start] + one.source[end:]).split()))
         for index, one in short.items()
-        for start, end in sorted(_suspects(searcher, one, examined[index].attention))
+        for start, end in sorted(_suspects(search, one, examined[index].attention))
     ]
-    sources = searcher.encode([text for _, _, text in trials])
-    shortened = [short[index].output._replace(source_ids=ids) for (index, *_), ids in zip(trials, sources, strict=True)]
+    sources = search.encode_sources([text for _, _, text in trials])
+    shortened = [replace(short[index].output, source_ids=ids) for (index, *_), ids in zip(trials, sources, strict=True)]
     found = [(_GAIN, "")] * len(translations)
-    for (index, words, _), without in zip(trials, searcher.examine_outputs(shortened, False), strict=True):
-        found[index] = max(found[index], (sum(without.log_probs) - sum(examined[index].log_probs), words))
+    for (index, words, _), without in zip(trials, search.examine(shortened, False), strict=True):
+        gain = sum(without.token_log_probs or ()) - sum(examined[index].token_log_probs or ())
+        found[index] = max(found[index], (gain, words))
     return [words for _, words in found]

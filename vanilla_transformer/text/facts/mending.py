@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import regex
 
-from ...decoding.searcher import Output, Searcher
+from ...decoding.result import SearchResult
+from ...decoding.text_search import TextSearch
 from ...io.languages import LETTER
 from ..best_variant import Choice
 from ..prepare.segments import Segment
@@ -41,7 +42,7 @@ def _ways(segment: Segment, choice: Choice, languages: Languages) -> list[Varian
     return list({way.source.text: way for way in ways}.values())
 
 
-def faithful(variant: Variant, outputs: list[Output], languages: Languages) -> Choice | None:
+def faithful(variant: Variant, outputs: list[SearchResult], languages: Languages) -> Choice | None:
     kept = [
         output
         for output in outputs
@@ -51,7 +52,7 @@ def faithful(variant: Variant, outputs: list[Output], languages: Languages) -> C
 
 
 def with_numbers_kept(
-    searcher: Searcher, choices: dict[Segment, Choice], count: int, languages: Languages
+    search: TextSearch, choices: dict[Segment, Choice], count: int, languages: Languages
 ) -> dict[Segment, Choice]:
     """First the alternatives are ranked, and then the search may write no digits but the source's, and must."""
     mended, ways = {}, {}
@@ -66,7 +67,7 @@ def with_numbers_kept(
         return choices | mended
 
     texts = [segment.prefix + way.source.text for segment, own in ways.items() for way in own]
-    found = iter(searcher.search(texts, max(count, _ALTERNATIVES)))
+    found = iter(search.best(texts, max(count, _ALTERNATIVES)))
     for segment, own in ways.items():
         if true_ones := [one for way in own if (one := faithful(way, next(found), languages))]:
             mended[segment] = max(true_ones, key=Choice.merit)
@@ -74,7 +75,7 @@ def with_numbers_kept(
     tasks = [(segment, own[-1]) for segment, own in ways.items() if segment not in mended]
     texts = [segment.prefix + way.source.text for segment, way in tasks]
     terms = [_required(way, languages) for segment, way in tasks]
-    forced = searcher.search_with_terms(texts, terms, count, languages[1], only_these_digits=True) if tasks else []
+    forced = search.best_with_terms(texts, terms, count, languages[1], only_these_digits=True) if tasks else []
     for (segment, way), outputs in zip(tasks, forced, strict=True):
         mended[segment] = faithful(way, outputs, languages) or choices[segment]
     return choices | {segment: Choice(variant, outputs[:count]) for segment, (variant, outputs) in mended.items()}

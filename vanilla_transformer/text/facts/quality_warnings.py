@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import regex
 
-from ...decoding.searcher import Output
+from ...decoding.result import SearchResult
 from ..prepare.segments import Segment
 from ..prepare.variants import Variant
 from .number_faults import faults
@@ -20,9 +20,9 @@ def _letters(text: str) -> str:
 
 
 def warnings_about(
-    segment: Segment, variant: Variant, output: Output, end_token: int, languages: Languages, left_out: str = ""
+    segment: Segment, variant: Variant, output: SearchResult, end_token: int, languages: Languages, left_out: str = ""
 ) -> Iterator[str]:
-    source, text, tokens = variant.source.text, output.text, output.hypothesis.tokens
+    source, text, tokens = variant.source.text, output.text, output.tokens
     source_tokens = len(output.source_ids)
     if tokens[-1] != end_token:
         yield "A translation is suspect: it ran on until the length limit stopped it."

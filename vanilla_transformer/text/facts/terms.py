@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import regex
 
-from ...decoding.searcher import Searcher
+from ...decoding.text_search import TextSearch
 from ...io.languages import base_language, capitalised
 from ..best_variant import Choice
 from ..prepare.glossary import missing_terms, whole_word
@@ -90,7 +90,7 @@ def _is_harmless(segment: Segment, text: str, before: str) -> bool:
 
 
 def _forced(
-    searcher: Searcher, choices: dict[Segment, Choice], count: int, languages: Languages
+    search: TextSearch, choices: dict[Segment, Choice], count: int, languages: Languages
 ) -> dict[Segment, Choice]:
     """A search that must write the terms, from the source as it is and with them copied in."""
     tasks: list[tuple[Segment, Variant]] = [
@@ -100,25 +100,25 @@ def _forced(
     ]
     texts = [segment.prefix + way.source.text for segment, way in tasks]
     terms = [[*(term.targets for term in s.terms), *(one.forms for one in way.stand_ins)] for s, way in tasks]
-    found = searcher.search_with_terms(texts, terms, count, languages[1]) if tasks else []
+    found = search.best_with_terms(texts, terms, count, languages[1]) if tasks else []
     best: dict[Segment, Choice] = {}
     for (segment, way), outputs in zip(tasks, found, strict=True):
         outputs = [output for output in outputs if _is_harmless(segment, output.text, choices[segment].outputs[0].text)]
         if not segment.text[0].islower():
-            outputs = [output._replace(text=_opening(output.text)) for output in outputs]
+            outputs = [replace(output, text=_opening(output.text)) for output in outputs]
         if choice := faithful(way, outputs, languages):
             best[segment] = max(best.get(segment, choice), choice, key=Choice.merit)
     return best
 
 
 def with_terms_kept(
-    searcher: Searcher, choices: dict[Segment, Choice], count: int, languages: Languages
+    search: TextSearch, choices: dict[Segment, Choice], count: int, languages: Languages
 ) -> dict[Segment, Choice]:
     """A term takes the place of the model's own words. One that the model dropped is forced, or else put in."""
     lacking = {s: own for s, own in choices.items() if s.terms and missing_terms(s.terms, own.outputs[0].text)}
     variants, dropped = {segment: own.variant for segment, own in choices.items() if segment.terms}, {}
     tasks = [(segment.prefix, variant.source.text, outputs[0]) for segment, (variant, outputs) in lacking.items()]
-    for (segment, choice), affinity in zip(lacking.items(), affinities(searcher, tasks), strict=True):
+    for (segment, choice), affinity in zip(lacking.items(), affinities(search, tasks), strict=True):
         stand_ins = tuple(_stand_ins(segment, choice, affinity, languages[1]))
         variants[segment] = replace(choice.variant, stand_ins=choice.variant.stand_ins + stand_ins)
         if len(segment.terms) <= _MOST_FORCED and not all(one.forms for one in stand_ins):
@@ -128,7 +128,7 @@ def with_terms_kept(
         (best, *others), terms = choices[segment].outputs, variant.open_terms(segment)
         others = [one for one in others if variant.survives_in(one.text) and not missing_terms(terms, one.text)]
         mended[segment] = Choice(variant, [best, *others])
-    for segment, choice in _forced(searcher, dropped, count, languages).items():
+    for segment, choice in _forced(search, dropped, count, languages).items():
         own_words = (one for one in variants[segment].stand_ins if one.span.kind is Kind.TERM)
         if not any(one.found_in(choice.outputs[0].text) for one in own_words):  # or it has only added the terms
             mended[segment] = choice

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import regex
 
 from ...io.languages import LETTER, base_language
+from ...model.sentences import split_long
 from .glossary import Glossary, Term
-from .sentences import split_long, split_sentences
+from .sentences import split_sentences
 from .shields import INVISIBLE, WORD_LIKE, Kind, Span, end_of, find_spans, masked, partners
 from .spelling import Spelling
 from .tracked_text import TrackedText

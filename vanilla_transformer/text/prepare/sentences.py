@@ -1,7 +1,6 @@
 """Splits text into the segments that a model translates, and the spacing between them."""
 
 import re
-from collections.abc import Callable
 
 import sentencex
 
@@ -9,8 +8,6 @@ from ...io.languages import base_language
 from ...io.lines import LINE_BREAKS
 
 _INITIAL = re.compile(r"(?:^|\s)(\w)\.\s*$")
-# From the best place to cut an over-long sentence to the worst.
-_CUTS = [re.compile(pattern) for pattern in (r"[;:.!?]\s+|[。；]", r",\s+|[、，]", r"\s+")]
 
 
 def split_sentences(text: str, language: str) -> list[str]:
@@ -29,16 +26,3 @@ def split_sentences(text: str, language: str) -> list[str]:
                 start = searched
         pieces.append(line[start:])
     return [piece for piece in pieces if piece]
-
-
-def split_long(sentence: str, fits: Callable[[str], bool]) -> list[str]:
-    """Pieces that join to give `sentence`, halved at punctuation or spaces until each `fits`."""
-    if len(sentence) < 2 or fits(sentence):
-        return [sentence]
-    cut = middle = len(sentence) // 2
-    for pattern in _CUTS:
-        places = [match.end() for match in pattern.finditer(sentence, middle // 2, middle + middle // 2)]
-        if places:
-            cut = min(places, key=lambda place: abs(place - middle))
-            break
-    return split_long(sentence[:cut], fits) + split_long(sentence[cut:], fits)

@@ -1,21 +1,24 @@
-"""Spells text the way a model has seen it. Where training left no record, the vocabulary is the evidence."""
+"""Follows what the tokenizer's normaliser does to a text, and finds what the model still cannot read."""
 
 import functools
+import itertools
 import unicodedata
 from collections.abc import Iterator
-from typing import Any
 
 import regex
+import tokenizers
 
-from ...io.languages import BYTE_TOKEN, LETTER
-from ...io.vocabulary import rare_in_vocabulary, source_tokens
+from ...io.languages import LETTER
+from ...io.vocabulary import Alphabet, Tokenizer
+from ...spelling.guess import guessed_rules
+from ...spelling.stored import stored_rules
 from .shields import ENTITY, INVISIBLE, Kind, Span, end_of, spelt_out
 from .tracked_text import TrackedText
 
 _GRAPHEME, _LETTERS, _WORD = regex.compile(r"\X"), regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(LETTER + "+")
-_IF_UNKNOWN = {"…": "...", "«": '"', "»": '"', "œ": "oe", "Œ": "Oe", **dict.fromkeys("‐‑‒–—−", "-")}
+_LIGATURES = str.maketrans({"œ": "oe", "Œ": "Oe"})
 _EMPHASIS = regex.compile(r"\b\p{Lu}{4,}\b")  # shorter words in capitals are mostly acronyms
-_AFTER_CASELESS = regex.compile(r"(?<=\p{Lo}\p{M}{0,4})")
+_SURROGATE = regex.compile(r"\p{Cs}")  # no tokenizer can take these
 # The check of numbers looks after these.
 _UNIT_OF_NUMBER = regex.compile(r"(?<=\d ?)[%\p{Sc}]|\p{Sc}(?= ?\d)")
 _INSIDE_NUMBER = regex.compile(r"(?<=\d)[-–/:](?=\d)")
@@ -24,80 +27,59 @@ _BRACKETS = {"(": ")", "[": "]", "（": "）"}
 _COMPOUND_UNIT = regex.compile(
     r"(?<=\d ?)(?:\p{L}{1,3}+(?!\p{L})|[\p{Sc}\p{No}°/%]){2,5}+(?<!/)(?![\p{L}\d])|\b\p{L}°(?= ?\d)"
 )
-_CACHED_WORDS = 2**16
+
+
+def _character_offsets(normaliser: tokenizers.normalizers.Normalizer) -> tokenizers.Tokenizer:
+    """Each normalised character is a token, since only tokens say where in the text they came from."""
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"": 0}, unk_token=""))
+    tokenizer.normalizer = normaliser
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(r"[\s\S]"), "isolated")
+    return tokenizer
 
 
 class Spelling:
-    """`byte_characters` are not in the vocabulary, but the model has learnt them. `rare_characters` are the reverse."""
+    def __init__(self, tokenizer: Tokenizer, alphabet: Alphabet, source_lang: str | None) -> None:
+        self._alphabet, self._ids = alphabet, alphabet.ids
+        rules = stored_rules(tokenizer) or guessed_rules(tokenizer, alphabet, source_lang)
+        normaliser = tokenizers.normalizers.Sequence(rules)
+        self._normalise, self._offsets = normaliser.normalize_str, _character_offsets(normaliser)
+        self._plain: set[str] = set()  # characters that the model reads wherever they stand
+        self._known_form = functools.lru_cache(2**16)(self._find_known_form)
 
-    def __init__(self, tokenizer: Any, byte_characters: str = "", rare_characters: str | None = None) -> None:
-        self._tokenizer, self._byte_characters = tokenizer, set(byte_characters)
-        rare = rare_in_vocabulary(tokenizer) if rare_characters is None else set(rare_characters)
-        self._rare = rare - self._byte_characters
-        self._plain: set[str] = set()  # characters that need no respelling
-        self._ids = functools.lru_cache(_CACHED_WORDS)(self._encode)
-        self._respelt = functools.lru_cache(_CACHED_WORDS)(self._respell)
+    def normalised(self, source: TrackedText) -> TrackedText:
+        text = self._normalise(source.text)
+        if text == source.text:
+            return source
+        starts = itertools.accumulate((start for start, _ in self._offsets.encode(source.text).offsets), max)
+        return TrackedText(text, [source.origins[start] for start in starts])
 
     def visible(self, source: TrackedText) -> TrackedText:
-        """With entities as their characters, and without the invisible marks that carry no meaning for the model.
-
-        Scripts without case, such as Persian and Khmer, join and part their words with some.
-        """
+        """With entities as their characters, and without the invisible marks that the normaliser would take out."""
         source = source.sub(ENTITY, spelt_out) if "&" in source.text else source
-        if source.text.isascii():
-            return source
-        return source.sub(
-            INVISIBLE,
-            lambda mark: mark[0] * bool(_AFTER_CASELESS.match(mark.string, mark.start()) and self._knows(mark[0])),
-        )
+        return source if source.text.isascii() else source.sub(INVISIBLE, self._if_kept)
 
-    def _encode(self, text: str) -> list[int]:
-        return self._tokenizer([text], add_special_tokens=False, verbose=False)["input_ids"][0]
+    def _if_kept(self, mark: regex.Match) -> str:
+        in_place = _SURROGATE.sub("", mark.string[max(0, mark.start() - 1) : mark.end()])
+        return mark[0] if self._normalise(in_place).endswith(mark[0]) else ""
 
     def _knows(self, text: str) -> bool:
-        if any(unicodedata.category(character) == "Cs" for character in text):  # a tokenizer cannot take these
-            return False
-        if not self._rare.isdisjoint(text):
-            return False
-        if not (text := "".join(character for character in text if character not in self._byte_characters)):
-            return True
-        ids = self._ids(text)
-        tokens = source_tokens(self._tokenizer, ids)
-        vanishes = not "".join(tokens).strip(" ▁") and text != " "
-        return not (vanishes or self._tokenizer.unk_token_id in ids or any(map(BYTE_TOKEN.fullmatch, tokens)))
+        normal = "" if _SURROGATE.search(text) else self._normalise(text)
+        return bool(normal) and self._alphabet.knows(normal)
 
-    @functools.cached_property
-    def _usual_quotes(self) -> dict[str, str]:
-        """A common character is part of more tokens than a rare one."""
-        count = "".join(self._tokenizer.get_vocab()).count
-        usual = dict.fromkeys("'’‘ʼ´", "’" if count("’") > count("'") else "'")
-        if count('"') >= count("”") and count('"') >= count("„"):
-            usual |= dict.fromkeys("“”„‟", '"')
-        return usual
-
-    def _respell(self, grapheme: str) -> str | None:
-        """None for what the model cannot read in any spelling."""
-        composed = unicodedata.normalize("NFC", grapheme)
-        if grapheme in "'’‘ʼ´“”„‟":
-            composed = self._usual_quotes.get(grapheme, grapheme)
-        if grapheme.isspace():
-            return " "
-        if self._byte_characters.intersection(grapheme) and self._knows(grapheme):
+    def _find_known_form(self, grapheme: str) -> str | None:
+        """An unknown letter may have a simpler form that the model knows, as É or ﬁ has. None if it has not."""
+        if grapheme.isspace() or INVISIBLE.fullmatch(grapheme):
             return grapheme
-        simpler = unicodedata.normalize("NFKC", composed) if composed.isalpha() else _IF_UNKNOWN.get(composed)
-        forms = (
-            composed,
-            grapheme,
-            unicodedata.normalize("NFD", grapheme),
-            composed.lower(),
-            simpler,
-            _IF_UNKNOWN.get(composed),
-        )
-        return next((form for form in forms if form and self._knows(form)), None)
+        forms = [grapheme, grapheme.lower()]
+        if grapheme[0].isalpha():
+            forms.append(unicodedata.normalize("NFKC", grapheme).translate(_LIGATURES))
+        return next(filter(self._knows, forms), None)
 
     def _is_plain(self, text: str) -> bool:
         new = set(text) - self._plain
-        self._plain.update(c for c in new if self._respelt(c) == c and not unicodedata.combining(c) and c != "\ufffc")
+        self._plain.update(
+            c for c in new if self._known_form(c) == c and not unicodedata.combining(c) and c != "\ufffc"
+        )
         return new <= self._plain
 
     def unreadable(self, given: str) -> Iterator[Span]:
@@ -110,8 +92,8 @@ class Spelling:
         word, done = (0, 0), 0
         for match in _GRAPHEME.finditer(text):
             (start, end), mark = match.span(), match[0]
-            is_unit = mark in self._rare and _UNIT_OF_NUMBER.match(text, start)
-            is_read = self._respelt(mark) is not None or is_unit or _INSIDE_NUMBER.match(text, start)
+            is_unit = mark in self._alphabet.rare and _UNIT_OF_NUMBER.match(text, start)
+            is_read = self._known_form(mark) is not None or is_unit or _INSIDE_NUMBER.match(text, start)
             if start < done or (is_read and mark != "\ufffc"):
                 continue
             kind, label = Kind.TAG if unicodedata.category(mark[0]) == "Cf" else Kind.SYMBOL, ""
@@ -128,18 +110,10 @@ class Spelling:
             yield Span(origins[start], end_of(given, origins[end - 1]), kind, label)
             done = end
 
-    def readable(self, source: TrackedText) -> TrackedText:
-        """With the quotes, spaces and accents that the model knows. Anything else stays."""
+    def with_known_letters(self, source: TrackedText) -> TrackedText:
         if self._is_plain(source.text):
             return source
-        return source.sub(_GRAPHEME, self._readable_form)
-
-    def _readable_form(self, match: regex.Match) -> str:
-        grapheme, following = match[0], match.string[match.end() : match.end() + 1]
-        # A model of well-set French may know its marks after no other space than a no-break one.
-        if grapheme.isspace() and following in tuple("?!:;»") and self._knows(grapheme):
-            return min(grapheme, " ", key=lambda space: len(self._ids(f"a{space}{following}")))
-        return self._respelt(grapheme) or grapheme
+        return source.sub(_GRAPHEME, lambda grapheme: self._known_form(grapheme[0]) or grapheme[0])
 
     def is_common_word(self, word: str) -> bool:
         """Whether a capital on `word` more likely starts a sentence than a name."""

@@ -63,10 +63,11 @@ def variants_of(segment: Segment, spelling: Spelling, language: str, target_lang
     in_capitals = not _NOT_CAPITAL.search(source.text) and bool(_TWO_CAPITALS.search(source.text))
     cased = spelling.recased(source) if in_capitals else [spelling.without_emphasis(source)]
     slots, ands = sum(span.kind in WORD_LIKE for span in segment.spans), conjunctions(segment, language, target_lang)
+    readable = map(spelling.with_known_letters, cased)
     variants, choices = {}, stand_in_choices(segment, language, target_lang)
-    for text, names, links in itertools.product(map(spelling.readable, cased), choices, dict.fromkeys([ands, ()])):
+    for text, names, links in itertools.product(readable, choices, dict.fromkeys([ands, ()])):
         stand_ins, is_mixed = names + links, 0 < len(names) < slots or links != ands
-        filled = _filled(text, {one.span.start: one.word for one in stand_ins})
+        filled = spelling.normalised(_filled(text, {one.span.start: one.word for one in stand_ins}))
         for stop in _stops(filled.text, language):
             ended = filled.replace([(len(filled.text), len(filled.text), stop)]) if stop else filled
             variants[ended.text] = Variant(ended, stand_ins, in_capitals, bool(stop), is_mixed)

@@ -2,14 +2,15 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import regex
 
-from ...decoding.searcher import Output, Searcher
+from ...decoding.result import SearchResult
+from ...decoding.text_search import TextSearch
 from ...io.languages import BYTE_TOKEN, LETTER
-from ...io.vocabulary import source_tokens
+from ...io.vocabulary import Tokenizer, source_tokens
 
 Range = tuple[int, int]
 # A tag may part "l'" from "eau" in a source, but is never put inside "don't" or "3.5" in a translation.
@@ -27,7 +28,7 @@ class Affinity(NamedTuple):
     weights: np.ndarray
 
 
-def token_ranges(tokenizer: Any, ids: Sequence[int], text: str, is_source: bool = False) -> list[Range]:
+def token_ranges(tokenizer: Tokenizer, ids: Sequence[int], text: str, is_source: bool = False) -> list[Range]:
     """Where each token is in `text`. One that is not, such as the end token, gets an empty range.
 
     Marian's tokenizer gives no offsets, and no tokenizer gives them for the tokens of a search.
@@ -57,12 +58,14 @@ def overlaps(units: Sequence[Range], tokens: Sequence[Range]) -> np.ndarray:
     return (np.minimum(unit[..., 1], token[..., 1]) > np.maximum(unit[..., 0], token[..., 0])).astype(float)
 
 
-def affinity(tokenizer: Any, prefix: str, source: str, output: Output, attention: Any) -> Affinity:
+def affinity(tokenizer: Tokenizer, prefix: str, source: str, output: SearchResult) -> Affinity:
+    """`output` must have been examined for its attention."""
+    assert output.attention is not None
     target, read = output.text, source_ranges(tokenizer, prefix, source, output)
-    target_ranges = token_ranges(tokenizer, output.hypothesis.tokens, target)
+    target_ranges = token_ranges(tokenizer, output.tokens, target)
     source_units = [match.span() for match in _SOURCE_UNIT.finditer(source)]
     target_units = [match.span() for match in _TARGET_UNIT.finditer(target)]
-    weights = overlaps(target_units, target_ranges) @ attention @ overlaps(source_units, read).T
+    weights = overlaps(target_units, target_ranges) @ output.attention @ overlaps(source_units, read).T
     source_is_word = np.array([source[start].isalnum() for start, _ in source_units], dtype=bool)
     target_is_word = np.array([target[start].isalnum() for start, _ in target_units], dtype=bool)
     weights = (weights + 1e-9) * np.where(target_is_word[:, None] == source_is_word, 1, _WORD_TO_PUNCTUATION)
@@ -73,15 +76,16 @@ def affinity(tokenizer: Any, prefix: str, source: str, output: Output, attention
     return Affinity(source_units, target_units, weights)
 
 
-def source_ranges(tokenizer: Any, prefix: str, source: str, output: Output) -> list[Range]:
+def source_ranges(tokenizer: Tokenizer, prefix: str, source: str, output: SearchResult) -> list[Range]:
     """Where in `source` the tokens are that led to `output`. The model has read `prefix` before it."""
     ranges = token_ranges(tokenizer, output.source_ids, prefix + source, is_source=True)
     return [(start - len(prefix), end - len(prefix)) for start, end in ranges]
 
 
-def affinities(searcher: Searcher, tasks: Sequence[tuple[str, str, Output]]) -> Iterator[Affinity]:
-    for task, examined in zip(tasks, searcher.examine_outputs([output for *_, output in tasks], True), strict=True):
-        yield affinity(searcher.tokenizer, *task, examined.attention)
+def affinities(search: TextSearch, tasks: Sequence[tuple[str, str, SearchResult]]) -> Iterator[Affinity]:
+    outputs = search.examine([output for *_, output in tasks], attend=True)
+    for (prefix, source, _), examined in zip(tasks, outputs, strict=True):
+        yield affinity(search.tokenizer, prefix, source, examined)
 
 
 def best_run(gains: np.ndarray, allowed: Sequence[int]) -> tuple[int, int] | None:

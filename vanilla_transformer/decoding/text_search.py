@@ -1,0 +1,172 @@
+"""Strings in, the model's translations out: by a beam, by the consensus of samples, or with required terms."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..errors import UserError, say_once
+from ..io.lines import LINE_BREAKS
+from ..io.vocabulary import Tokenizer
+from ..model.beam import Hypothesis
+from ..model.request import Request
+from ..spelling.stored import TargetEncoder
+from .consensus import Samples, agreements
+from .constraints import ConstrainedBeam, beam_width
+from .loaded_model import LoadedModel
+from .options import SearchOptions
+from .phrases import PhraseMaker
+from .result import SearchResult
+
+_STEERED_BATCH_BEAMS = 256
+_USUAL_BEAM = 8  # with a wider one, batches shrink, so that memory stays level
+_LONGEST = 8192  # for a tokenizer that states no limit
+
+
+def _widened(request: Request, width: int) -> Request:
+    return dataclasses.replace(request, settings={**request.settings, "num_beams": width})
+
+
+class TextSearch:
+    """`ceiling` is the most tokens that a source or a translation may have."""
+
+    def __init__(self, model: LoadedModel, options: SearchOptions) -> None:
+        self.model, self.options = model, options
+        self.ceiling: int = model.config.length_ceiling or min(self.tokenizer.model_max_length, _LONGEST)
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.model.tokenizer
+
+    @functools.cached_property
+    def encode_targets(self) -> TargetEncoder:
+        return TargetEncoder(self.tokenizer)
+
+    @functools.cached_property
+    def _phrases(self) -> PhraseMaker:
+        return PhraseMaker(self.tokenizer, self.encode_targets, self.model.config.vocab_size)
+
+    def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
+        return self.tokenizer(list(texts), return_attention_mask=False, verbose=False)["input_ids"] if texts else []
+
+    def require_attention(self, purpose: str) -> None:
+        if not self.model.config.attends_to_source:
+            raise UserError(f"This model has no attention, which {purpose} needs: it reads one context vector.")
+
+    def require_short(self, text: str, ids: list[int], purpose: str, limit: int = _LONGEST) -> None:
+        limit = min(limit, self.ceiling)
+        if len(ids) > limit:
+            raise UserError(
+                f"The text that starts {text[:40]!r} has {len(ids):,} tokens, and the limit for {purpose} is "
+                f"{limit:,}; split it into sentences."
+            )
+
+    def _resolved(self, **changes: object) -> Request:
+        keywords = self.options.as_keywords() | changes
+        passed = keywords.pop("generation_config", None)
+        return Request.resolve(self.model.generation_config, passed, keywords)
+
+    def request(self, count: int = 1) -> Request:
+        """All the settings of a search for `count` translations. The beam widens to give them."""
+        given, changes = self._resolved(), dict[str, object](num_return_sequences=count)
+        if not given.settings.get("do_sample"):
+            changes["num_beams"] = max(count, given.settings.get("num_beams", 1))
+        if given.min_tokens < 1:  # text never becomes nothing
+            changes |= {"min_length": 2, "min_new_tokens": None}
+        request = self._resolved(**changes)
+        request.settings.pop("forced_eos_token_id", None)  # it would hide that a translation ran on
+        return request
+
+    def _consensus_samples(self) -> int:
+        """0 where a beam is to search."""
+        samples = self.options.consensus_samples
+        if samples is None:
+            samples = getattr(self.model.config, "consensus_samples", None)
+        if not samples:
+            return 0
+        given = self._resolved()
+        if {"num_beams", "length_penalty"} & given.asked.keys() or given.settings.get("do_sample"):
+            return 0
+        if given.uncovered():
+            say_once(f"A consensus of samples cannot honour {', '.join(given.uncovered())}, so a beam searches.")
+            return 0
+        return samples
+
+    def best(self, texts: Sequence[str], count: int) -> list[list[SearchResult]]:
+        """Gives up to `count` translations of each text, best first."""
+        distinct = list(dict.fromkeys(texts))
+        sources, request, samples = self.encode_sources(distinct), self.request(count), self._consensus_samples()
+        found: Iterable[list[SearchResult]]
+        if samples:
+            found = self._by_consensus(sources, _widened(request, max(samples, count)), count)
+        else:
+            width = max(count, request.settings.get("num_beams", 1), _USUAL_BEAM)
+            batch_size = max(1, self.options.batch_size * _USUAL_BEAM // width)
+            hypotheses = self.model.decoder(request).search(sources, request, batch_size) if sources else []
+            found = map(self._results, hypotheses, sources)
+        results = dict(zip(distinct, found, strict=True))
+        return [results[text] for text in texts]
+
+    def _results(self, hypotheses: Sequence[Hypothesis], source_ids: list[int]) -> list[SearchResult]:
+        results = []
+        for hypothesis in hypotheses:
+            text = self.tokenizer.decode(hypothesis.tokens, skip_special_tokens=True)
+            # A line break or a tab from the model would shift the lines or columns of a file.
+            text = LINE_BREAKS.sub(" ", text).replace("\t", " ").strip()
+            results.append(
+                SearchResult(text, source_ids, hypothesis.tokens, hypothesis.log_probability, hypothesis.score)
+            )
+        return results
+
+    def _by_consensus(self, sources: list[list[int]], request: Request, count: int) -> Iterator[list[SearchResult]]:
+        decoder, size = self.model.decoder(request), max(1, _STEERED_BATCH_BEAMS // request.settings["num_beams"])
+        for start in range(0, len(sources), size):
+            batch = sources[start : start + size]
+            drawn = decoder.search_with(batch, request, [functools.partial(Samples, source) for source in batch])
+            for samples in map(self._results, drawn, batch):
+                scores = agreements([sample.text for sample in samples])
+                scored = {
+                    sample.text: dataclasses.replace(sample, score=score)
+                    for sample, score in zip(samples, scores, strict=True)
+                }
+                yield sorted(scored.values(), key=lambda sample: -sample.score)[:count]
+
+    def best_with_terms(
+        self,
+        texts: Sequence[str],
+        terms: Sequence[Sequence[tuple[str, ...]]],
+        count: int,
+        language: str | None,
+        only_these_digits: bool = False,
+    ) -> list[list[SearchResult]]:
+        """As `best`, where each translation has one spelling of each of its text's terms, as whole words."""
+        request, sources = self.request(count), self.encode_sources(texts)
+        decoder, maker = self.model.decoder(request), self._phrases
+        phrases = [maker.phrases(own, language) for own in terms]
+        widths = [beam_width(required, request.search_settings().beam_size) for required in phrases]
+        order = sorted(range(len(texts)), key=lambda index: (widths[index], len(sources[index])))
+        unfree = maker.has_digit if only_these_digits else None
+        found: dict[int, list[Hypothesis]] = {}
+        while order:
+            width = widths[order[-1]]
+            size = min(len(order), self.options.batch_size, max(1, _STEERED_BATCH_BEAMS // width))
+            batch = [order.pop() for _ in range(size)]
+            factories = [
+                functools.partial(ConstrainedBeam, phrases[i], widths[i], maker.continues_word, unfree=unfree)
+                for i in batch
+            ]
+            hypotheses = decoder.search_with([sources[i] for i in batch], _widened(request, width), factories)
+            found.update(zip(batch, hypotheses, strict=True))
+        return [self._results(found[index], sources[index]) for index in range(len(texts))]
+
+    def examine(self, results: Sequence[SearchResult], attend: bool) -> list[SearchResult]:
+        """Adds the log-probability that the search saw for each token and, with `attend`, the attention."""
+        if not results:
+            return []
+        request = self.request()
+        settings = None if request.uncovered() else request.search_settings()
+        sources, targets = [one.source_ids for one in results], [one.tokens for one in results]
+        passes = self.model.decoder(request).examine(sources, targets, settings, attend)
+        return [
+            dataclasses.replace(result, token_log_probs=log_probs, attention=attention)
+            for result, (log_probs, attention) in zip(results, passes, strict=True)
+        ]
