@@ -137,7 +137,8 @@ def with_own_config():
 
 def test_a_local_class_with_its_own_config_is_saved_too(tmp_path):
     (model := with_own_config()).save_pretrained(tmp_path)
-    assert AutoModel.from_pretrained(tmp_path, trust_remote_code=True)(**BATCH).loss == model(**BATCH).loss
+    loaded = AutoModel.from_pretrained(tmp_path, trust_remote_code=True)
+    torch.testing.assert_close(loaded(**BATCH).logits, model(**BATCH).logits)
     toy_model().save_pretrained(tmp_path)
     assert not (tmp_path / "modeling_custom.py").exists() and AutoModel.from_pretrained(tmp_path)
 
