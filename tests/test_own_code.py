@@ -12,6 +12,7 @@ from processes import Python, without_the_package
 from torch import nn
 from toys import SHAPE, batch_of, sentences, shaken, toy_model
 from transformers import AutoModel, pipeline
+from transformers.activations import ACT2FN
 
 from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.model import modeling_vanilla as paper
@@ -184,7 +185,7 @@ def with_a_patched_class(monkeypatch):
         using_an_object,
         with_a_patched_class,
         changed("encoder.layers.0.feed_forward", lambda model: Halved(model.config)),
-        changed("encoder.layers.0.feed_forward.activation", lambda _: nn.Tanh()),
+        changed("encoder.layers.0.feed_forward.activation", lambda _: ACT2FN["gelu_new"]),
         changed("encoder.layers.0.feed_forward.forward", lambda _: lambda x: x),
         changed("encoder.layers", lambda model: model.encoder.layers[:1]),
         changed("encoder.scale", lambda _: 1.0),

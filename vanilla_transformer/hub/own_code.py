@@ -22,6 +22,11 @@ from .class_source import CannotSave, ClassSource, is_library
 
 _HEADER = '"""The code of this model that is not in vanilla-transformer. It was saved with the weights."""\n\n'
 _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "token")
+# These put modules of their own into a model, to shard, quantise, compile or adapt it, and not to change it.
+_WRAPPERS = (
+    *("accelerate.", "bitsandbytes.", "deepspeed.", "peft.", "torchao.", "transformer_engine."),
+    *("torch._dynamo.", "torch.ao.", "torch.distributed.", "transformers.integrations."),
+)
 _DROPOUTS = ("p", "dropout")  # training changes them as it goes
 
 
@@ -61,9 +66,8 @@ def _require_rebuilt_alike(model: TranslationModel, kind: type, source: ClassSou
         for used in filter(source.is_users, [type(module), *vars(module).values(), *patches]):
             if not any(used.__module__ == home and used.__qualname__.startswith(name) for home, name in saved):
                 raise CannotSave(f"it uses {used.__name__}, which its class does not mention")
-    foreign = {type(module) for module in model.modules() if not source.is_users(type(module))}
-    if not all(_is_ours(one) or one.__module__.startswith("torch.nn.modules.") for one in foreign):
-        return  # a library has wrapped some modules, to shard, quantise or adapt them
+    if any(type(module).__module__.startswith(_WRAPPERS) for module in model.modules()):
+        return
     try:
         with torch.device("meta"), torch.random.fork_rng([]):
             rebuilt = kind(copy.deepcopy(model.config))
