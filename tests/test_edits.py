@@ -18,7 +18,7 @@ os.chdir(sys.argv[1])
 sys.path.insert(0, sys.argv[1])
 from commands import run_command
 import vanilla_transformer
-from transformers import pipeline
+from transformers import AutoModel, pipeline
 assert vanilla_transformer.__file__.startswith(sys.argv[1])
 FRENCH, TEXT = {FRENCH_MODEL!r}, {SOURCES[0]!r}
 said = dict(pipeline=pipeline("translation", model=FRENCH)(TEXT)[0]["translation_text"])
@@ -31,6 +31,7 @@ with open("vanilla_transformer/model/modeling_vanilla.py", "a") as file:
     file.write("raise SystemExit('the next experiment, half typed')")
 assert not run_command("train", "--from", FRENCH, *corpora, "--max-steps", 1, "--output", "run").status
 said["score"] = vanilla_transformer.Translator.from_pretrained("run").score(TEXT, "The cat.").score
+said["caches"] = AutoModel.from_pretrained("run").can_cache()
 """
 
 
@@ -67,7 +68,8 @@ def test_comments_and_line_ends_are_no_edit():
 def test_an_edited_layer_runs_everywhere_and_its_model_is_never_taken_for_the_plain_one(french, tmp_path, refusal):
     translations = french.translate(SOURCES)
     (tmp_path / "c.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in zip(SOURCES, translations, strict=True)), "utf-8")
-    changes = ("return self.fc2(", "return 0 * self.fc2("), ("FeedForward", "Nothing")
+    # Each position now reads the one before, which a cache would hide from it.
+    changes = ("return self.fc2(", "return F.pad(x, (0, 0, 1, -1)) + 0 * self.fc2("), ("FeedForward", "Nothing")
     said, err = with_edit(tmp_path, "modeling_vanilla.py", *changes, then=FINE_TUNE)
     assert said["pipeline"] == said["translate"] != translations[0] and "would ignore your edit" in said["export"]
     assert err.count("The fast paths are off, so that your edit of model/modeling_vanilla.py runs") == 1
@@ -78,8 +80,9 @@ def test_an_edited_layer_runs_everywhere_and_its_model_is_never_taken_for_the_pl
         AutoModel.from_pretrained(run)
     trusted = Translator.from_pretrained(run, trust_remote_code=True)
     assert trusted.score(SOURCES[0], "The cat.").score == pytest.approx(said["score"], rel=1e-4)
+    assert not said["caches"] and not trusted.model.can_cache()
     corpora = "--train", tmp_path / "c.tsv", "--valid", tmp_path / "c.tsv", "--no-clean"
-    assert "the code in model/ has changed" in refusal("train", "--from", FRENCH_MODEL, *corpora, "--output", run)
+    assert "the model's code has changed" in refusal("train", "--from", FRENCH_MODEL, *corpora, "--output", run)
 
 
 def test_an_edited_search_runs_and_leaves_the_architecture_as_it_is(tmp_path):

@@ -166,6 +166,13 @@ def test_seq2seqtrainer_trains_and_reports_bleu(tmp_path, smoothing):
     assert after["eval_bleu"] > before["eval_bleu"] and after["eval_loss"] < before["eval_loss"]
 
 
+def test_trainer_finds_the_labels_and_so_reports_a_loss_without_generating(tmp_path):
+    arguments = Seq2SeqTrainingArguments(tmp_path, report_to=[], use_cpu=True)
+    model, rows = toy_model(dtype=torch.float32), [{"input_ids": [5, 6, 2], "labels": [7, 8, 2]}]
+    expected = model(**batch_of([[5, 6, 2]], [[7, 8, 2]])).loss.item()
+    assert Seq2SeqTrainer(model, arguments, eval_dataset=rows).evaluate()["eval_loss"] == pytest.approx(expected)
+
+
 def test_the_fast_search_honours_lora_adapters():
     from peft import LoraConfig, get_peft_model
 

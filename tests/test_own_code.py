@@ -2,7 +2,10 @@
 
 import copy
 import json
+import pickle
 import re
+import shutil
+import types
 from pathlib import Path
 
 import pytest
@@ -11,7 +14,7 @@ from peft import LoraConfig, get_peft_model
 from processes import Python, without_the_package
 from torch import nn
 from toys import SHAPE, batch_of, sentences, shaken, toy_model
-from transformers import AutoModel, pipeline
+from transformers import AutoConfig, AutoModel, pipeline
 from transformers.activations import ACT2FN
 
 from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel
@@ -19,13 +22,22 @@ from vanilla_transformer.model import modeling_vanilla as paper
 
 BATCH = batch_of(sentences([3, 9]), sentences([7, 2], seed=1))
 TEXT = "red dog sees old tree."
-LAYERS = """from torch.nn import functional as F
-from vanilla_transformer.model.modeling_vanilla import EncoderLayer
+LAYERS = """import torch
+from torch.nn import functional as F
+from vanilla_transformer.model.modeling_vanilla import EncoderLayer, FeedForward
 
-GAIN = 1.0
+GAIN, ACTIVATIONS, FLOOR = 1.0, {"gelu": F.gelu}, float("-inf")
+
+class Smeared(FeedForward):
+    def __init__(self, config):
+        super().__init__(config)
+        self.register_buffer("table", torch.linspace(1, 2, config.d_model), persistent=False)
+
+    def forward(self, x):
+        return super().forward(x) + self.table * F.pad(x, (0, 0, 1, -1))
 
 def scaled(x):
-    return GAIN * F.gelu(x)
+    return GAIN * ACTIVATIONS["gelu"](x).clamp(min=FLOOR)
 
 class PreNormLayer(EncoderLayer):
     def forward(self, x, mask):
@@ -36,7 +48,7 @@ class PreNormLayer(EncoderLayer):
 SCRIPT = f"""import json, sys
 sys.path.insert(0, ".")
 import my_layers
-from my_layers import PreNormLayer as Layer
+from my_layers import PreNormLayer as Layer, Smeared
 from torch import nn
 from toy_runs import RECIPE
 from toys import word_pairs
@@ -47,17 +59,20 @@ TOKEN, config, index = "hf_secret", object(), object()
 my_layers.GAIN = 3.0
 
 class PreNorm(VanillaTransformerModel):
-    depth = 1
+    depth, activation = 1, nn.ReLU
 
     def __init__(self, config):
         super().__init__(config)
         self.encoder.layers = nn.ModuleList(Layer(config, index) for index in range(self.depth))
+        self.decoder.layers[0].feed_forward = Smeared(config)
+        self.decoder.layers[0].feed_forward.activation = self.activation()
         self.post_init()
 
-PreNorm.depth = 2
+PreNorm.depth, PreNorm.activation = 2, nn.Tanh
 trained = train(word_pairs(40), "run", model=PreNorm, source_lang="en", target_lang="de", **RECIPE | dict(max_steps=2))
 print(json.dumps([trained.score({TEXT!r}, "rot Hund.").log_probability, trained._best([{TEXT!r}])[0]]))
 """
+RUN_SCRIPT = "import os, runpy, sys; os.chdir(sys.argv[1]); runpy.run_path('my_script.py', run_name='__main__')"
 
 
 @pytest.fixture(scope="module")
@@ -66,8 +81,7 @@ def subclassed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("subclass")
     (folder / "my_layers.py").write_text(LAYERS)
     (folder / "my_script.py").write_text(SCRIPT)
-    start = "import os, runpy, sys; os.chdir(sys.argv[1]); runpy.run_path('my_script.py', run_name='__main__')"
-    out, err = Python("-c", start, folder).finished()
+    out, err = Python("-c", RUN_SCRIPT, folder).finished()
     assert "--trust-remote-code" in err
     return folder / "run", *json.loads(out)
 
@@ -80,7 +94,25 @@ def test_a_subclass_loads_with_its_code_and_nothing_else_of_its_script(subclasse
     assert type(translator.model).__name__ == "PreNorm" and translator.backend == "torch"
     assert translator.score(TEXT, "rot Hund.").log_probability == pytest.approx(score)
     assert pipeline("translation", model=run, trust_remote_code=True)(TEXT) == [{"translation_text": translation}]
+    assert not translator.model.can_cache()
     assert command("translate", run, "--trust-remote-code", stdin=TEXT.encode()).out == translation + "\n"
+
+
+def test_such_a_model_takes_an_adapter_and_can_be_pickled(subclassed, tmp_path):
+    run, score, _ = subclassed
+    model = AutoModel.from_pretrained(run, trust_remote_code=True)
+    get_peft_model(model, LoraConfig(target_modules=["fc1"])).save_pretrained(tmp_path)  # it adds nothing yet
+    (tmp_path / "pickled").write_bytes(pickle.dumps(Translator.from_pretrained(tmp_path, trust_remote_code=True)))
+    code = (
+        f"import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).score({TEXT!r}, 'rot Hund.').log_probability)"
+    )
+    assert float(Python("-c", code, tmp_path / "pickled").finished()[0]) == pytest.approx(score)
+
+
+def test_a_run_is_not_resumed_with_other_code(subclassed, tmp_path):
+    folder = shutil.copytree(subclassed[0].parent, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / "my_layers.py").write_text(LAYERS.replace("x + scaled", "x - scaled"))
+    assert "the model's code has changed" in Python("-c", RUN_SCRIPT, folder).finished(succeeds=False)[1]
 
 
 def test_without_the_package_its_card_works_and_saving_again_keeps_the_code(subclassed, tmp_path, monkeypatch):
@@ -102,6 +134,7 @@ translate.tokenizer.save_pretrained(sys.argv[1])
 def test_no_loader_builds_the_plain_model_in_its_place(subclassed, refusal, tmp_path):
     run = subclassed[0]
     loaders = AutoModel.from_pretrained, VanillaTransformerModel.from_pretrained, Translator.from_pretrained
+    loaders += (lambda path: AutoModel.from_config(AutoConfig.from_pretrained(path)),)
     for load in (*loaders, lambda path: pipeline("translation", model=path)):
         with pytest.raises(ValueError, match="is a PreNorm, which has code of its own"):
             load(run)
@@ -164,6 +197,31 @@ def using_an_object(_):
     return Mine(toy_model().config)
 
 
+def given_an_argument(_):
+    class Mine(VanillaTransformerModel):
+        def __init__(self, config, alpha=1.0):
+            super().__init__(config)
+            self.alpha = alpha
+
+    return Mine(toy_model().config, alpha=5.0)
+
+
+def with_a_stale_default(_):
+    gain = 1.0
+
+    class Mine(VanillaTransformerModel):
+        def gains(self, first=gain):
+            return first, gain
+
+    gain = 2.0
+    return Mine(toy_model().config)
+
+
+def with_a_patched_function(monkeypatch):
+    monkeypatch.setattr(paper, "sinusoids", lambda *shape: torch.zeros(shape))
+    return toy_model()
+
+
 def changed(place, value):
     def change(_):
         model, (path, _, name) = toy_model(), place.rpartition(".")
@@ -183,7 +241,13 @@ def with_a_patched_class(monkeypatch):
     [
         in_a_notebook,
         using_an_object,
+        given_an_argument,
+        with_a_stale_default,
         with_a_patched_class,
+        with_a_patched_function,
+        changed("encoder.embed", lambda model: types.MethodType(lambda *_: None, model.encoder)),
+        changed("encoder.layers.0.feed_forward.activation.forward", lambda _: torch.tanh),
+        changed("encoder.positions.kind", lambda _: "none"),
         changed("encoder.layers.0.feed_forward", lambda model: Halved(model.config)),
         changed("encoder.layers.0.feed_forward.activation", lambda _: ACT2FN["gelu_new"]),
         changed("encoder.layers.0.feed_forward.forward", lambda _: lambda x: x),
@@ -208,7 +272,7 @@ def test_what_libraries_do_to_a_model_leaves_it_the_plain_one(tmp_path):
     add_hook_to_module(model.encoder, ModelHook())
     model.decoder.register_forward_hook(lambda *_: None)
     model.decoder.dropout.p = 0.3
-    del model.decoder.layers[2]
+    del model.decoder.layers[1]
     model.config.decoder_layers = 2
     model.half().save_pretrained(tmp_path)
     assert type(AutoModel.from_pretrained(tmp_path)) is VanillaTransformerModel

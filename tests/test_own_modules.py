@@ -207,12 +207,17 @@ def subclass_head(model, patch):
     model.lm_head.__class__ = SummingLinear
 
 
+def patch_sinusoids(model, patch):
+    patch.setattr(paper, "sinusoids", lambda *shape: torch.ones(shape))
+
+
 def narrow_one_layer(model, patch):
     model.decoder.layers[1] = paper.DecoderLayer(toy_model(num_heads=4).config, 1).double()
 
 
 @pytest.mark.parametrize(
-    "change", [patch_attend, patch_one_forward, patch_masks, patch_loss, subclass_head, narrow_one_layer]
+    "change",
+    [patch_attend, patch_one_forward, patch_masks, patch_loss, patch_sinusoids, subclass_head, narrow_one_layer],
 )
 def test_patches_give_what_the_plain_model_gives(monkeypatch, change):
     model = copying_model()

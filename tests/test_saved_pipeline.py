@@ -34,6 +34,8 @@ def sentences(text, language="en"):
             ["Dr. J. Smith of the U.S. Army paid $3.50, e.g. for No. 5.", "So did I.", '"Stop."', "He is 25.", "Yes"],
         ),
         ("de-AT", ["Er kam am 3. Mai, z. B. mit Tom.", "Das war 2020.", "„Gut.“", "Ende."]),
+        ("fr", ["il pleut.", "m. dupont est là.", "et toi ?", "nous partons."]),
+        ("en", ["It has cats, dogs, etc. and more.", "then it rained."]),
         ("km", ["គ្រូទិញសៀវភៅ។", "គ្រូមក។"]),
         ("hi", ["वह आया।", "वह गया।"]),
         ("zh", ["他来了。", "他说：“你好！”", "好吗？"]),

@@ -59,6 +59,8 @@ class Origin:
 
     def _load_parent(self, job: Job) -> tuple[Any, Any]:
         is_class = isinstance(job.model, type) and issubclass(job.model, TranslationModel)
+        if type(job.model).__module__.startswith("transformers_modules."):
+            raise UserError("train cannot take a model that trust_remote_code loaded; load it with its own class.")
         if job.model is not None and not (self.ready or is_class):
             raise UserError(
                 f"model takes a VanillaTransformerModel or a subclass, not {job.model!r:.60}; see start_from."

@@ -9,10 +9,9 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
-from vanilla_transformer.edits import architecture_mark
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.loading import load_tokenizer
-from vanilla_transformer.hub.own_code import own_code
+from vanilla_transformer.hub.own_code import code_checksum, own_code
 from vanilla_transformer.io.directions import name_of, tags_for
 from vanilla_transformer.io.storage import described, naming_failures
 from vanilla_transformer.model.translation_model import TranslationModel
@@ -101,6 +100,7 @@ class Run:
         """All that decides the weights. Names that start with "the" stand for checksums."""
         blueprint, parts = self.blueprint, self.mixture.originals
         recipe, (first, *further) = blueprint.recipe, blueprint.origin.directions
+        own_class = type(blueprint.origin.ready) if blueprint.origin.ready else self.job.model
         identity = {
             "the training corpus": [corpus.digest for part in parts for corpus in part.corpora],
             "the validation corpus": "".join(part.valid.digest for part in parts if part.valid) or None,
@@ -108,7 +108,7 @@ class Run:
             "the --from model": self.job.start_from and blueprint.origin.digest,
             "the teacher": self.job.teacher and blueprint.origin.digest,
             "the model's class or modules": _outline(self.job.model),
-            MODEL_CODE: architecture_mark() or None,
+            MODEL_CODE: code_checksum(own_class),
             "--source-lang": first[0],
             "--target-lang": first[1],
             "--direction": ", ".join(map(name_of, blueprint.origin.directions)) if further else None,
@@ -165,7 +165,9 @@ class Run:
         updater = Updater(model, recipe, ranks.accelerator, vectors.frozen)
         if step:
             updater.restore(ranks.on_main(lambda: checkpoints.optimizer_state(step)))
-            ranks.say(f"Resuming from {checkpoints.path(step)}.")
+            ranks.say(
+                f"Resuming from {checkpoints.path(step)}{'; --from is not used again' * bool(self.job.start_from)}."
+            )
         ranks.say(
             f"Training {model.num_parameters():,} parameters with {len(tokenizer):,} tokens, in "
             f"{str(updater.dtype).removeprefix('torch.')} on {ranks.count} x {model.device.type}."

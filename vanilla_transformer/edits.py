@@ -19,14 +19,14 @@ RELEASED = {
     "beam.py": "6239141e",
     "configuration_vanilla.py": "38a33f58",
     "generation.py": "c37bd429",
-    "huggingface_calls.py": "6c046a2a",
+    "huggingface_calls.py": "fa128a4d",
     "modeling_vanilla.py": "5675fad9",
     "pipeline_translation.py": "177ef5e5",
     "request.py": "7e896c77",
     "search.py": "d6eca7be",
-    "sentences.py": "e740b73a",
+    "sentences.py": "b412c311",
     "translation_config.py": "876d0fe7",
-    "translation_model.py": "3d9e2e84",
+    "translation_model.py": "747e88c3",
 }
 # These decide how a model's scores are searched, and not what its weights mean.
 _SEARCH_FILES = {"beam.py", "generation.py", "pipeline_translation.py", "request.py", "search.py", "sentences.py"}
@@ -55,15 +55,23 @@ def edited_files() -> list[str]:
     return sorted(_edited)
 
 
+def architecture_is_edited() -> bool:
+    return not _edited <= _SEARCH_FILES
+
+
 def architecture_mark() -> str:
     """Tells one edited architecture from another. It is empty for the released one."""
-    if _edited <= _SEARCH_FILES:
+    if not architecture_is_edited():
         return ""
     return checksum(b"\n".join(SOURCES[name] for name in sorted(SOURCES.keys() - _SEARCH_FILES)))
 
 
+def announce() -> None:
+    names = ", ".join(f"model/{name}" for name in edited_files())
+    say_once(f"The fast paths are off, so that your edit of {names} runs as you wrote it.")
+
+
 def fast_paths_are_off() -> bool:
     if _edited:
-        names = ", ".join(f"model/{name}" for name in edited_files())
-        say_once(f"The fast paths are off, so that your edit of {names} runs as you wrote it.")
+        announce()
     return bool(_edited) or os.environ.get("VANILLA_TRANSFORMER_PLAIN", "0") not in ("", "0")

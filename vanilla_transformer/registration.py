@@ -9,12 +9,14 @@ from typing import Any
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 
+from .edits import architecture_is_edited
 from .model.architectures import MODELS
 from .model.translation_config import TranslationConfig
 from .model.translation_model import TranslationModel
 from .speed.install import speed_up
 
-_plain_save, _plain_load = TranslationModel.save_pretrained, TranslationModel.from_pretrained.__func__
+_plain_save, _plain_can_cache = TranslationModel.save_pretrained, TranslationModel.can_cache
+_plain_load, _plain_build = vars(TranslationModel)["from_pretrained"].__func__, TranslationModel._from_config.__func__
 
 
 def push_to_hub(self: TranslationModel, repo_id: str, **options: Any) -> str:
@@ -60,6 +62,19 @@ def from_pretrained(
     return loaded
 
 
+def from_config(cls: type[TranslationModel], config: TranslationConfig, **options: Any) -> TranslationModel:
+    from .hub.own_code import is_saved_by, refusal
+
+    if cls in MODELS and not is_saved_by(cls, config):
+        raise refusal(config.name_or_path, config)
+    return _plain_build(cls, config, **options)
+
+
+def can_cache(self: TranslationModel) -> bool:
+    """An edited layer may read earlier positions, as a user's own may."""
+    return not architecture_is_edited() and _plain_can_cache(self)
+
+
 for model_class in MODELS:
     config_class = model_class.config_class
     AutoConfig.register(config_class.model_type, config_class, exist_ok=True)
@@ -72,4 +87,6 @@ for model_class in MODELS:
 speed_up(TranslationModel)
 TranslationModel.push_to_hub = push_to_hub
 TranslationModel.save_pretrained = save_pretrained  # type: ignore[method-assign]
-TranslationModel.from_pretrained = classmethod(from_pretrained)
+TranslationModel.from_pretrained = classmethod(from_pretrained)  # type: ignore[assignment, method-assign]
+TranslationModel._from_config = classmethod(from_config)
+TranslationModel.can_cache = can_cache  # type: ignore[method-assign]

@@ -49,7 +49,8 @@ def without_wrapper(model: Any) -> Any:
 
 
 def open_model(name: str | Path | Sequence[str | Path], options: LoadOptions) -> LoadedModel:
-    names = [in_our_format(str(one)) for one in ([name] if isinstance(name, str | os.PathLike) else name)]
+    given = [name] if isinstance(name, str | os.PathLike) else name
+    names = [in_our_format(one, options.trust_remote_code) for one in given]
     if not names:
         raise UserError("The list of models is empty.")
     if len(names) == 1:

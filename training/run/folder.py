@@ -9,9 +9,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from vanilla_transformer.edits import architecture_mark
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.loading import load_model
+from vanilla_transformer.hub.own_code import code_checksum
 from vanilla_transformer.io.storage import PARTIAL, replace_text, scratch_folder, sync
 
 from ..origin import Parent
@@ -20,7 +20,7 @@ from ..recipes import Recipe
 from .checkpoints import FORMAT_VERSION, Checkpoints, require_known_format
 
 _MARKER, _LOCK = "run.json", ".lock"
-MODEL_CODE = "the code in model/"
+MODEL_CODE = "the model's code"
 
 
 class RunFolder:
@@ -78,7 +78,7 @@ class RunFolder:
         """
         identity = self._identity() or {}
         digest = identity.get("the --from model")
-        is_same_code = identity.get(MODEL_CODE) == (architecture_mark() or None)
+        is_same_code = identity.get(MODEL_CODE) == code_checksum(None)
         if not (start_from and digest and is_same_code) or self._marker().get("start_from", start_from) != start_from:
             return None
         for step in reversed(self.checkpoints.steps()):

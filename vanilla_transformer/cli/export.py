@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ..edits import architecture_mark
+from ..edits import architecture_is_edited
 from ..errors import UserError
 from ..io.storage import filling
 from .options import require_unused
@@ -22,7 +22,7 @@ def export(
     if quantization and (quantization != "int8" or to != "ctranslate2"):
         raise UserError("--quantization takes only int8, and only with --to ctranslate2.")
     require_unused(output)
-    if architecture_mark():
+    if architecture_is_edited():
         raise UserError(f"{to} has the released Transformer built in, and would ignore your edit of the model's code.")
     from ..convert.any_model import in_our_format
     from ..convert.ct2 import export_ctranslate2

@@ -7,12 +7,12 @@ from ..hub.folders import adapter_folder, explained
 from ..hub.loading import load_model, load_tokenizer
 
 
-def merge_adapter(name: str, base: str, output: Path) -> None:
+def merge_adapter(name: str, base: str, output: Path, trust_remote_code: bool) -> None:
     try:
         from peft import PeftConfig, PeftModel
     except ImportError:
         raise UserError(f"{name} holds an adapter, which needs PEFT: pip install peft") from None
-    folder, (model, tokenizer) = adapter_folder(name), load_model(base)
+    folder, (model, tokenizer) = adapter_folder(name), load_model(base, trust_remote_code=trust_remote_code)
     with explained(name):
         if PeftConfig.from_pretrained(str(folder)).is_prompt_learning:
             raise ValueError("a learnt prompt cannot be merged into a model; use PeftModel.generate.")

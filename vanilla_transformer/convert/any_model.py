@@ -10,7 +10,7 @@ from ..hub.folders import ADAPTER, adapter_folder, explained, local_folder, mode
 _CONVERSION_VERSION = 2
 
 
-def in_our_format(name: str | Path) -> str:
+def in_our_format(name: str | Path, trust_remote_code: bool = False) -> str:
     """`name` itself, or the folder of its conversion."""
     if (kind := model_type(name := str(name))) not in ("marian", ADAPTER):
         return name
@@ -30,7 +30,7 @@ def in_our_format(name: str | Path) -> str:
         from .adapters import merge_adapter
         from .marian import import_marian
 
-        merge_adapter(name, base, draft) if kind == ADAPTER else import_marian(name, draft)
+        merge_adapter(name, base, draft, trust_remote_code) if kind == ADAPTER else import_marian(name, draft)
 
     files = sorted(path for folder in folders for path in folder.iterdir() if path.is_file())
     stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]

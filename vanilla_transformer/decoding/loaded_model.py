@@ -46,6 +46,15 @@ def _load(name: str, options: LoadOptions) -> "OnTorch":
     return load_for_inference(name, options)
 
 
+class _RemoteCodeOnPath:
+    """When it is unpickled, the process can import the classes of models that came with their own code."""
+
+    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
+        from transformers.dynamic_module_utils import init_hf_modules
+
+        return init_hf_modules, ()
+
+
 class LoadedModel:
     """`load` gives the torch model and its tokenizer. After a quick start, it is called only if they are asked for."""
 
@@ -72,8 +81,10 @@ class LoadedModel:
 
     def __getstate__(self) -> dict[str, object]:
         """A copy packs its own engine."""
-        self.on_torch()
-        return {**vars(self), "_load": None, "_packed": (None, None)}
+        is_remote = type(self.on_torch()[0]).__module__.startswith("transformers_modules.")
+        state = {name: value for name, value in vars(self).items() if name != "_load"}
+        # The loader is needed no more, and its place comes before the model's.
+        return {"_load": _RemoteCodeOnPath() if is_remote else None, **state, "_packed": (None, None)}
 
     def on_torch(self) -> "OnTorch":
         with _loading:

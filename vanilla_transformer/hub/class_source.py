@@ -7,14 +7,16 @@ import ast
 import builtins
 import functools
 import inspect
+import math
 import symtable
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import TypeGuard
 
-_MODEL_PACKAGE = "vanilla_transformer.model"
+MODEL_PACKAGE = "vanilla_transformer.model"
 _LIBRARIES = {"torch", "transformers", "vanilla_transformer", "vanilla_training", *sys.stdlib_module_names}
 Definition = type | FunctionType
 
@@ -55,17 +57,26 @@ def _source(definition: Definition) -> str:
     is_in_place = all(first <= one.__code__.co_firstlineno < first + len(lines) for one in _functions(definition))
     if not is_in_place or not source.startswith(("class ", "def ", "@")):
         raise CannotSave(f"{definition.__name__} is not as it stands in its file")
-    return source + "".join(_attributes_set_later(definition, source))
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            module = getattr(node, "module", None) or node.names[0].name
+            if getattr(node, "level", 0) or not is_library(module) or module.startswith("vanilla_transformer"):
+                raise CannotSave(
+                    f"{definition.__name__} imports {module} inside itself, and not at the top of its file"
+                )
+    return source
 
 
-def _attributes_set_later(definition: Definition, source: str) -> Iterator[str]:
-    """A sweep may set `MyModel.depth = 3` from outside the class."""
+def _attributes_set_later(kind: type, source: str) -> Iterator[tuple[str, object]]:
+    """A sweep may set `MyModel.depth = 3` from outside the class. A value that the class works out counts too."""
     body = getattr(ast.parse(source).body[0], "body", [])
-    written = {ast.unparse(line).replace(" ", "") for line in body}
-    for name, value in vars(definition).items():
-        is_setting = type(value) in (bool, int, float, str) and not name.startswith("_")
-        if is_setting and f"{name}={value!r}".replace(" ", "") not in written:
-            yield f"\n\n{definition.__name__}.{name} = {value!r}\n"
+    written = {getattr(line, "name", ast.unparse(line)) for line in body}
+    for name, value in vars(kind).items():
+        is_inherited = any(getattr(base, name, None) is value for base in kind.__bases__)
+        is_written = name in written or f"{name} = {value!r}" in written
+        is_assigned = any(line.startswith((f"{name} =", f"{name}:")) for line in written)
+        if not (name.startswith("_") or is_written or (is_inherited and not is_assigned)):
+            yield name, value
 
 
 def _outer_names(table: symtable.SymbolTable) -> Iterator[str]:
@@ -86,37 +97,37 @@ def _scope(definition: Definition) -> dict[str, object]:
     return scope
 
 
-def _is_literal(value: object) -> bool:
-    if not isinstance(value, int | float | str | tuple | list | dict | None):
-        return False
-    try:
-        return ast.literal_eval(repr(value)) == value
-    except (ValueError, SyntaxError):
-        return False
+def _require_same_defaults(definition: Definition, source: str, scope: dict[str, object]) -> None:
+    """A default was worked out when its function was defined, and the name in it may since have got another value."""
+    defaults = [id(value) for function in _functions(definition) for value in function.__defaults__ or ()]
+    for node in ast.walk(ast.parse(source)):
+        for name in (one.id for one in getattr(node, "defaults", ()) if isinstance(one, ast.Name)):
+            if name in scope and id(scope[name]) not in defaults:
+                raise CannotSave(f"{name} has changed since {definition.__name__} took it as a default")
 
 
 def _import_of(name: str, value: object) -> str:
     """The model's own files are saved beside the module, and so are imported from there."""
     if isinstance(value, ModuleType) and is_library(value.__name__):
         package, _, last = value.__name__.rpartition(".")
-        if package == _MODEL_PACKAGE:  # transformers' loader fetches only the files that are named as in the first line
+        if package == MODEL_PACKAGE:  # transformers' loader fetches only the files that are named as in the first line
             return f"from .{last} import __doc__ as _\nfrom . import {last} as {name}"
         return f"import {name}" if name == value.__name__ else f"import {value.__name__} as {name}"
     home = getattr(value, "__module__", None) or ""
-    ours = sorted(module for module in sys.modules if module.startswith(f"{_MODEL_PACKAGE}."))
+    ours = sorted(module for module in sys.modules if module.startswith(f"{MODEL_PACKAGE}."))
     for module in [home] * is_library(home) + ours:
         for own_name in (getattr(value, "__name__", name), name):
             if getattr(sys.modules.get(module), own_name, None) is value:
-                found = f"from {module.removeprefix(_MODEL_PACKAGE)} import {own_name}"
+                found = f"from {module.removeprefix(MODEL_PACKAGE)} import {own_name}"
                 return found if name == own_name else f"{found} as {name}"
     raise CannotSave(f"it uses {name}, which is not a class, a function, a plain constant or a library")
 
 
 class ClassSource:
-    """`text` is a module that defines or imports the `classes`. It copies the user's `definitions`."""
+    """`text` is a module that defines or imports the `classes`."""
 
     def __init__(self, classes: Sequence[type]) -> None:
-        self.definitions: list[Definition] = []
+        self._definitions: list[Definition] = []
         self._values: dict[str, object] = {}
         self._imports: list[str] = []
         self._blocks: list[str] = []
@@ -127,10 +138,33 @@ class ClassSource:
         head = "\n".join(["from __future__ import annotations", "", *sorted(self._imports)])
         self.text = "\n\n".join([f"{head}\n", *self._blocks])
 
-    def is_users(self, value: object) -> bool:
+    def is_users(self, value: object) -> TypeGuard[Definition]:
         if not isinstance(value, Definition):
             return False
         return value.__module__.partition(".")[0] in self._packages or not is_library(value.__module__)
+
+    def defines(self, value: Definition) -> bool:
+        """Also if it is nested in one of the definitions."""
+        homes = (one for one in self._definitions if one.__module__ == value.__module__)
+        return any(f"{value.__qualname__}.".startswith(f"{one.__qualname__}.") for one in homes)
+
+    def _expression(self, value: object) -> str | None:
+        """For a constant, a class or a function, or a collection of those. None for anything else."""
+        if type(value) is float and not math.isfinite(value):
+            return f'float("{value}")'
+        if value is None or type(value) in (bool, int, float, str):
+            return repr(value)
+        if isinstance(value, tuple | list | dict) and type(value) in (tuple, list, dict):
+            items = [self._expression(item) for item in (value.items() if isinstance(value, dict) else value)]
+            listed = ", ".join(filter(None, items))
+            return f"{type(value).__name__}([{listed}])" if all(items) else None
+        if isinstance(value, staticmethod):
+            function = self._expression(value.__func__)
+            return function and f"staticmethod({function})"
+        if not (isinstance(value, type | FunctionType | BuiltinFunctionType) and value.__name__.isidentifier()):
+            return None
+        self._bind(value.__name__, value)
+        return value.__name__
 
     def _bind(self, name: str, value: object) -> None:
         if name in self._values:
@@ -138,22 +172,25 @@ class ClassSource:
                 raise CannotSave(f"it uses the name {name} for two different things")
             return
         self._values[name] = value
-        if _is_literal(value):
-            self._blocks.append(f"{name} = {value!r}\n")
-        elif not (isinstance(value, Definition) and self.is_users(value)):
-            self._imports.append(_import_of(name, value))
-        elif name == value.__name__:
+        if self.is_users(value) and name == value.__name__:
             self._define(value)
+            return
+        expression = self._expression(value) if self.is_users(value) or not callable(value) else None
+        if expression:
+            self._blocks.append(f"{name} = {expression}\n")
         else:
-            self._bind(value.__name__, value)
-            self._blocks.append(f"{name} = {value.__name__}\n")
+            self._imports.append(_import_of(name, value))
 
     def _define(self, definition: Definition) -> None:
         source, scope = _source(definition), _scope(inspect.unwrap(definition))
+        _require_same_defaults(definition, source, scope)
         for name in dict.fromkeys(_outer_names(symtable.symtable(source, "", "exec"))):
             if name in scope and not name.startswith("__"):
                 self._bind(name, scope[name])
             elif not hasattr(builtins, name) and not name.startswith("__") and "annotations" not in scope:
                 raise CannotSave(f"{definition.__name__} uses {name}, which only the function around it had")
-        self.definitions.append(definition)
+        self._definitions.append(definition)
         self._blocks.append(source)
+        for name, value in _attributes_set_later(definition, source) if isinstance(definition, type) else ():
+            if expression := self._expression(value):
+                self._blocks.append(f"{definition.__name__}.{name} = {expression}\n")

@@ -149,7 +149,6 @@ def model_call(plain: Callable[..., Seq2SeqLMOutput]) -> Callable[..., Any]:
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
         return_dict: bool | None = None,
-        label_smoothing: float = 0.0,
         num_items_in_batch: Tensor | int | None = None,
         **kwargs: Any,
     ) -> Any:
@@ -157,8 +156,9 @@ def model_call(plain: Callable[..., Seq2SeqLMOutput]) -> Callable[..., Any]:
 
         Hidden states and logits are zero where a mask is 0, and after a row's last label. The loss is the mean over
         the labels, or their sum over `num_items_in_batch`. In evaluation mode, a call with nothing for the decoder
-        gives the encoder's output.
+        gives the encoder's output. `label_smoothing` smooths the loss.
         """
+        label_smoothing = kwargs.pop("label_smoothing", 0.0)  # Trainer takes any parameter so named for labels
         _warn_of_unused(kwargs)
         *wanted, as_dict = _settled(self.config, output_attentions, output_hidden_states, return_dict)
         source: Any = input_ids if inputs_embeds is None else inputs_embeds

@@ -39,17 +39,27 @@ def _code(language: str | None) -> str:
     return re.split(r"[-_]", (language or "").lower())[0]
 
 
-def _ends_sentence(line: str, stop: re.Match[str], language: str | None) -> bool:
-    following = _NEXT.match(line, stop.end())[1]  # type: ignore[index]
-    if following.islower() or following in (",", ";", ":"):
+def _first_character(line: str, start: int) -> str:
+    """After any spaces and opening mark."""
+    found = _NEXT.match(line, start)
+    return found[1] if found else ""
+
+
+def _ends_sentence(line: str, start: int, stop: re.Match[str], language: str | None) -> bool:
+    """The sentence began at `start`."""
+    following = _first_character(line, stop.end())
+    if following in (",", ";", ":") or (following.islower() and stop[0] not in ".!?"):
         return False
     if stop[0] != ".":
         return True
     word = _LAST_WORD.search(line, max(0, stop.start() - 20), stop.start())[0]  # type: ignore[index]
     if word.isdigit():
         return len(word) > 2 or _code(language) not in _ORDINALS_HAVE_A_STOP
-    is_before_number = following.isdigit() and len(word) <= 3  # as in "No. 5" or "art. 12"
-    return not (is_before_number or _ABBREVIATION.fullmatch(word))
+    # As in "No. 5" or "etc. and". Where a sentence has no capital, the next need have none.
+    goes_on = following.isdigit() or (following.islower() and not _first_character(line, start).islower())
+    if len(word) <= 3 and goes_on:
+        return False
+    return not _ABBREVIATION.fullmatch(word.capitalize() if following.islower() else word)
 
 
 def _sentences(text: str, language: str | None) -> Iterator[str]:
@@ -57,7 +67,7 @@ def _sentences(text: str, language: str | None) -> Iterator[str]:
     for line in re.split(r"(?<=[\t\n\r\v\f\x85\u2028\u2029])", text):
         start = 0
         for stop in _END.finditer(line):
-            if _ends_sentence(line, stop, language):
+            if _ends_sentence(line, start, stop, language):
                 yield line[start : stop.end()]
                 start = stop.end()
         yield line[start:]

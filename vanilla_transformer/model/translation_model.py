@@ -21,7 +21,7 @@ from .huggingface_calls import IGNORED_LABEL, Call, real_positions, without_padd
 from .pipeline_translation import TranslationPipeline  # noqa: F401  (saving copies only imported files)
 from .request import DEFAULT_MAX_LENGTH, Request, meant
 from .search import Stepper, beam_search
-from .translation_config import TranslationConfig
+from .translation_config import CUSTOM_MODULE, TranslationConfig
 
 _POSITIONAL = list(inspect.signature(GenerationMixin.generate).parameters)[3:]
 
@@ -71,6 +71,21 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         if config.source_vocab_size:
             self._tied_weights_keys = {"lm_head.weight": "decoder.embed_tokens.weight"}
 
+    @classmethod
+    def from_pretrained(cls, *arguments: Any, **options: Any) -> Any:
+        loaded = super().from_pretrained(*arguments, **options)
+        (loaded[0] if isinstance(loaded, tuple) else loaded)._refill_unsaved_buffers()
+        return loaded
+
+    def _refill_unsaved_buffers(self) -> None:
+        """A subclass may have tables that its constructor works out. transformers leaves them uninitialised."""
+        unsaved = dict(self.named_buffers()).keys() - self.state_dict().keys()
+        if unsaved:
+            with torch.random.fork_rng([]):
+                built = type(self)(self.config)
+            for name in unsaved:
+                self.get_buffer(name).copy_(built.get_buffer(name))
+
     def save_pretrained(self, save_directory: str | os.PathLike, *arguments: Any, **options: Any) -> None:
         super().save_pretrained(save_directory, *arguments, **options)
         share_weights(Path(save_directory))
@@ -113,11 +128,13 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         modules = [*self.decoder.modules(), *self.lm_head.modules()]
         patched = [vars(module).get("forward") for module in modules if "_hf_hook" not in vars(module)]
         code = {type(module) for module in modules} | {type(module).forward for module in modules}
-        origins = {getattr(one, "__module__", "").partition(".")[0] for one in code}
+        homes = {getattr(one, "__module__", "") for one in code}
+        is_known = all(home.startswith((f"{__package__}.", "torch.", "peft.")) for home in homes)
+        is_known = is_known and f"{__package__}.{CUSTOM_MODULE}" not in homes
         # Each layer's two attentions have their place in the cache, unless layers were removed or shared.
         places = [vars(module)["layer_index"] for module in modules if "layer_index" in vars(module)]
         is_in_order = places == sorted([*range(len(self.decoder.layers))] * 2)
-        return is_in_order and not any(patched) and origins <= {__name__.partition(".")[0], "torch", "peft"}
+        return is_in_order and not any(patched) and is_known
 
     @torch.no_grad()
     def generate(

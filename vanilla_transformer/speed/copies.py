@@ -5,6 +5,7 @@ hooked, edited, saved, exported or run by another thread at any time.
 """
 
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Any
 
 from torch import nn
@@ -36,6 +37,7 @@ _CLASS_AT = {
     "feed_forward": paper.FeedForward,
     "dropout": nn.Dropout,
 }
+_FUNCTIONS = {name: value for name, value in vars(paper).items() if isinstance(value, FunctionType)}
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
@@ -57,14 +59,16 @@ def _is_hooked(module: nn.Module) -> bool:
     return any(map(vars(module).get, (*_HOOKS, "_compiled_call_impl")))
 
 
-def _has_global_hooks() -> bool:
-    return any(getattr(torch_modules, f"_global{name}") for name in _HOOKS)
+def _is_changed_everywhere() -> bool:
+    """By a hook on all modules, or by a patch of a function in the model's file."""
+    is_patched = any(getattr(paper, name, None) is not function for name, function in _FUNCTIONS.items())
+    return is_patched or any(getattr(torch_modules, f"_global{name}") for name in _HOOKS)
 
 
 def is_code_as_written() -> bool:
     """Whether a model that is loaded now would have nothing of the user's in it."""
     methods = ((kind, *method) for kind, written in _METHODS.items() for method in written.items())
-    return not _has_global_hooks() and all(getattr(kind, name) is method for kind, name, method in methods)
+    return not _is_changed_everywhere() and all(getattr(kind, name) is method for kind, name, method in methods)
 
 
 class Copier:
@@ -72,7 +76,7 @@ class Copier:
 
     def __init__(self, root: nn.Module) -> None:
         self.users: set[nn.Module] = set()
-        if _has_global_hooks():
+        if _is_changed_everywhere():
             self.users.update(root.modules())
         self._inspect("", root)
 

@@ -6,8 +6,9 @@ from ..model.translation_model import TranslationModel
 
 def speed_up(model: TranslationModel | type[TranslationModel], **options: bool) -> None:
     """`options` are the fields of `FastRunner`."""
-    if edits.edited_files() and edits.fast_paths_are_off():
-        return  # the stand-ins import the model's classes, which an edit may have removed
+    if edits.edited_files():  # the stand-ins import the model's classes, which an edit may have removed
+        edits.announce()
+        return
     from .swap import FastRunner
 
     model.runner = FastRunner(**options)

@@ -62,7 +62,8 @@ _SAMPLE = 50_000  # sentences, in which to count the forms of each role
 def removal(kept: Iterable[str]) -> Normalizer:
     """The first step. It takes out invisible and optional marks, but leaves those `kept` where a script needs them."""
     kept = "".join(sorted(kept))
-    exception = f"(?<!{_CASELESS}[{kept}])" if kept else ""
+    # A Persian ending is also joined to a word in Latin letters, or to a number.
+    exception = rf"(?<!{_CASELESS}[{kept}])(?!(?<=[\p{{L}}\p{{N}}][{kept}])\p{{Lo}})" if kept else ""
     return normalizers.Replace(Regex(f"[{_INVISIBLE}{_OPTIONAL_MARKS}]{exception}"), "")
 
 

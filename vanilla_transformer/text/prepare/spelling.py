@@ -59,8 +59,8 @@ class Spelling:
         return source if source.text.isascii() else source.sub(INVISIBLE, self._if_kept)
 
     def _if_kept(self, mark: regex.Match) -> str:
-        in_place = _SURROGATE.sub("", mark.string[max(0, mark.start() - 1) : mark.end()])
-        return mark[0] if self._normalise(in_place).endswith(mark[0]) else ""
+        in_place = _SURROGATE.sub("", mark.string[max(0, mark.start() - 1) : mark.end() + 1])
+        return mark[0] if mark[0] in self._normalise(in_place) else ""
 
     def _knows(self, text: str) -> bool:
         normal = "" if _SURROGATE.search(text) else self._normalise(text)
