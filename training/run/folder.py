@@ -76,10 +76,11 @@ class RunFolder:
 
         None unless the command names the model that the run began with. An older run has no record of that name.
         """
-        identity = self._identity() or {}
+        marker = self._marker()
+        identity = marker.get("vanilla_transformer_run") or {}
         digest = identity.get("the --from model")
         is_same_code = identity.get(MODEL_CODE) == code_checksum(None)
-        if not (start_from and digest and is_same_code) or self._marker().get("start_from", start_from) != start_from:
+        if not (start_from and digest and is_same_code) or marker.get("start_from", start_from) != start_from:
             return None
         for step in reversed(self.checkpoints.steps()):
             if not self.checkpoints.fault(step):

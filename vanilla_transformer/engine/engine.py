@@ -27,7 +27,6 @@ class Engine:
 
     def __init__(self, config: Any, read: Callable[[str], Any], int8: bool = False, kernels: str | None = None) -> None:
         self._shape, self._library, self._model = shape_of(config, int8), binding.library(), c_void_p()
-        self._start_token, self._end_token = config.decoder_start_token_id, config.eos_token_id
         self._ceiling = config.max_learned_positions if config.position_encoding == "learned" else _NO_LIMIT
         weakref.finalize(self, self._library.engine_free, self._model).atexit = False
         call, tensor, self._weights = Call(), None, 0
@@ -94,7 +93,7 @@ class Engine:
     def examine(
         self, sources: Rows, targets: Rows, settings: SearchSettings | None, attend: bool
     ) -> list[tuple[list[float], np.ndarray | None]]:
-        settings = settings or SearchSettings(self._start_token, self._end_token)
+        assert settings is not None  # only a request that our search lacks has none, and torch takes those
         log_probs = [np.zeros(len(target), np.float32) for target in targets]
         attention = [
             np.zeros((len(t), len(s)), np.float32) if attend else None for s, t in zip(sources, targets, strict=True)

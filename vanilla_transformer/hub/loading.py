@@ -49,9 +49,10 @@ def load_model(
         model_class, options = classes[wanted.index(kind)], {"weights_only": True, "output_loading_info": True}
         if kind != "marian":
             config = model_class.config_class.from_pretrained(folder)
-            if not (is_saved_by(model_class, config) or trust_remote_code):
-                raise refusal(name, config)
-            options |= {"config": config, "trust_remote_code": not is_saved_by(model_class, config)}
+            has_own_code = not is_saved_by(model_class, config)
+            if has_own_code and not trust_remote_code:
+                raise refusal(name, config)  # from_pretrained would name the cache's folder, and not the Hub id
+            options |= {"config": config, "trust_remote_code": has_own_code}
         model, report = model_class.from_pretrained(folder, dtype=torch.float32, **options)
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}.")
