@@ -54,8 +54,8 @@ def main() -> None:
         for count, is_traced in ((size, True), (size, False), (10 * size, False), (size, True), (10 * size, True)):
             data, start = text_of(count).encode(), time.perf_counter()
             tracemalloc.start() if is_traced else None
-            document = open_document(name, data, format, translator._direction())
-            document.written(translator._in_windows(document.texts))
+            document = open_document(name, data, format, translator.direction())
+            document.written(translator.translate_units(document.units))
             found.append(tracemalloc.get_traced_memory()[1] if is_traced else time.perf_counter() - start)
             tracemalloc.stop()
         _, short, long, small, large = found  # the first only warms up

@@ -20,32 +20,20 @@ from .quality import translated
 ITEMS = ["{name}", "%s", "%2$s", "{{user}}", "${item}", "%(count)d", "`git status`", "🎂", "<br/>", "ana@example.org"]
 ITEMS += ["https://example.com/Open-The/Door?id=7&Lang=fr", "www.example.org/help"]
 TAGS = [("<b>", "</b>"), ("<em>", "</em>"), ('<a href="/the/page?x=1">', "</a>"), ("**", "**")]
-ROUNDS = 5
+ROUNDS, ALONE = 5, 400
 
 
 class Trial:
     def __init__(self, model: str, corpus: str) -> None:
-        self.translator = Translator.from_pretrained(model)
+        self.model, self.translator = model, Translator.from_pretrained(model)
         self.clean, self.references, self.sources = translated(self.translator, corpus)
         self.random = random.Random(0)
 
     def translate(self, texts: Sequence[str], glossary: dict[str, str] | None = None) -> list[str]:
-        translator = Translator(self.translator.model, self.translator.tokenizer, glossary=glossary)
-        return [result.translations[0].text for result in translator.translate_with_details(texts)]
+        return Translator.from_pretrained(self.model, glossary=glossary).translate_quietly(texts)
 
     def bleu(self, texts: Sequence[str], references: Sequence[str] = (), lowercase: bool = False) -> float:
         return BLEU(lowercase=lowercase).corpus_score(texts, [references or self.references]).score
-
-    def generate(self) -> list[str]:
-        """Plain `generate()` at its best: batches of 32 sentences of similar length."""
-        model, tokenizer = self.translator.model, self.translator.tokenizer
-        lengths = [len(ids) for ids in tokenizer(self.sources)["input_ids"]]
-        order, texts = sorted(range(len(lengths)), key=lambda index: -lengths[index]), {}
-        for batch in groups(order, 32):
-            inputs = tokenizer([self.sources[index] for index in batch], padding=True, return_tensors="pt")
-            outputs = tokenizer.batch_decode(model.generate(**inputs.to(model.device)), skip_special_tokens=True)
-            texts.update(zip(batch, outputs, strict=True))
-        return [texts[index] for index in range(len(order))]
 
 
 def groups(items: Sequence, size: int) -> list[Sequence]:
@@ -186,29 +174,52 @@ def unusual_terms(trial: Trial) -> None:
     row("Unusual terms, scored without them", trial.bleu(found, sides[2]), trial.bleu(sides[1], sides[2]), remark)
 
 
-def _median_seconds(works: Sequence[Callable[[], object]]) -> list[float]:
-    seconds: list[list[float]] = [[] for _ in works]
-    for _ in range(ROUNDS):
-        for own, work in zip(seconds, works, strict=True):
-            start = time.perf_counter()
-            work()
-            own.append(time.perf_counter() - start)
-    return list(map(statistics.median, seconds))
-
-
-def clean(trial: Trial) -> None:
-    unused = {f"zq{number} mot": f"term{number}" for number in range(10_000)}
-    plain, ours, with_terms = _median_seconds(
-        [trial.generate, lambda: trial.translate(trial.sources), lambda: trial.translate(trial.sources, unused)]
+def numbers(trial: Trial) -> None:
+    """Judged by the references: a run of digits that both the source and the reference have must be there."""
+    raw = Translator.from_pretrained(trial.model, raw=True).translate_quietly(trial.sources)
+    sides = ([set(re.findall(r"\d+", text)) for text in texts] for texts in (trial.sources, trial.references))
+    shared = {index: runs for index, runs in enumerate(map(set.intersection, *sides)) if runs}
+    kept, kept_raw = (
+        sum(all(run in texts[index] for run in runs) for index, runs in shared.items()) for texts in (trial.clean, raw)
     )
-    remark = f"{ours:.1f} s against {plain:.1f} s; {with_terms:.1f} s with 10,000 unused terms"
-    row("Clean, against plain `generate()`", trial.bleu(trial.clean), trial.bleu(trial.generate()), remark)
+    remark = f"{kept:,} of {len(shared):,} sentences keep all their figures; {kept_raw:,} with `raw`"
+    row("Clean, against `raw`", trial.bleu(trial.clean), trial.bleu(raw), remark)
+
+
+def _time_ratio(work: Callable[[Translator], object], translators: Sequence[Translator]) -> float:
+    """The median of interleaved rounds."""
+    ratios = []
+    for _ in range(ROUNDS):
+        seconds = []
+        for translator in translators:
+            start = time.perf_counter()
+            work(translator)
+            seconds.append(time.perf_counter() - start)
+        ratios.append(seconds[0] / seconds[1])
+    return statistics.median(ratios)
+
+
+def speed(trial: Trial) -> None:
+    translators = [Translator.from_pretrained(trial.model, raw=raw) for raw in (False, True)]
+    batches = _time_ratio(lambda own: own.translate_quietly(trial.sources), translators)
+    alone = _time_ratio(lambda own: [own.translate_quietly([text]) for text in trial.sources[:ALONE]], translators)
+    print(f"Time against `raw`: {batches:.2f} in batches, and {alone:.2f} for one sentence at a time.")
 
 
 def main() -> None:
     parts = {
         part.__name__: part
-        for part in (paragraphs, capitals, punctuation, insertions, replacements, glossary, unusual_terms, clean)
+        for part in (
+            paragraphs,
+            capitals,
+            punctuation,
+            insertions,
+            replacements,
+            glossary,
+            unusual_terms,
+            numbers,
+            speed,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus")

@@ -78,14 +78,15 @@ def main() -> None:
     keep_freed_memory()
     texts, translator = list(dict.fromkeys(read_lines(arguments.file))), Translator.from_pretrained(arguments.model)
     requests = [
-        request(dict(zip(("source", "target", "q"), (*translator._direction(), text), strict=True))) for text in texts
+        request(dict(zip(("source", "target", "q"), (*translator.direction(), text), strict=True))) for text in texts
     ]
     with subprocess.Popen(command("serve", arguments.model, "--port", 0), stderr=subprocess.PIPE, text=True) as server:
         try:
             port = int(server.stderr.readline().rpartition(":")[2])
-            together = race(lambda: translator._best(texts), lambda: served(port, requests, CLIENTS))
+            together = race(lambda: translator.translate_quietly(texts), lambda: served(port, requests, CLIENTS))
             alone = race(
-                lambda: [translator._best([own])[0] for own in texts[:ALONE]], lambda: served(port, requests[:ALONE], 1)
+                lambda: [translator.translate_quietly([own])[0] for own in texts[:ALONE]],
+                lambda: served(port, requests[:ALONE], 1),
             )
         finally:
             server.terminate()

@@ -59,7 +59,7 @@ def by_ctranslate2(name: str, sources: list[str]) -> list[str]:
 
 
 WAYS = {
-    "translate": lambda name, sources: Translator.from_pretrained(name)._best(sources),
+    "translate": lambda name, sources: Translator.from_pretrained(name).translate_quietly(sources),
     "The saved pipeline": by_saved_pipeline,
     "generate()": by_generate,
     "CTranslate2": by_ctranslate2,

@@ -6,6 +6,7 @@ import json
 import zipfile
 
 from vanilla_transformer.documents.inline import _MARKER
+
 from vanilla_transformer.documents.opening import open_document
 from vanilla_transformer.text.results import Result, Translation
 

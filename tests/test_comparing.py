@@ -54,7 +54,7 @@ def test_an_ensemble_of_one_model_twice_is_that_model():
 
 
 def test_the_commands_take_an_ensemble_and_refuse_one_that_cannot_be(models, command, refusal, tmp_path):
-    expected, test = Translator.from_pretrained(models[:2])._best(SOURCES), models[0].parent / "valid.tsv"
+    expected, test = Translator.from_pretrained(models[:2]).translate_quietly(SOURCES), models[0].parent / "valid.tsv"
     flags = [models[0], "--ensemble", models[1]]
     assert command("translate", *flags, stdin="\n".join(SOURCES).encode()).out.splitlines() == expected
     command("evaluate", *flags, "--test", test, "--output", tmp_path / "saved")

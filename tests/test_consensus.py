@@ -42,10 +42,16 @@ def test_a_saved_consensus_is_used_on_both_backends_unless_a_beam_is_asked_for(f
         and "<b>" in best[1]
         and results[0].translations[0].score > results[0].translations[1].score
     )
-    assert best == [translator._best([text])[0] for text in TEXTS] != french._best(TEXTS)
-    assert Translator.from_pretrained(path.parent, backend="torch")._best(TEXTS) == best
-    assert Translator.from_pretrained(path.parent, beam_size=4)._best(TEXTS) == french._best(TEXTS)
+    assert best == [translator.translate_quietly([text])[0] for text in TEXTS] != french.translate_quietly(TEXTS)
+    assert Translator.from_pretrained(path.parent, backend="torch").translate_quietly(TEXTS) == best
+    assert Translator.from_pretrained(path.parent, beam_size=4).translate_quietly(TEXTS) == french.translate_quietly(
+        TEXTS
+    )
     translate = pipeline("translation", model=str(path.parent))
-    for keywords, expected in (({}, best), ({"max_length": 1024}, best), ({"num_beams": 4}, french._best(TEXTS))):
+    for keywords, expected in (
+        ({}, best),
+        ({"max_length": 1024}, best),
+        ({"num_beams": 4}, french.translate_quietly(TEXTS)),
+    ):
         assert [own["translation_text"] for own in translate(TEXTS, **keywords)] == expected
     assert translator.model.generate(**translator.tokenizer(TEXTS[2:], return_tensors="pt")).shape[1] > 2

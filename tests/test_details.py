@@ -12,15 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from processes import Python, only_on_linux
 from toys import FRENCH_MODEL
+from vanilla_transformer.text.facts.quality_warnings import warnings_about
+from vanilla_transformer.text.segments import Segment
+from vanilla_transformer.text.variants import Variant
 
 from vanilla_transformer import Translator
 from vanilla_transformer.decoding.result import SearchResult
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.text.facts.quality_warnings import warnings_about
-from vanilla_transformer.text.prepare.segments import Segment
-from vanilla_transformer.text.prepare.tracked_text import TrackedText
-from vanilla_transformer.text.prepare.variants import Variant
 from vanilla_transformer.text.results import Rendering, best_combinations
+from vanilla_transformer.text.tracked_text import TrackedText
 
 WALK = "Nous avons marché jusqu'au vieux port."
 

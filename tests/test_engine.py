@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from processes import only_on_linux
 from toys import END, copying_model, sentences, toy_model
-
 from vanilla_transformer.decoding.constraints import ConstrainedBeam, Phrase
+
 from vanilla_transformer.decoding.live_model import weight_of
 from vanilla_transformer.decoding.torch_decoder import TorchDecoder
 from vanilla_transformer.engine import binding

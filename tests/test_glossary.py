@@ -14,7 +14,7 @@ from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.pairs import Report
 from vanilla_transformer.model.beam import SearchSettings
 from vanilla_transformer.model.search import beam_search
-from vanilla_transformer.text.prepare.glossary import Glossary, read_glossary
+from vanilla_transformer.text.glossary import Glossary, read_glossary
 
 END, VOCAB = 0, 4
 
@@ -169,7 +169,8 @@ def test_a_term_comes_once_in_its_case_and_the_rest_stays(french, glossary, text
 
 def test_a_term_that_the_model_drops_costs_no_other_word(french):
     plain, steered = (
-        one._best(["La porte verte est ouverte."])[0] for one in (french, with_terms(french, {"verte": "teal"}))
+        one.translate_quietly(["La porte verte est ouverte."])[0]
+        for one in (french, with_terms(french, {"verte": "teal"}))
     )
     assert "green" not in plain and steered.replace("teal ", "", 1) == plain
 
@@ -184,7 +185,7 @@ chaise montre chapeau robe lune soleil jardin rue pont bateau cheval"""
 def test_many_terms_each_come_once_without_a_wider_search(french, nouns, link):
     translator = with_terms(french, {noun: f"zq{noun[::-1]}x" for noun in nouns})
     translator._search.best_with_terms = lambda *call, **_: pytest.fail(f"forced: {call}")
-    words = re.findall(r"\w+", translator._best([f"Je vois le {link.join(nouns)}."])[0])
+    words = re.findall(r"\w+", translator.translate_quietly([f"Je vois le {link.join(nouns)}."])[0])
     assert [[word.lower() for word in words].count(f"zq{noun[::-1]}x") for noun in nouns] == [1] * len(nouns)
 
 

@@ -9,9 +9,9 @@ from transformers import AutoTokenizer
 from vanilla_training.corpus import lessons
 from vanilla_training.corpus.lexicon import lexicon
 from vanilla_training.optim.updates import Updater
+from vanilla_transformer.text.facts.number_faults import faults
 
 from vanilla_transformer.io.pairs import Pair
-from vanilla_transformer.text.facts.number_faults import faults
 
 PAIRS = [Pair(*pair) for pair in word_pairs(300)]
 

@@ -232,9 +232,9 @@ def test_an_adapter_translates_from_its_folder_and_in_the_pipeline_with_all_text
 def test_a_translator_and_a_used_pipeline_can_be_pickled():
     translator = Translator.from_pretrained(FRENCH_MODEL, glossary={"chien": "hound", "verte": "teal"})
     texts, before = ["Le chien est noir.", "La porte verte coûte 47,35 €."], Hasher.hash(translator)
-    expected = translator._best(texts)
+    expected = translator.translate_quietly(texts)
     assert Hasher.hash(translator) == before != Hasher.hash(Translator.from_pretrained(FRENCH_MODEL))
-    assert pickle.loads(pickle.dumps(translator))._best(texts) == expected
+    assert pickle.loads(pickle.dumps(translator)).translate_quietly(texts) == expected
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.map_async(translator.translate, texts).get(60) == expected
     translate = pipeline("translation", model=FRENCH_MODEL)

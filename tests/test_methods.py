@@ -49,7 +49,7 @@ def test_back_translations_are_marked_and_never_from_validation(tmp_path, comman
     assert "51 sentences read, 49 kept\n  dropped, also in validation: 2" in outcome.err
     made = (tmp_path / "run/stages/back-translations-1.jsonl").read_text().splitlines()
     german = [target for _, target in PAIRS[71:]]
-    english = Translator.from_pretrained(tmp_path / "run/stages/reverse")._best(german)
+    english = Translator.from_pretrained(tmp_path / "run/stages/reverse").translate_quietly(german)
     assert list(map(json.loads, made)) == [{"de": de, "en": en} for de, en in zip(german, english, strict=True)]
     assert {(language, first == 1) for language, first in seen} == {("de", False), ("en", False), ("en", True)}
 
@@ -156,7 +156,7 @@ def test_a_student_learns_the_teachers_translations_from_its_weights(tmp_path, c
     ]
     outcome = command(*arguments, "--config", recipe, "--output", student)
     made = list(map(json.loads, (student / "stages/teacher-1-1.jsonl").read_text().splitlines()))
-    assert [pair["de"] for pair in made] == Translator.from_pretrained(teacher)._best(
+    assert [pair["de"] for pair in made] == Translator.from_pretrained(teacher).translate_quietly(
         source for source, _ in PAIRS[:64]
     )
     theirs = weights(teacher)

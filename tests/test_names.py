@@ -2,12 +2,12 @@ from types import SimpleNamespace
 
 import pytest
 from toys import FRENCH_MODEL
-
-from vanilla_transformer import Translator
 from vanilla_transformer.text.best_variant import Choice
 from vanilla_transformer.text.facts.names import _is_miscopied, with_names_whole
-from vanilla_transformer.text.prepare.tracked_text import TrackedText
-from vanilla_transformer.text.prepare.variants import Variant
+from vanilla_transformer.text.variants import Variant
+
+from vanilla_transformer import Translator
+from vanilla_transformer.text.tracked_text import TrackedText
 
 MISCOPIED = "Marguerite:Marguer Ferrand:Frand Daniel:Dan Édith:Édithith Jensen:Iensen Afghanistan:Aghanistan"
 TRANSLATED = (
@@ -41,7 +41,8 @@ def test_a_capital_that_any_word_would_have_makes_no_name(french, language, sour
 def test_names_come_back_whole_inside_their_markup(french):
     text = "Marguerite habite à <b>Clermont-Ferrand</b>, pas à Londres."
     assert (
-        "Clermont-Ferrand" not in Translator.from_pretrained(FRENCH_MODEL, raw=True)._best([text.replace("<b>", "")])[0]
+        "Clermont-Ferrand"
+        not in Translator.from_pretrained(FRENCH_MODEL, raw=True).translate_quietly([text.replace("<b>", "")])[0]
     )
     (result,) = french.translate_with_details([text], alignment=True)
     assert all(name in result.translations[0].text for name in ("Marguerite ", "<b>Clermont-Ferrand</b>", "London"))

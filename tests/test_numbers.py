@@ -4,10 +4,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from toys import FRENCH_MODEL
-
-from vanilla_transformer import Translator
 from vanilla_transformer.text.facts.number_faults import faults
 from vanilla_transformer.text.facts.numbers import localised, numbers_in
+
+from vanilla_transformer import Translator
 
 FAITHFUL = [
     ("fr:en", "47,35 €", "€47.35"), ("fr:en", "47,35 €", "47.35 euros"), ("fr:en", "1 500 000", "1,500,000"),

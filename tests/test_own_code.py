@@ -70,7 +70,7 @@ class PreNorm(VanillaTransformerModel):
 
 PreNorm.depth, PreNorm.activation = 2, nn.Tanh
 trained = train(word_pairs(40), "run", model=PreNorm, source_lang="en", target_lang="de", **RECIPE | dict(max_steps=2))
-print(json.dumps([trained.score({TEXT!r}, "rot Hund.").log_probability, trained._best([{TEXT!r}])[0]]))
+print(json.dumps([trained.score({TEXT!r}, "rot Hund.").log_probability, trained.translate_quietly([{TEXT!r}])[0]]))
 """
 RUN_SCRIPT = "import os, runpy, sys; os.chdir(sys.argv[1]); runpy.run_path('my_script.py', run_name='__main__')"
 
@@ -284,4 +284,4 @@ def test_a_translator_calls_a_subclasss_own_generate(french):
             return super().generate(*arguments, **options | {"max_new_tokens": 1})
 
     (model := copy.deepcopy(french.model)).__class__ = Terse
-    assert Translator(model, french.tokenizer, raw=True)._best(["Il est fatigué."]) == ["He"]
+    assert Translator(model, french.tokenizer, raw=True).translate_quietly(["Il est fatigué."]) == ["He"]

@@ -78,7 +78,7 @@ def test_each_form_of_a_corpus_trains_the_commands_model(form, by_command, tmp_p
     translator = trained(tmp_path / "run", FORMS[form](PAIRS[:64], by_command))
     assert same_weights(tmp_path / "run", by_command / "run")
     texts = [source for source, _ in PAIRS[:3]]
-    assert translator._best(texts) == Translator.from_pretrained(tmp_path / "run")._best(texts)
+    assert translator.translate_quietly(texts) == Translator.from_pretrained(tmp_path / "run").translate_quietly(texts)
 
 
 def test_a_data_frame_can_be_the_validation_set(tmp_path):

@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import FRENCH_MODEL
 from transformers import pipeline
+from vanilla_transformer.text.segments import Segment
+from vanilla_transformer.text.shields import find_spans
+from vanilla_transformer.text.variants import variants_of
 
 from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.io.vocabulary import Alphabet
-from vanilla_transformer.text.prepare.code_fences import with_code_marked
-from vanilla_transformer.text.prepare.segments import Segment
-from vanilla_transformer.text.prepare.shields import find_spans
-from vanilla_transformer.text.prepare.spelling import Spelling
-from vanilla_transformer.text.prepare.variants import variants_of
+from vanilla_transformer.text.code_fences import with_code_marked
+from vanilla_transformer.text.spelling import Spelling
 
 ITEMS = [
     "{count}", "{0}", "{}", "{user.name!r:>8}", "{{team}}", "{{ a | b }}", "${item}", "$HOME", "$1", "#{id}", "%{who}",

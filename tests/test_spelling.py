@@ -15,8 +15,8 @@ from vanilla_transformer import Translator, bundled_model_path
 from vanilla_transformer.io.vocabulary import Alphabet
 from vanilla_transformer.spelling.guess import guessed_rules
 from vanilla_transformer.spelling.stored import store_rules, stored_rules
-from vanilla_transformer.text.prepare.spelling import Spelling
-from vanilla_transformer.text.prepare.tracked_text import TrackedText
+from vanilla_transformer.text.spelling import Spelling
+from vanilla_transformer.text.tracked_text import TrackedText
 
 ENGLISH = """He said "it's the café" - for 10 000 days... Why ?"""
 TARGETS = {
@@ -117,7 +117,7 @@ def test_the_package_follows_each_character_through_the_tokenizers_own_rules(spe
 def test_the_bundled_tokenizer_has_the_rules_that_its_vocabulary_gives():
     tokenizer, config = (
         AutoTokenizer.from_pretrained(bundled_model_path()),
-        Translator.from_pretrained(bundled_model_path())._config,
+        Translator.from_pretrained(bundled_model_path()).config,
     )
     stored = stored_rules(tokenizer)
     store_rules(tokenizer, [])

@@ -13,7 +13,7 @@ from toys import FRENCH_MODEL
 from vanilla_transformer import Translator
 from vanilla_transformer.decoding.batches import side_by_side
 from vanilla_transformer.model.sentences import split_long
-from vanilla_transformer.text.prepare.sentences import split_sentences
+from vanilla_transformer.text.sentences import split_sentences
 
 LONG = (
     "Quand je suis arrivé à la maison hier soir, ma mère préparait le dîner dans la cuisine, mon père lisait le "

@@ -12,6 +12,8 @@ from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.checks import vocabulary_checksum
 from vanilla_transformer.io.vocabulary import may_be_rare, rare_in_vocabulary
 from vanilla_transformer.model.translation_model import TranslationModel
+from vanilla_transformer.text.frames import regular_frames
+from vanilla_transformer.text.language_tags import LANGUAGE_TAG
 
 from .blueprint import Blueprint
 from .corpus.batching import Sentences, TokenPairs
@@ -20,6 +22,7 @@ from .inheritance import for_fewer_layers, for_new_vocabulary
 from .origin import DEPTHS
 
 _TOKEN_IDS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1}
+_FRAME_SAMPLE = 5000  # sources
 
 
 def _rare_characters(tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> set[str]:
@@ -31,13 +34,10 @@ def _rare_characters(tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> 
     return {character for character in may_be_rare(vocab) if seen[character] < min(100, len(sources.lengths) / 2000)}
 
 
-def _length_ratio(tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs) -> float:
-    rows = np.linspace(0, len(pairs.source.lengths) - 1, 1000, dtype=int)
-    source, target = (
-        len(tokenizer.decode(np.concatenate(side.take(rows)).tolist(), skip_special_tokens=True).encode())
-        for side in (pairs.source, pairs.target)
-    )
-    return round(target / max(1, source), 2)
+def _frames(tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> set[str]:
+    rows = np.unique(np.linspace(0, len(sources.lengths) - 1, _FRAME_SAMPLE, dtype=int))
+    texts = tokenizer.batch_decode([row.tolist() for row in sources.take(rows)], skip_special_tokens=True)
+    return regular_frames([LANGUAGE_TAG.sub("", text) for text in texts])
 
 
 def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs) -> dict[str, Any]:
@@ -65,7 +65,8 @@ def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, p
         settings["vocabulary_checksum"] = vocabulary_checksum(tokenizer, len(tokenizer))
         settings |= {"source_vocab_size": len(tokenizer)} if settings.get("source_vocab_size") else {}
     settings |= {name: getattr(blueprint.recipe.model, name) for name in DEPTHS}
-    settings["length_ratio"] = None if directions[1:] else _length_ratio(tokenizer, pairs)
+    settings["known_frames"] = sorted(_frames(tokenizer, sources).union(settings.get("known_frames") or ()))
+    settings["alignment_heads"] = None  # they are chosen when training ends
     settings["rare_characters"] = "".join(sorted(rare))
     return settings | {"longest_source": longest, "byte_characters": "".join(sorted(characters))}
 

@@ -25,8 +25,8 @@ RELEASED = {
     "request.py": "7e896c77",
     "search.py": "d6eca7be",
     "sentences.py": "b412c311",
-    "translation_config.py": "876d0fe7",
-    "translation_model.py": "747e88c3",
+    "translation_config.py": "2beadd15",
+    "translation_model.py": "f46ab04d",
 }
 # These decide how a model's scores are searched, and not what its weights mean.
 _SEARCH_FILES = {"beam.py", "generation.py", "pipeline_translation.py", "request.py", "search.py", "sentences.py"}

@@ -54,8 +54,8 @@ class WholeTextPipeline(TranslationPipeline):
         saved = settings.get("generation_config") or self.model.generation_config
         count = settings.pop("num_return_sequences", None) or saved.num_return_sequences or 1
         options = SearchOptions(batch_size=batch_size or _BATCH_SIZE, keywords=meant(settings))
-        translator = self._translator._towards(reading.get("src_lang"), reading.get("tgt_lang"))
-        translator = translator._searching_with(options)
+        translator = self._translator.towards(reading.get("src_lang"), reading.get("tgt_lang"))
+        translator = translator.searching_with(options)
         if isinstance(inputs, str):
             return _translated(translator, [inputs], count)[0]
         if isinstance(inputs, GeneratorType | IterableDataset):  # the next text may be long in coming

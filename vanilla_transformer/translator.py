@@ -1,30 +1,32 @@
-"""Whole texts in, translations out."""
+"""Whole texts in, translations out. These are the public names; `text/core.py` does the work."""
 
 import copy
 import functools
 import os
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Self, TypedDict, Unpack, overload
 
 from .convert.any_model import in_our_format
+from .decoding.alignment_heads import choose_heads, recorded_heads
 from .decoding.loaded_model import LoadedModel
 from .decoding.options import LoadOptions, SearchOptions
 from .decoding.text_search import TextSearch
 from .errors import UserError
-from .io.directions import directions_of, matching, require_one, tags_for
+from .io.directions import Direction, directions_of, matching, require_one, tags_for
 from .io.vocabulary import Alphabet
 from .model.sentences import segment_limit
-from .text.prepare.glossary import Glossary, GlossarySource, term_pairs
-from .text.prepare.memory import Memory
-from .text.prepare.segments import Plan, Segment, Segmenter
-from .text.prepare.spelling import Spelling
-from .text.prepare.tracked_text import TrackedText
-from .text.results import Result, Translation
-from .text.scoring import score_pairs
-from .text.translating import translate_plans
+from .text.core import Core
+from .text.glossary import Glossary, GlossarySource, term_pairs
+from .text.inline import Unit
+from .text.language_tags import LanguageTags
+from .text.memory import Memory
+from .text.prepare import Preparer
+from .text.results import Outcome, Result, Translation, Wanted, as_result
+from .text.scoring import readable, score_pairs
+from .text.segment import Segmenter
+from .text.spelling import Spelling
 
 if TYPE_CHECKING:
     import torch
@@ -34,15 +36,26 @@ if TYPE_CHECKING:
     from .model.translation_model import TranslationModel
     from .pictures.maps import AttentionMaps
 
-# Multilingual models take the target language as a first token, which every sentence needs.
-_LANGUAGE_TAG = re.compile(r"\s*(>>[\w-]+<<)\s*")
-_WINDOW = 2048  # of a document's texts at once, which bounds the memory
-_DERIVED = ("_spelling", "_memories", "_segmenters", "_segmenter", "model", "tokenizer")
+_BEST_ALONE = Wanted()
+_WINDOW = 2048  # units at once, which bounds the memory
+_DERIVED = ("_spelling", "_heads", "_preparers", "model", "tokenizer")
 
 Language = str | None
 
 
-def without_wrapper(model: Any) -> Any:
+class Options(TypedDict, total=False):
+    """The keywords of `Translator`."""
+
+    beam_size: int | None
+    batch_size: int
+    glossary: GlossarySource | None
+    raw: bool
+    source_lang: Language
+    target_lang: Language
+    memory: str | os.PathLike | None
+
+
+def without_wrapper(model: "TranslationModel") -> "TranslationModel":
     """PEFT puts its adapters into the model that it wraps, but keeps a learnt prompt to itself."""
     is_adapted = hasattr(model, "get_base_model") and not model.active_peft_config.is_prompt_learning
     return model.get_base_model() if is_adapted else model
@@ -60,10 +73,14 @@ def open_model(name: str | Path | Sequence[str | Path], options: LoadOptions) ->
     return Ensemble(names, options)
 
 
-def _listed(texts: Iterable[str]) -> list[str]:
+def _listed(texts: Iterable[str], taker: str = "Translator") -> list[str]:
     if isinstance(texts, Mapping) or hasattr(type(texts), "columns"):  # their keys would be translated
         raise TypeError(f"Translator takes a list of texts, not a {type(texts).__name__}; pass its values or a column.")
-    return list(texts)
+    texts = list(texts)
+    for text in texts:
+        if not isinstance(text, str):
+            raise TypeError(f"{taker} takes text, not {type(text).__name__}.")
+    return texts
 
 
 class Translator:
@@ -84,105 +101,14 @@ class Translator:
         model: "TranslationModel",
         tokenizer: "PreTrainedTokenizerBase",
         *,
-        beam_size: int | None = None,
-        batch_size: int = 32,
-        glossary: GlossarySource | None = None,
-        raw: bool = False,
         backend: str | None = None,
-        source_lang: str | None = None,
-        target_lang: str | None = None,
-        memory: str | os.PathLike | None = None,
+        **options: Unpack[Options],
     ) -> None:
         model.eval()
-        if hasattr(inner := without_wrapper(model), "get_base_model"):
+        inner = without_wrapper(model)
+        if hasattr(inner, "get_base_model"):
             raise UserError("Translator cannot use a learnt prompt; use the pipeline or PeftModel.generate.")
-        loaded = LoadedModel(lambda: (inner, tokenizer), LoadOptions(backend))
-        self._start(loaded, beam_size, batch_size, glossary, raw, source_lang, target_lang, memory)
-
-    def _start(
-        self,
-        loaded: LoadedModel,
-        beam_size: int | None = None,
-        batch_size: int = 32,
-        glossary: GlossarySource | None = None,
-        raw: bool = False,
-        source_lang: str | None = None,
-        target_lang: str | None = None,
-        memory: str | os.PathLike | None = None,
-    ) -> None:
-        if raw and (glossary is not None or memory is not None):
-            raise UserError(
-                f"A {'glossary' if memory is None else 'memory'} needs the text handling that raw turns off."
-            )
-        self._search = TextSearch(loaded, SearchOptions(beam_size, batch_size=batch_size))
-        is_read_again = glossary is None or isinstance(glossary, str | os.PathLike | Mapping)
-        self._glossary: Any = glossary if is_read_again else list(glossary)  # type: ignore[arg-type]
-        self._raw, self._memory, self._asked = raw, memory, (source_lang, target_lang)
-        self._derive()
-        if not self._directions[1:]:
-            self._remembered("", Plan())  # a bad file is refused now
-        loaded.engine()  # a backend that cannot serve is refused now
-
-    def _derive(self) -> None:
-        config, tokenizer = self._config, self._search.tokenizer
-        alphabet = Alphabet(tokenizer, config.byte_characters, config.rare_characters)
-        self._spelling = Spelling(tokenizer, alphabet, config.source_lang)
-        self._memories, self._segmenters = dict[tuple[str, str], Memory](), dict[tuple[str, str], Segmenter]()
-        self._choose_direction(*self._asked)
-
-    def __copy__(self) -> "Translator":
-        vars(other := object.__new__(type(self))).update(vars(self))
-        return other
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without all that use has filled in, so that `datasets` gives one fingerprint until a setting changes."""
-        state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
-        files = [Path(given) for given in (self._glossary, self._memory) if isinstance(given, str | os.PathLike)]
-        state["_search"] = TextSearch(self._search.model, self._search.options)
-        return state | {"_file_times": [path.stat().st_mtime_ns for path in files]}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._derive()
-
-    def _choose_direction(self, source_lang: str | None, target_lang: str | None) -> None:
-        """While the target is open, each text must bring its tag. Of several sources, the first cuts the sentences."""
-        config, search = self._config, self._search
-        self._directions, self._tags = matching(config, source_lang, target_lang), tags_for(directions_of(config))
-        self._asked = source_lang, target_lang
-        limit = min(segment_limit(config.longest_source), search.ceiling - bool(self._tags))
-        if (direction := self._directions[0]) not in self._segmenters:
-            self._segmenters[direction] = Segmenter(
-                self._spelling,
-                Glossary(term_pairs(self._glossary, *direction)),
-                direction[0] or "en",
-                direction[1],
-                limit,
-                lambda text: len(search.encode_sources([text])[0]),
-            )
-        self._segmenter = self._segmenters[direction]
-
-    def _remembered(self, text: str, plan: Plan) -> Plan:
-        """The memory is read when a direction first needs it."""
-        if self._memory is None:
-            return plan
-        if (direction := self._directions[0]) not in self._memories:
-            self._memories[direction] = Memory(Path(self._memory), *direction)
-        return self._memories[direction].applied(text, plan)
-
-    def _towards(self, source_lang: str | None, target_lang: str | None) -> "Translator":
-        if not source_lang and not target_lang:
-            return self
-        (other := copy.copy(self))._choose_direction(source_lang or self._asked[0], target_lang or self._asked[1])
-        return other
-
-    def _for_corpus(self, source_lang: str, target_lang: str) -> "Translator":
-        """A corpus may call the languages of a model with one direction what it likes."""
-        return self._towards(source_lang, target_lang) if self._config.directions else self
-
-    def _tag(self) -> str:
-        require_one(self._directions, 1)
-        return self._tags.get(self._directions[0][1], "")
+        self._start(LoadedModel(lambda: (inner, tokenizer), LoadOptions(backend)), **options)
 
     @classmethod
     def from_pretrained(
@@ -194,41 +120,29 @@ class Translator:
         cuda_graphs: bool = False,
         backend: str | None = None,
         trust_remote_code: bool = False,
-        **options: Any,
-    ) -> "Translator":
+        **options: Unpack[Options],
+    ) -> Self:
         """`name` is a folder or a Hub id, or a list of them for an ensemble.
 
         `precision` is fp32, bf16, fp16 or int8, and `options` go to the constructor. A model that was saved with code
         of its own needs `trust_remote_code`, which runs that code.
         """
         loading = LoadOptions(backend, precision, device, cuda_graphs, trust_remote_code)
-        return cls._of(open_model(name, loading), **options)
-
-    @classmethod
-    def _of(cls, loaded: LoadedModel, **options: Any) -> "Translator":
-        if cls.__init__ is Translator.__init__:
-            (translator := cls.__new__(cls))._start(loaded, **options)
-        else:  # a subclass's own constructor expects the model itself
-            (translator := cls(*loaded.on_torch(), **options))._search.model = loaded
-        return translator
+        return cls.from_loaded(open_model(name, loading), **options)
 
     @functools.cached_property
     def model(self) -> "TranslationModel":
         """Loaded when first touched. Later changes to it take effect, on either backend."""
-        return self._search.model.on_torch()[0]
+        return self.search.model.on_torch()[0]
 
     @functools.cached_property
     def tokenizer(self) -> "PreTrainedTokenizerBase":
-        return self._search.model.on_torch()[1]
+        return self.search.model.on_torch()[1]
 
     @property
     def backend(self) -> str:
         """What would translate now: "native" or "torch"."""
-        return "native" if not self._search.request().uncovered() and self._search.model.engine() else "torch"
-
-    @property
-    def _config(self) -> "TranslationConfig":
-        return self._search.model.config
+        return "native" if not self.search.request().uncovered() and self.search.model.engine() else "torch"
 
     @overload
     def translate(self, text: str, *, source_lang: Language = None, target_lang: Language = None) -> str: ...  # type: ignore[overload-overlap]
@@ -242,7 +156,7 @@ class Translator:
         self, text: str | Iterable[str], *, source_lang: Language = None, target_lang: Language = None
     ) -> str | list[str]:
         """A string gives a string, a list a list. Doubts about a translation are raised as Python warnings."""
-        results = self._towards(source_lang, target_lang).translate_with_details(
+        results = self.towards(source_lang, target_lang).translate_with_details(
             [text] if isinstance(text, str) else text
         )
         for number, result in enumerate(results, 1):
@@ -250,9 +164,6 @@ class Translator:
                 warnings.warn(warning if isinstance(text, str) else f"Text {number}: {warning}", stacklevel=2)
         texts = [result.translations[0].text for result in results]
         return texts[0] if isinstance(text, str) else texts
-
-    def _best(self, texts: Iterable[str]) -> list[str]:
-        return [result.translations[0].text for result in self.translate_with_details(texts)]
 
     def translate_with_details(
         self,
@@ -272,11 +183,10 @@ class Translator:
             raise TypeError("translate_with_details takes a list of texts.")
         texts = _listed(texts)
         if alignment:
-            self._search.require_attention("an alignment")
-        self = self._towards(source_lang, target_lang)
-        languages = self._segmenter.source_lang, self._segmenter.target_lang
-        plans, spelling = [(text, self._plan(text)) for text in texts], None if self._raw else self._spelling
-        return translate_plans(self._search, spelling, languages, plans, n_best, confidences, alignment)
+            self.search.require_attention("an alignment")
+        wanted = Wanted(n_best, confidences, alignment)
+        outcomes = self.towards(source_lang, target_lang).translate_units([Unit.of([text]) for text in texts], wanted)
+        return [as_result(text, outcome, wanted) for text, outcome in zip(texts, outcomes, strict=True)]
 
     def translate_file(
         self,
@@ -291,20 +201,12 @@ class Translator:
         """Translates a document, or each one in a folder. Left out, the format follows from a file's ending."""
         from .documents.files import translate_files
 
-        self = self._towards(source_lang, target_lang)
-        if self._raw and (format := format or "lines") != "lines":
-            raise UserError(f"The format {format} needs the text handling that raw turns off.")
-        warn = functools.partial(warnings.warn, stacklevel=3)
-        translate_files(Path(source), Path(target), format, overwrite, self._direction(), self._in_windows, warn)
-
-    def _direction(self) -> tuple[Language, Language]:
-        """The source is None while it is open."""
-        require_one(self._directions, 1)
-        return None if self._directions[1:] else self._directions[0][0], self._directions[0][1]
-
-    def _in_windows(self, texts: list[str]) -> Iterator[Result]:
-        for start in range(0, len(texts), _WINDOW):
-            yield from self.translate_with_details(texts[start : start + _WINDOW])
+        if self._raw:
+            format = format or "lines"
+            if format != "lines":
+                raise UserError(f"The format {format} needs the text handling that raw turns off.")
+        chosen, warn = self.towards(source_lang, target_lang), functools.partial(warnings.warn, stacklevel=3)
+        translate_files(Path(source), Path(target), format, overwrite, chosen.direction(), chosen.translate_units, warn)
 
     @overload
     def score(  # type: ignore[overload-overlap]
@@ -333,44 +235,137 @@ class Translator:
         if isinstance(source, str) != isinstance(translation, str):
             raise TypeError("score takes two strings, or two lists of strings.")
         if alignment:
-            self._search.require_attention("an alignment")
-        sides = [[side] if isinstance(side, str) else _listed(side) for side in (source, translation)]
-        if len(sides[0]) != len(sides[1]):
-            raise UserError(f"There are {len(sides[0])} sources but {len(sides[1])} translations; they must match.")
-        scored = score_pairs(
-            self._search, self._readable, sides[0], sides[1], alignment, self._towards(None, target_lang)._tag()
+            self.search.require_attention("an alignment")
+        sources, targets = (
+            [side] if isinstance(side, str) else _listed(side, "score") for side in (source, translation)
         )
+        if len(sources) != len(targets):
+            raise UserError(f"There are {len(sources)} sources but {len(targets)} translations; they must match.")
+        scored = score_pairs(self.towards(None, target_lang)._core(), sources, targets, alignment)
         return scored[0] if isinstance(source, str) else scored
 
     def attention(self, text: str, translation: str | None = None, *, target_lang: Language = None) -> "AttentionMaps":
         """What each head attends to as the model reads `text`, as one segment, and writes its translation or yours."""
         from .text.attention_maps import attention_maps
 
-        return attention_maps(
-            self._search, self._readable(text).text, translation, self._towards(None, target_lang)._tag()
-        )
+        core = self.towards(None, target_lang)._core()
+        return attention_maps(self.search, readable(core, text).text, translation, core.tags.usual())
 
-    def _readable(self, text: str) -> TrackedText:
-        source = TrackedText.of(text)
-        return source if self._raw else self._spelling.normalised(self._spelling.with_known_letters(source))
+    # The commands, the server, the pipeline and the trainer use the following too. The manual does not promise them.
 
-    def _searching_with(self, options: SearchOptions) -> "Translator":
-        """A copy that shares what is known about the tokenizer."""
+    @classmethod
+    def from_loaded(cls, loaded: LoadedModel, **options: Unpack[Options]) -> Self:
+        if cls.__init__ is Translator.__init__:
+            translator = cls.__new__(cls)
+            translator._start(loaded, **options)
+        else:  # a subclass's own constructor expects the model itself
+            translator = cls(*loaded.on_torch(), **options)
+            translator.search.model = loaded
+        return translator
+
+    @property
+    def config(self) -> "TranslationConfig":
+        return self.search.model.config
+
+    def direction(self) -> tuple[Language, Language]:
+        """The source is None while it is open."""
+        require_one(self._directions, 1)
+        return None if self._directions[1:] else self._directions[0][0], self._directions[0][1]
+
+    def towards(self, source_lang: Language, target_lang: Language) -> Self:
+        """Gives a copy for these languages."""
+        if not source_lang and not target_lang:
+            return self
         other = copy.copy(self)
-        other._search = TextSearch(self._search.model, options)
+        other._choose_direction(source_lang or self._asked[0], target_lang or self._asked[1])
         return other
 
-    def _plan(self, text: str) -> Plan:
-        if not isinstance(text, str):
-            raise TypeError(f"Translator takes text, not {type(text).__name__}.")
-        tag = _LANGUAGE_TAG.match(text)
+    def for_corpus(self, source_lang: str, target_lang: str) -> Self:
+        """A corpus may call the languages of a model with one direction what it likes."""
+        return self.towards(source_lang, target_lang) if self.config.directions else self
+
+    def searching_with(self, options: SearchOptions) -> Self:
+        """Gives a copy that shares what is known about the tokenizer."""
+        other = copy.copy(self)
+        other.search = TextSearch(self.search.model, options)
+        return other
+
+    def translate_quietly(self, texts: Iterable[str]) -> list[str]:
+        return [result.translations[0].text for result in self.translate_with_details(texts)]
+
+    def translate_units(self, units: Sequence[Unit], wanted: Wanted = _BEST_ALONE) -> Iterator[Outcome]:
+        for start in range(0, len(units), _WINDOW):
+            yield from self._core().translate(units[start : start + _WINDOW], wanted)
+
+    def _start(
+        self,
+        loaded: LoadedModel,
+        beam_size: int | None = None,
+        batch_size: int = 32,
+        glossary: GlossarySource | None = None,
+        raw: bool = False,
+        source_lang: Language = None,
+        target_lang: Language = None,
+        memory: str | os.PathLike | None = None,
+    ) -> None:
+        if raw and (glossary is not None or memory is not None):
+            needed = "glossary" if memory is None else "memory"
+            raise UserError(f"A {needed} needs the text handling that raw turns off.")
+        self.search = TextSearch(loaded, SearchOptions(beam_size, batch_size=batch_size))
+        if not (glossary is None or isinstance(glossary, str | os.PathLike | Mapping)):
+            glossary = list(glossary)  # each direction reads it
+        self._glossary, self._memory, self._raw, self._asked = glossary, memory, raw, (source_lang, target_lang)
+        self._derive()
+        memory_of = self._core().preparer.memory
+        if memory_of and not self._directions[1:]:
+            memory_of()  # a bad file is refused now
+        loaded.engine()  # and so is a backend that cannot serve
+
+    def _derive(self) -> None:
+        """Copies share all that this works out."""
+        config, tokenizer = self.config, self.search.tokenizer
+        alphabet = Alphabet(tokenizer, config.byte_characters, config.rare_characters)
+        self._spelling = functools.cache(functools.partial(Spelling, tokenizer, alphabet))
+        self._tags, self._preparers = tags_for(directions_of(config)), dict[Direction, Preparer]()
+        model, any_tag = self.search.model, min(self._tags.values(), default="")
+        self._heads = functools.cache(lambda: recorded_heads(model) or choose_heads(model, any_tag))
+        self._choose_direction(*self._asked)
+
+    def _choose_direction(self, source_lang: Language, target_lang: Language) -> None:
+        """While the target is open, each text must bring its tag. Of several sources, the first cuts the sentences."""
+        self._directions, self._asked = matching(self.config, source_lang, target_lang), (source_lang, target_lang)
+        if self._directions[0] not in self._preparers:
+            self._preparers[self._directions[0]] = self._preparer(self._directions[0])
+
+    def _preparer(self, direction: Direction) -> Preparer:
+        config, search, spelling = self.config, self.search, self._spelling(direction[0])
+        segmenter = Segmenter(
+            *direction,
+            quotes=spelling.quotes,
+            limit=min(segment_limit(config.longest_source), search.ceiling - bool(self._tags)),
+            count_tokens=lambda text: len(search.encode_sources([text])[0]),
+            known_frames=config.known_frames or (),
+        )
+        memory = functools.cache(functools.partial(Memory, Path(self._memory), *direction)) if self._memory else None
+        return Preparer(spelling, segmenter, Glossary(term_pairs(self._glossary, *direction), direction[0]), memory)
+
+    def _core(self) -> Core:
         # Marian's tokenizer has its source vocabulary as `encoder`.
-        if tag and (tag[1] in self._tags.values() or tag[1] in getattr(self._search.tokenizer, "encoder", ())):
-            skipped, prefix = tag.end(), tag[1] + " "
-        else:
-            skipped, prefix = 0, self._tag() if text.strip() else ""
-        if self._raw:
-            self._search.require_short(text, self._search.encode_sources([prefix + text[skipped:]])[0], "raw text")
-            return Plan([(skipped, Segment(text[skipped:], prefix=prefix) if text.strip() else text)])
-        plan = self._remembered(text[skipped:], self._segmenter.plan(text[skipped:], prefix))
-        return Plan([(skipped + start, piece) for start, piece in plan.pieces], plan.notes) if skipped else plan
+        tags = LanguageTags(self._directions, self._tags, getattr(self.search.tokenizer, "encoder", ()))
+        return Core(self.search, self._preparers[self._directions[0]], tags, self._heads, self._raw)
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without all that use has filled in, so that `datasets` gives one fingerprint until a setting changes."""
+        state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        files = [Path(given) for given in (self._glossary, self._memory) if isinstance(given, str | os.PathLike)]
+        state["search"] = TextSearch(self.search.model, self.search.options)
+        return state | {"_file_times": [path.stat().st_mtime_ns for path in files]}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._derive()

@@ -12,8 +12,9 @@ import regex
 from vanilla_transformer.io.directions import Direction
 from vanilla_transformer.io.languages import capitalised, locale_of
 from vanilla_transformer.io.pairs import Pair
-from vanilla_transformer.text.facts.number_words import cardinal
-from vanilla_transformer.text.facts.numbers import localised, numbers_in
+from vanilla_transformer.text.numbers.reading import numbers_in
+from vanilla_transformer.text.numbers.words import cardinal
+from vanilla_transformer.text.numbers.writing import localised
 
 from .lexicon import WORD, lexicon
 
@@ -109,10 +110,10 @@ class Lessons:
     def _number(self) -> Pair:
         ranges = (11, 99), (100, 999), (1800, 2099), (1000, 10 ** self.random.randint(4, 7)), (1, 9), (10, 99)
         figure = self.random.choice(_NUMBERS).format(*(self.random.randint(*own) for own in ranges))
-        # As in the check of numbers, a language that CLDR lacks follows the other.
+        # A language that CLDR lacks follows the other.
         styles = [own if locale_of(own) else other for own, other in (self.direction, self.direction[::-1])]
-        (number,) = numbers_in(figure, "en", "en")
-        return self._put(Pair(*(" ".join(localised(number, ("en", own)).split()) for own in styles)), self.number_slots)
+        (number,) = numbers_in(figure, "en")
+        return self._put(Pair(*(" ".join(localised(number, "en", own).split()) for own in styles)), self.number_slots)
 
     def _placeholder(self) -> Pair:
         return self._put(Pair(*[self.random.choice(_PLACEHOLDERS)] * 2), self.name_slots or self.word_slots)

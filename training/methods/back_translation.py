@@ -34,7 +34,7 @@ def add_back_translations(run: Run) -> None:
 
     def load() -> Translator:
         reverse = Translator.from_pretrained(folder, device=ranks.accelerator.device)
-        return reverse._searching_with(SearchOptions(consensus_samples=0))  # too slow for this
+        return reverse.searching_with(SearchOptions(consensus_samples=0))  # too slow for this
 
     if made := translated(run, "back-translations", run.monolingual, backwards, load, _TRANSLATING_ENDS):
         part = dataclasses.replace(

@@ -29,7 +29,7 @@ def use_teachers_translations(run: Run, teacher: Translator) -> None:
     """They replace the targets of the training corpus. The validation set keeps its own."""
     real, parts = run.mixture.parts, []
     for part in real:
-        matching(teacher._config, *part.selection.languages)
+        matching(teacher.config, *part.selection.languages)
     run.begin_stages()
     for number, part in enumerate(real, 1):
         key, deadline = f"teacher-{number}", _TRANSLATING_ENDS * number / len(real)
@@ -49,10 +49,10 @@ def comparison(run: Run, teacher: Translator, student: Translator) -> str:
     for (source_lang, target_lang), all_pairs in run.mixture.validation.items():
         sources, references = zip(*all_pairs[:_TIMED_PAIRS], strict=True)
         for name, model in (("Teacher", teacher), ("Student", student)):
-            translator = model._for_corpus(source_lang, target_lang)
-            translator._best(sources[:8])  # the first call is slower
+            translator = model.for_corpus(source_lang, target_lang)
+            translator.translate_quietly(sources[:8])  # the first call is slower
             start = time.perf_counter()
-            texts = translator._best(sources)
+            texts = translator.translate_quietly(sources)
             rate, scores = len(texts) / (time.perf_counter() - start), score(texts, references, target_lang)
             label = f"{name} {source_lang}:{target_lang}"
             lines.append(f"{label:16}{scores['bleu']:7.2f}{scores['chrf']:7.2f}{rate:13,.0f}")

@@ -34,14 +34,14 @@ def translated(
 
     state = stages.facts.get(key, {"chunks": 0, "left": None})
     if state["left"] is None:
-        translator, remaining = load()._for_corpus(*direction), itertools.islice(texts, state["chunks"] * CHUNK, None)
+        translator, remaining = load().for_corpus(*direction), itertools.islice(texts, state["chunks"] * CHUNK, None)
         ranks.on_main(lambda: stages.folder.mkdir(exist_ok=True))
         ranks.say(f"Translating {name_of(direction)} to make pairs.")
         with tqdm(unit=" sentences", disable=None if ranks.is_main else True) as bar:
             while (stages.seconds < deadline * budget or not state["chunks"]) and (
                 chunk := list(itertools.islice(remaining, CHUNK))
             ):
-                pairs = zip(chunk, ranks.shared_out(translator._best, chunk), strict=True)
+                pairs = zip(chunk, ranks.shared_out(translator.translate_quietly, chunk), strict=True)
                 text = "".join(json.dumps(dict(zip(direction, pair, strict=True))) + "\n" for pair in pairs)
                 state = {**state, "chunks": state["chunks"] + 1}
                 ranks.on_main(lambda: replace_text(path(state["chunks"]), text))  # noqa: B023

@@ -61,6 +61,7 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
     steps, scores = max(scored, key=lambda candidate: candidate[1].standing(loop.recipe.optimisation.select_by))
     _load_mean(loop, steps)
     search = fit_search(loop, scores.is_weak)
+    loop.validator.record_alignment_heads(loop.model)
     shipped = loop.validator.as_shipped(loop.model)
     name = f"the mean of checkpoints {', '.join(map(str, steps))}" if steps[1:] else f"checkpoint {steps[0]}"
 

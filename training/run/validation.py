@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
 
+from vanilla_transformer.decoding.alignment_heads import choose_heads
 from vanilla_transformer.decoding.options import SearchOptions
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.directions import Direction, name_of
@@ -74,7 +75,7 @@ class Validator:
         limit: int,
         ranks: Ranks,
     ) -> None:
-        self.sets, self.tokenizer, self.ranks = sets, tokenizer, ranks
+        self.sets, self.tags, self.tokenizer, self.ranks = sets, tags, tokenizer, ranks
         self.pairs = [pair for pairs in sets.values() for pair in pairs]
         tagged = [Pair(tags.get(own[1], "") + source, target) for own in sets for source, target in sets[own]]
         sources, targets = PairEncoder(tokenizer).encode(tagged)
@@ -93,17 +94,29 @@ class Validator:
 
     def searched(self, model: TranslationModel, options: SearchOptions, every: int = 1, loss: float = 0.0) -> Scores:
         """With these options, on every so many pairs."""
-        translator = Translator(model, self.tokenizer)._searching_with(replace(options, batch_size=_BATCH_SENTENCES))
-        return self._scores(lambda direction, texts: translator._for_corpus(*direction)._best(texts), every, loss)
+        translator = Translator(model, self.tokenizer).searching_with(replace(options, batch_size=_BATCH_SENTENCES))
+        return self._scores(
+            lambda direction, texts: translator.for_corpus(*direction).translate_quietly(texts), every, loss
+        )
+
+    def record_alignment_heads(self, model: TranslationModel) -> None:
+        """Puts into the config the heads that link words best, judged by the sources of the first direction."""
+        if model.config.attends_to_source:
+            direction, pairs = next(iter(self.sets.items()))
+            loaded = Translator(model, self.tokenizer).search.model
+            heads = choose_heads(loaded, self.tags.get(direction[1], ""), [pair.source for pair in pairs])
+            model.config.alignment_heads = list(map(list, heads))
 
     def as_shipped(self, model: TranslationModel) -> Scores:
         """What the saved pipeline gives where the package is absent. The engine gives the same in less time."""
         options = SearchOptions(consensus_samples=0, batch_size=_BATCH_SENTENCES)
-        translator = Translator(model, self.tokenizer, raw=True)._searching_with(options)
+        translator = Translator(model, self.tokenizer, raw=True).searching_with(options)
 
         def translate(direction: Direction, texts: Sequence[str]) -> list[str]:
             cut = [segments_of(text, model.config, self.tokenizer, direction[0]) for text in texts]
-            found = iter(translator._for_corpus(*direction)._best(one for segments, _ in cut for one in segments))
+            found = iter(
+                translator.for_corpus(*direction).translate_quietly(one for segments, _ in cut for one in segments)
+            )
             return [join_text([next(found) for _ in segments], gaps, direction[1]) for segments, gaps in cut]
 
         return self._scores(translate)

@@ -58,16 +58,17 @@ def compare(
         for name in systems
         if name not in files
     }
-    first = min(models.values(), key=lambda model: bool(model._config.directions), default=None)
+    first = min(models.values(), key=lambda model: bool(model.config.directions), default=None)
     direction, pairs = read_test(test, first, source_lang, target_lang, columns)
     outputs = {name: translations_in(Path(name), test, pairs) for name in files}
     for name, model in models.items() if not (source_lang and target_lang) else ():
         try:
-            matching(model._config, *direction)
+            matching(model.config, *direction)
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
     outputs |= {
-        name: model._for_corpus(*direction)._best(pair.source for pair in pairs) for name, model in models.items()
+        name: model.for_corpus(*direction).translate_quietly(pair.source for pair in pairs)
+        for name, model in models.items()
     }
     texts = [outputs[name] for name in systems]
     results = compared(texts, [pair.target for pair in pairs], direction[1])

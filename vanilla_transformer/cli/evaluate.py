@@ -103,7 +103,7 @@ def evaluate(
             trust_remote_code=trust_remote_code,
         )
         direction, pairs = read_test(test, translator, source_lang, target_lang, columns)
-        results = translator._for_corpus(*direction).translate_with_details(pair.source for pair in pairs)
+        results = translator.for_corpus(*direction).translate_with_details(pair.source for pair in pairs)
         for number, result in enumerate(results, 1):
             for warning in result.warnings:
                 print(f"Warning: pair {number}: {warning}", file=sys.stderr)

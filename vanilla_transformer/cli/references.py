@@ -18,7 +18,7 @@ def read_test(
     """The languages that are left out are those of the `translator`, if there is one."""
     from vanilla_training.corpus.sources import open_corpus
 
-    asked = corpus_direction(translator._config, source_lang, target_lang) if translator else (source_lang, target_lang)
+    asked = corpus_direction(translator.config, source_lang, target_lang) if translator else (source_lang, target_lang)
     direction = require_languages(*asked)
     pairs = list(open_corpus(test, Selection(*direction, column_names(columns)), "test").pairs(report := Report()))
     for remark in report.remarks():

@@ -19,6 +19,7 @@ def score(
     corpus: Annotated[str, typer.Option("--corpus", metavar="CORPUS", help=CORPUS_HELP)],
     model: Model = None,
     min_confidence: Annotated[float, typer.Option(min=0, max=1, help="Leave out the pairs below this.")] = 0.0,
+    alignment: Annotated[bool, typer.Option("--alignment", help="Add approximate links between the words.")] = False,
     source_lang: SourceLang = None,
     target_lang: TargetLang = None,
     columns: Columns = None,
@@ -40,17 +41,19 @@ def score(
         backend=backend,
         trust_remote_code=trust_remote_code,
     )
-    config, report = translator._config, Report()
+    config, report = translator.config, Report()
     languages = require_languages(*corpus_direction(config, source_lang, target_lang))
-    translator = translator._for_corpus(*languages)
+    translator = translator.for_corpus(*languages)
     pairs = open_corpus(corpus, Selection(*languages, column_names(columns))).pairs(report)
     pairs = iter(tqdm(pairs, unit=" pairs", delay=2, disable=None))
     while window := list(itertools.islice(pairs, _WINDOW_PAIRS)):
-        for pair, scored in zip(window, translator.score(*zip(*window, strict=True)), strict=True):
+        sources, targets = zip(*window, strict=True)
+        for pair, scored in zip(window, translator.score(sources, targets, alignment=alignment), strict=True):
             confidence = math.exp(scored.log_probability / len(scored.confidences or ()))
             if confidence < min_confidence:
                 report.dropped["below --min-confidence"] += 1
                 continue
             scores = {"score": scored.score, "log_probability": scored.log_probability, "confidence": confidence}
-            print(json.dumps({"translation": dict(zip(languages, pair, strict=True)), **scores}))
+            links = {"alignment": scored.alignment} if alignment else {}
+            print(json.dumps({"translation": dict(zip(languages, pair, strict=True)), **scores, **links}))
     print("\n".join(report.lines()), file=sys.stderr)

@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -38,7 +38,8 @@ from .options import (
 if TYPE_CHECKING:
     from vanilla_training.run.ranks import Ranks
 
-    from ..text.results import Result, Translation
+    from ..text.inline import Unit
+    from ..text.results import Outcome, Result, Translation
     from ..translator import Translator
 
 # Lines are sorted by length within a window, which bounds both memory and the wait for output.
@@ -102,7 +103,7 @@ def translate(
 
     from ..decoding.options import LoadOptions
     from ..machine.allocator import keep_freed_memory
-    from ..text.prepare.code_fences import with_code_marked
+    from ..text.code_fences import with_code_marked
     from ..translator import Translator, open_model
 
     keep_freed_memory()
@@ -122,8 +123,16 @@ def translate(
         if glossary or memory or not is_stream:
             require_one(directions, 1)
         terms = _read_terms(glossary, directions[0], columns, is_main) if glossary else None
-        options = {"beam_size": beam_size, "batch_size": batch_size, "glossary": terms, "memory": memory, "raw": raw}
-        translator = Translator._of(loaded, source_lang=source_lang, target_lang=target_lang, **options)
+        translator = Translator.from_loaded(
+            loaded,
+            beam_size=beam_size,
+            batch_size=batch_size,
+            glossary=terms,
+            memory=memory,
+            raw=raw,
+            source_lang=source_lang,
+            target_lang=target_lang,
+        )
         if not is_stream:
             return _translate_documents(translator, input, output, format, overwrite) if is_main else None
         if alignment:  # also if there is no input
@@ -171,18 +180,20 @@ def _translate_documents(
 
     from ..documents.files import translate_files
 
-    def translate(texts: list[str]) -> Iterable["Result"]:
-        return tqdm(translator._in_windows(texts), total=len(texts), unit=" texts", delay=2, disable=None, leave=False)
+    def translate(units: Sequence["Unit"]) -> Iterable["Outcome"]:
+        return tqdm(
+            translator.translate_units(units), total=len(units), unit=" texts", delay=2, disable=None, leave=False
+        )
 
     def warn(warning: str) -> None:
         print(f"Warning: {warning}", file=sys.stderr)
 
-    translate_files(input, output, format, overwrite, translator._direction(), translate, warn)
+    translate_files(input, output, format, overwrite, translator.direction(), translate, warn)
 
 
 def _read_terms(path: Path, direction: tuple[str, str], columns: str | None, speaks: bool) -> list[tuple[str, str]]:
     from ..io.pairs import Report
-    from ..text.prepare.glossary import read_glossary
+    from ..text.glossary import read_glossary
 
     terms = read_glossary(path, *direction, report := Report(), column_names(columns))
     if speaks:

@@ -1,1 +1,1 @@
-"""Token ids in, scored token ids out: batching, constraints and forced passes."""
+"""Token ids in, scored token ids out: batching, searches and forced passes."""

@@ -9,6 +9,7 @@ from ..model.beam import Beam, Hypothesis, SearchSettings
 from ..model.request import Request
 
 Rows = Sequence[Sequence[int]]
+Heads = Sequence[tuple[int, int]]  # each is a layer of the decoder, and a head in it
 # Makes one sentence's beam, from its length bound and the settings of the search.
 BeamFactory = Callable[[int, SearchSettings], Beam]
 
@@ -21,9 +22,10 @@ class Decoder(Protocol):
         """Searches one batch, in which each sentence has a beam that proposes its own extensions."""
 
     def examine(
-        self, sources: Rows, targets: Rows, settings: SearchSettings | None, attend: bool
-    ) -> list[tuple[list[float], np.ndarray | None]]:
-        """Gives the log-probability of each token of the targets and, with `attend`, their attention to the source.
+        self, sources: Rows, targets: Rows, settings: SearchSettings | None, heads: Heads
+    ) -> list[tuple[list[float], np.ndarray]]:
+        """Gives the log-probability of each token of the targets, and the attention of `heads` to the source.
 
-        With the `settings` of a search, the probabilities are those that it saw.
+        That is (heads, target, source), where row t is the step that writes token t. With the `settings` of a search,
+        the probabilities are those that it saw.
         """

@@ -67,8 +67,8 @@ class EnsembleDecoder(TorchDecoder):
 
     def forced_pass(self, sources: Rows, targets: Rows, attend: bool) -> Seq2SeqLMOutput:
         outputs = [TorchDecoder(model).forced_pass(sources, targets, attend) for model in self.models]
-        attention = [layer for output in outputs for layer in output.cross_attentions or ()]
-        return Seq2SeqLMOutput(logits=_mixed([output.logits for output in outputs]), cross_attentions=attention)
+        logits = _mixed([output.logits for output in outputs])
+        return Seq2SeqLMOutput(logits=logits, cross_attentions=outputs[0].cross_attentions)
 
 
 class Ensemble(LoadedModel):

@@ -19,7 +19,15 @@ if TYPE_CHECKING:
     from ..model.configuration_vanilla import VanillaTransformerConfig
 
 _TIED = ("lm_head.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
-_OPTIONAL = "source_lang", "target_lang", "directions", "longest_source", "rare_characters", "length_ratio"
+_OPTIONAL = (
+    "source_lang",
+    "target_lang",
+    "directions",
+    "longest_source",
+    "rare_characters",
+    "known_frames",
+    "alignment_heads",
+)
 
 
 class Opened(NamedTuple):

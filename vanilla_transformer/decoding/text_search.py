@@ -1,8 +1,10 @@
-"""Strings in, the model's translations out: by a beam, by the consensus of samples, or with required terms."""
+"""Strings in, the model's translations out: by a beam, or by the consensus of samples."""
 
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
 
 from ..errors import UserError, say_once
 from ..io.lines import LINE_BREAKS
@@ -11,13 +13,13 @@ from ..model.beam import Hypothesis
 from ..model.request import Request
 from ..spelling.stored import TargetEncoder
 from .consensus import Samples, agreements
-from .constraints import ConstrainedBeam, beam_width
+from .decoder import Heads
 from .loaded_model import LoadedModel
 from .options import SearchOptions
-from .phrases import PhraseMaker
 from .result import SearchResult
 
 _STEERED_BATCH_BEAMS = 256
+_EXAMINED_AT_ONCE = 256  # the attention of that many is in memory together
 _USUAL_BEAM = 8  # with a wider one, batches shrink, so that memory stays level
 _LONGEST = 8192  # for a tokenizer that states no limit
 
@@ -40,10 +42,6 @@ class TextSearch:
     @functools.cached_property
     def encode_targets(self) -> TargetEncoder:
         return TargetEncoder(self.tokenizer)
-
-    @functools.cached_property
-    def _phrases(self) -> PhraseMaker:
-        return PhraseMaker(self.tokenizer, self.encode_targets, self.model.config.vocab_size)
 
     def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
         return self.tokenizer(list(texts), return_attention_mask=False, verbose=False)["input_ids"] if texts else []
@@ -130,43 +128,11 @@ class TextSearch:
                 }
                 yield sorted(scored.values(), key=lambda sample: -sample.score)[:count]
 
-    def best_with_terms(
-        self,
-        texts: Sequence[str],
-        terms: Sequence[Sequence[tuple[str, ...]]],
-        count: int,
-        language: str | None,
-        only_these_digits: bool = False,
-    ) -> list[list[SearchResult]]:
-        """As `best`, where each translation has one spelling of each of its text's terms, as whole words."""
-        request, sources = self.request(count), self.encode_sources(texts)
-        decoder, maker = self.model.decoder(request), self._phrases
-        phrases = [maker.phrases(own, language) for own in terms]
-        widths = [beam_width(required, request.search_settings().beam_size) for required in phrases]
-        order = sorted(range(len(texts)), key=lambda index: (widths[index], len(sources[index])))
-        unfree = maker.has_digit if only_these_digits else None
-        found: dict[int, list[Hypothesis]] = {}
-        while order:
-            width = widths[order[-1]]
-            size = min(len(order), self.options.batch_size, max(1, _STEERED_BATCH_BEAMS // width))
-            batch = [order.pop() for _ in range(size)]
-            factories = [
-                functools.partial(ConstrainedBeam, phrases[i], widths[i], maker.continues_word, unfree=unfree)
-                for i in batch
-            ]
-            hypotheses = decoder.search_with([sources[i] for i in batch], _widened(request, width), factories)
-            found.update(zip(batch, hypotheses, strict=True))
-        return [self._results(found[index], sources[index]) for index in range(len(texts))]
-
-    def examine(self, results: Sequence[SearchResult], attend: bool) -> list[SearchResult]:
-        """Adds the log-probability that the search saw for each token and, with `attend`, the attention."""
-        if not results:
-            return []
+    def examine(self, results: Sequence[SearchResult], heads: Heads = ()) -> Iterator[tuple[list[float], np.ndarray]]:
+        """Gives the log-probability that the search saw for each token, and the attention of `heads`."""
         request = self.request()
         settings = None if request.uncovered() else request.search_settings()
-        sources, targets = [one.source_ids for one in results], [one.tokens for one in results]
-        passes = self.model.decoder(request).examine(sources, targets, settings, attend)
-        return [
-            dataclasses.replace(result, token_log_probs=log_probs, attention=attention)
-            for result, (log_probs, attention) in zip(results, passes, strict=True)
-        ]
+        for start in range(0, len(results), _EXAMINED_AT_ONCE):
+            batch = results[start : start + _EXAMINED_AT_ONCE]
+            sources, targets = [one.source_ids for one in batch], [one.tokens for one in batch]
+            yield from self.model.decoder(request).examine(sources, targets, settings, heads)

@@ -12,16 +12,20 @@ from ..model.pipeline_translation import for_rows
 from ..model.request import Request
 from ..model.translation_model import TranslationModel
 from .batches import length_sorted_batches, padded, side_by_side
-from .decoder import BeamFactory, Rows
+from .decoder import BeamFactory, Heads, Rows
 
 # All logits of a batch exist at once.
 _FORCED_BATCH = 16
 
 
-def _diagonal(target_length: int, source_length: int) -> torch.Tensor:
-    """To place tags without attention, we assume that words keep their order."""
-    places = torch.linspace(0, source_length - 1, target_length)[:, None]
-    return (places - torch.arange(source_length)).abs().neg().softmax(1)
+def _attention(layers: Sequence[torch.Tensor] | None, heads: Heads, row: int, steps: int, length: int) -> torch.Tensor:
+    """(heads, steps, length), for one row of a batch. A model without attention is taken to keep the words' order."""
+    if not (layers and heads):
+        places = torch.linspace(0, length - 1, steps)[:, None]
+        return (places - torch.arange(length)).abs().neg().softmax(1).expand(len(heads), -1, -1)
+    # A baseline, or a user's own architecture, can have fewer than its config says.
+    chosen = [(layers[layer % len(layers)][row], head) for layer, head in heads]
+    return torch.stack([weights[head % len(weights), :steps, :length] for weights, head in chosen])
 
 
 def _unpadded(row: list[int], end_token: int, pad_token: int) -> list[int]:
@@ -68,7 +72,7 @@ class TorchDecoder:
         output = self.model.generate(input_ids, attention_mask=mask, **for_rows(request.asked, len(sources)))
         rows = getattr(output, "sequences", output)[:, 1:].tolist()
         rows = [_unpadded(row, self.model.config.eos_token_id, self.model.config.pad_token_id) for row in rows]
-        examined = self.examine([source for source in sources for _ in range(count)], rows, None, attend=False)
+        examined = self.examine([source for source in sources for _ in range(count)], rows, None, heads=())
         hypotheses = [
             Hypothesis(row, sum(log_probs), sum(log_probs) / length_penalty(len(row), request.alpha))
             for row, (log_probs, _) in zip(rows, examined, strict=True)
@@ -90,13 +94,12 @@ class TorchDecoder:
 
     @torch.inference_mode()
     def examine(
-        self, sources: Rows, targets: Rows, settings: SearchSettings | None, attend: bool
-    ) -> list[tuple[list[float], np.ndarray | None]]:
+        self, sources: Rows, targets: Rows, settings: SearchSettings | None, heads: Heads
+    ) -> list[tuple[list[float], np.ndarray]]:
         results = {}
         lengths = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
         for batch in length_sorted_batches(lengths, _FORCED_BATCH):
-            output = self.forced_pass([sources[i] for i in batch], [targets[i] for i in batch], attend)
-            attention = torch.cat(output.cross_attentions, 1).float().mean(1) if output.cross_attentions else None
+            output = self.forced_pass([sources[i] for i in batch], [targets[i] for i in batch], bool(heads))
             for row, index in enumerate(batch):
                 target = torch.tensor(targets[index], device=self.model.device)
                 logits = output.logits[row, : len(target)].float()
@@ -104,12 +107,6 @@ class TorchDecoder:
                 if settings and settings.renormalize:
                     logits[:, list(settings.banned_tokens)] = -torch.inf
                     logits[: min(settings.min_tokens, len(target) - 1), settings.end_token] = -torch.inf
-                weights = None
-                if attend:
-                    shape = len(target), len(sources[index])
-                    weights = _diagonal(*shape) if attention is None else attention[row, : shape[0], : shape[1]].cpu()
-                results[index] = (
-                    (scores - logits.logsumexp(1)).tolist(),
-                    weights if weights is None else weights.numpy(),
-                )
+                weights = _attention(output.cross_attentions, heads, row, len(target), len(sources[index]))
+                results[index] = (scores - logits.logsumexp(1)).tolist(), weights.float().cpu().numpy()
         return [results[index] for index in range(len(sources))]

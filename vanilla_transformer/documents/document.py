@@ -1,17 +1,18 @@
 """The one interface of the formats.
 
-A format is a function from a file's content and its `Document` to the new content. It runs twice. The first time,
-each text that it asks for comes back as it is, so the file is checked and its texts can be translated in batches.
+A format's `read_NAME` goes through a file once. It adds each stretch of text to the `Document`, which gives a `Slot`
+for the translation, and it returns the file's skeleton: a function that writes the file once the slots are filled.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 import regex
 
 from ..errors import UserError
 from ..io.languages import closeness
-from ..text.results import Result
-from .inline import Inline, Marked, Piece, joined, text_of
+from ..text.inline import Piece, Span, Unit, dissolved, text_of
+from ..text.results import Outcome
 
 MAX_DEPTH = 256
 TOO_DEEP = f"it is nested more deeply than the limit of {MAX_DEPTH} levels"
@@ -19,40 +20,83 @@ _LETTER = regex.compile(r"\p{L}")
 _NOT_TEXT = regex.compile(r"[\0-\x08\x0b-\x1f\p{Cs}\ufffe\uffff]")
 _COUNTS = (1, *range(21, 200), *range(2, 21), 0)  # a model would spell out the small ones
 
+Inline = list[Piece]
+Skeleton = Callable[[], str]
+Text = str | Skeleton  # as it stands, or as it is once the slots are filled
+
+
+def written(*texts: Text) -> str:
+    return "".join(text if isinstance(text, str) else text() for text in texts)
+
+
+@dataclass(frozen=True, eq=False)
+class Markup(Span):
+    """A span of a format that is text itself. It may hold a slot, as a tag does that has a title."""
+
+    spelling: Text = ""
+
+
+def spelling_of(piece: Piece) -> str:
+    if isinstance(piece, str):
+        return piece
+    assert isinstance(piece, Markup)
+    return written(piece.spelling)
+
+
+@dataclass
+class Slot:
+    """The translation has each span of the source once, and its pairs are nested as there."""
+
+    source: Inline
+    translation: Inline
+    line: int | None
+
+    @property
+    def is_changed(self) -> bool:
+        return self.translation != self.source
+
+    def text(self) -> str:
+        return text_of(self.translation)
+
 
 def fault(name: object, line: int | None, cause: str) -> UserError:
     return UserError(f"{name}:{line}: {cause}." if line else f"{name}: {cause}.")
 
 
 def count_that(fits: Callable[[int], bool]) -> str:
-    """A label for the NUMBER of one plural form."""
-    return str(next(filter(fits, _COUNTS), ""))
+    """A sample for the count of one plural form."""
+    return str(next(filter(fits, _COUNTS), _COUNTS[1]))
 
 
 class Document:
-    """`texts` are those to translate. The languages may be None, for a model that does not know its own."""
+    """`units` are what is to be translated. The languages may be None, for a model that does not know its own."""
 
     def __init__(
-        self,
-        name: str,
-        data: bytes,
-        convert: Callable[[bytes, "Document"], bytes],
-        languages: tuple[str | None, str | None],
+        self, name: str, read: Callable[["Document"], Callable[[], bytes]], languages: tuple[str | None, str | None]
     ) -> None:
         self.name, (self.source_lang, self.target_lang) = name, languages
-        self._data, self._convert = data, convert
-        self._results: dict[str, Result | None] = {}
         self.warnings: list[str] = []
+        self._slots: list[Slot] = []
         try:
-            convert(data, self)
+            self._skeleton = read(self)
         except RecursionError:
             raise self.fault(None, TOO_DEEP) from None
-        self.texts = list(self._results)
+        self.units: Sequence[Unit] = [Unit.of(slot.source) for slot in self._slots]
 
-    def written(self, results: Iterable[Result]) -> bytes:
-        """The new file, given the translations of `texts`."""
-        self._results, self.warnings = dict(zip(self.texts, results, strict=True)), []
-        return self._convert(self._data, self)
+    def add(self, pieces: Iterable[Piece], line: int | None) -> Slot:
+        source = dissolved(pieces)
+        slot = Slot(source, source, line)
+        if _LETTER.search(text_of(source)):
+            self._slots.append(slot)
+        return slot
+
+    def written(self, outcomes: Iterable[Outcome]) -> bytes:
+        """Gives the new file, from what became of `units`."""
+        for slot, (renderings, notices) in zip(self._slots, outcomes, strict=True):
+            slot.translation = dissolved(_without_new_controls(one, slot) for one in dissolved(renderings[0].unit))
+            for notice in notices:
+                self.warn(slot.line, notice.message)
+        return self._skeleton()
 
     def fault(self, line: int | None, cause: str) -> UserError:
         return fault(self.name, line, cause)
@@ -66,31 +110,10 @@ class Document:
     def is_target(self, language: str) -> bool:
         return self.target_lang is None or bool(closeness(language, self.target_lang))
 
-    def text(self, text: str, line: int | None) -> str:
-        return text_of(self.translate([text], line))
 
-    def translate(self, pieces: Iterable[Piece], line: int | None) -> Inline:
-        """Each code comes back once, and pairs of them stay nested."""
-        inline = joined(pieces)
-        if not _LETTER.search(text_of(inline)):
-            return inline
-        marked = Marked(inline)
-        # A plural form needs its own number in the sentence. If that does not come through, any will do.
-        attempts = [self._attempt(marked, *count) for count in (*marked.counts()[:1], ("", ""))]
-        for translation, warnings in attempts:
-            if translation is not None:
-                for warning in warnings:
-                    self.warn(line, warning)
-                return translation
-        self.warn(line, "The text is left as it is: its translation did not keep the markup.")
-        return inline
-
-    def _attempt(self, marked: Marked, marker: str, number: str) -> tuple[Inline | None, list[str]]:
-        """With `number` in the place of `marker`, unless they are empty."""
-        source = marked.text.replace(marker, number)
-        if (result := self._results.setdefault(source, None)) is None:  # the first pass
-            return marked.restored(marked.text), []
-        text = _NOT_TEXT.sub(lambda found: found[0] if found[0] in source else "", result.translations[0].text)
-        if number:
-            text = regex.sub(rf"(?<![\d\p{{Latin}}.,]){number}(?![.,]?\d|\p{{Latin}})", marker, text)
-        return marked.restored(text), result.warnings
+def _without_new_controls(piece: Piece, slot: Slot) -> Piece:
+    """XML cannot hold them."""
+    if not isinstance(piece, str) or not _NOT_TEXT.search(piece):
+        return piece
+    own = set(text_of(slot.source))
+    return _NOT_TEXT.sub(lambda found: found[0] if found[0] in own else "", piece)

@@ -6,28 +6,45 @@ import itertools
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from lxml import etree
 
-from ..text.prepare.shields import Kind
-from .document import Document
-from .inline import Code, Inline, Piece, joined
-from .xml import local_name, read_xml, sibling_tag, written_xml
+from ..text.inline import Kind, Piece, dissolved
+from .document import Document, Inline
+from .xml import Elements, local_name, read_xml, sibling_tag, written_xml
 
 MAX_UNZIPPED_BYTES, MAX_FILES = 2**28, 10_000
 _HOLD_RUNS = ("hyperlink", "ins", "moveTo", "smartTag", "fldSimple", "sdt", "sdtContent", "customXml", "dir", "bdo")
 _PROPERTIES = ("pPr", "sdtPr", "sdtEndPr", "smartTagPr", "customXmlPr")
 _REBUILT_BY_WORD = ("proofErr", "lastRenderedPageBreak")  # they stand inside words
 _CHARACTERS = {"noBreakHyphen": "\u2011", "softHyphen": "\xad"}
-_KINDS = {"tab": Kind.BREAK, "ptab": Kind.BREAK, "br": Kind.SYMBOL, "cr": Kind.SYMBOL, "oMath": Kind.NAME}
+_KINDS = {
+    "tab": Kind.BOUNDARY,
+    "ptab": Kind.BOUNDARY,
+    "br": Kind.LINE_BREAK,
+    "cr": Kind.LINE_BREAK,
+    "oMath": Kind.OPAQUE,
+}
 _FIELD, _STYLE, _HOLDER = "field", "style", "holder"
 
 
-def translate_docx(data: bytes, document: Document) -> bytes:
-    output = io.BytesIO()
+def read_docx(data: bytes, document: Document) -> Callable[[], bytes]:
+    files = [(member, _read_part(content, member.filename, document)) for member, content in _unzipped(data, document)]
+
+    def write() -> bytes:
+        output = io.BytesIO()
+        with zipfile.ZipFile(output, "w") as archive:
+            for member, content in files:
+                archive.writestr(copy.copy(member), content())
+        return output.getvalue()
+
+    return write
+
+
+def _unzipped(data: bytes, document: Document) -> Iterator[tuple[zipfile.ZipInfo, bytes]]:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(output, "w") as target:
+        with zipfile.ZipFile(io.BytesIO(data)) as source:
             members = source.infolist()
             if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_UNZIPPED_BYTES:
                 limits = f"{MAX_UNZIPPED_BYTES >> 20} MiB and {MAX_FILES:,} files"
@@ -36,32 +53,34 @@ def translate_docx(data: bytes, document: Document) -> bytes:
                 raise document.fault(None, "this archive is no DOCX file: it lacks word/document.xml")
             for member in members:
                 with source.open(member) as stream:
-                    content = stream.read(member.file_size)  # a false size cannot make it unpack more
-                if member.filename.startswith("word/") and member.filename.endswith(".xml"):
-                    content = _translated_part(content, f"{document.name}/{member.filename}", document)
-                target.writestr(copy.copy(member), content)
+                    yield member, stream.read(member.file_size)  # a false size cannot make it unpack more
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         cause = f"cannot read this as DOCX ({error}); an old .doc file, or one with a password, must be saved anew"
         raise document.fault(None, cause) from None
-    return output.getvalue()
 
 
-def _translated_part(data: bytes, name: str, document: Document) -> bytes:
-    root = read_xml(data, name)
+def _read_part(data: bytes, name: str, document: Document) -> Callable[[], bytes]:
+    if not (name.startswith("word/") and name.endswith(".xml")):
+        return lambda: data
+    root = read_xml(data, f"{document.name}/{name}")
     if "wordprocessingml" not in root.tag:
         if "/drawing" not in name and any(text.text for text in root.iter("{*}t")):
             document.warn(None, f"The text of a chart or a diagram is left as it is, in {name.rpartition('/')[2]}.")
-        return data
+        return lambda: data
     before = etree.tostring(root)
     for language in root.iter(sibling_tag(root, "lang")):  # or the spelling checker would mark every word
         if document.target_lang and document.is_source(stated := language.get(key := sibling_tag(root, "val"), "")):
             language.set(key, stated if document.is_target(stated) else document.target_lang.replace("_", "-"))
-    for paragraph in reversed(list(root.iter(sibling_tag(root, "p")))):  # a text box before the paragraph that has it
-        usual = _usual_style(paragraph)
-        inline = _with_whole_fields(_pieces(paragraph, usual))
-        if (translation := document.translate(inline, None)) != inline:
-            _fill(paragraph, translation, usual)
-    return data if etree.tostring(root) == before else written_xml(root, data)
+    styles = {paragraph: _usual_style(paragraph) for paragraph in root.iter(sibling_tag(root, "p"))}
+    slots = {own: document.add(_with_whole_fields(_pieces(own, usual)), None) for own, usual in styles.items()}
+
+    def write() -> bytes:
+        for paragraph, slot in slots.items():
+            if slot.is_changed:
+                _fill(paragraph, slot.translation, styles[paragraph])
+        return data if etree.tostring(root) == before else written_xml(root, data)
+
+    return write
 
 
 def _style_of(run: etree._Element) -> etree._Element | None:
@@ -84,7 +103,7 @@ def _usual_style(paragraph: etree._Element) -> etree._Element | None:
 
 
 def _atoms(holder: etree._Element) -> Iterator[tuple[etree._Element | None, str | etree._Element]]:
-    """Each text with its style, and each other element, in a run of its own if it was in one."""
+    """Each text with its style, and each other element."""
     for child in holder:
         if local_name(child) not in ("r", *_PROPERTIES, *_REBUILT_BY_WORD):
             yield None, child
@@ -92,7 +111,7 @@ def _atoms(holder: etree._Element) -> Iterator[tuple[etree._Element | None, str 
             if (name := local_name(part)) == "t" or name in _CHARACTERS:
                 yield _style_of(child), _CHARACTERS.get(name) or part.text or ""
             elif name not in ("rPr", *_REBUILT_BY_WORD):
-                yield None, _run(holder, _style_of(child), copy.deepcopy(part))
+                yield None, part
 
 
 def _pieces(holder: etree._Element, usual: etree._Element | None) -> Iterator[Piece]:
@@ -102,42 +121,41 @@ def _pieces(holder: etree._Element, usual: etree._Element | None) -> Iterator[Pi
         atoms = list(group)
         if look is not None:
             text, style = "".join(text for _, text in atoms), atoms[0][0]
-            is_usual = look == _look(usual)
-            yield from [text] if is_usual else (Code(Kind.OPEN, style, _STYLE), text, Code(Kind.CLOSE, style, _STYLE))
+            opening = Elements(Kind.OPEN, [] if style is None else [style], label=_STYLE)
+            yield from [text] if look == _look(usual) else (opening, text, Elements(Kind.CLOSE, label=_STYLE))
             continue
         for _, element in atoms:
-            if (name := local_name(element)) in _HOLD_RUNS:
-                yield from (
-                    Code(Kind.OPEN, element, _HOLDER),
-                    *_pieces(element, usual),
-                    Code(Kind.CLOSE, None, _HOLDER),
-                )
+            if local_name(element) in _HOLD_RUNS:
+                yield Elements(Kind.OPEN, [element], label=_HOLDER)
+                yield from _pieces(element, usual)
+                yield Elements(Kind.CLOSE, label=_HOLDER)
             else:
-                yield Code(_KINDS.get(local_name(element[-1]) if name == "r" else name, Kind.TAG), [element])
+                yield Elements(_KINDS.get(local_name(element), Kind.STANDALONE), [element])
 
 
-def _field_mark(piece: Piece) -> str | None:
+def _field_mark(span: Elements) -> str | None:
     """begin, separate or end."""
-    mark = piece.content[0].find("{*}fldChar") if isinstance(piece, Code) and not piece.label else None
-    return None if mark is None else mark.get(sibling_tag(mark, "fldCharType"))
+    mark = span.elements[0]
+    return mark.get(sibling_tag(mark, "fldCharType")) if local_name(mark) == "fldChar" else None
 
 
 def _with_whole_fields(pieces: Iterator[Piece]) -> Inline:
-    """A field's beginning and instruction become one code, which pairs with its end. Its result is between them."""
+    """A field's beginning and instruction become one span, which pairs with its end. Its result is between them."""
     inline: Inline = []
     instruction, depth = list[etree._Element](), 0  # the fields inside an instruction, and its own
-    for piece in joined(pieces):
-        mark = _field_mark(piece)
-        if isinstance(piece, str) or piece.label:
+    for piece in dissolved(pieces):
+        if not isinstance(piece, Elements) or piece.label:
             inline.append(piece)
-        elif depth:
-            instruction += piece.content
+            continue
+        mark = _field_mark(piece)
+        if depth:
+            instruction += piece.elements
             depth += (mark == "begin") - (mark == "end" or (mark == "separate" and depth == 1))
         elif mark == "begin":
-            instruction, depth = piece.content, 1
-            inline.append(Code(Kind.OPEN, instruction, _FIELD))
+            instruction, depth = piece.elements, 1
+            inline.append(Elements(Kind.OPEN, instruction, label=_FIELD))
         else:
-            inline.append(Code(Kind.CLOSE, piece.content, _FIELD) if mark == "end" else piece)
+            inline.append(Elements(Kind.CLOSE, piece.elements, label=_FIELD) if mark == "end" else piece)
     return inline
 
 
@@ -153,19 +171,25 @@ def _emptied(holder: etree._Element) -> etree._Element:
 
 
 def _fill(paragraph: etree._Element, inline: Inline, usual: etree._Element | None) -> None:
-    holders, style = [_emptied(paragraph)], usual
+    holders, styles = [_emptied(paragraph)], [usual]
     for piece in inline:
-        if isinstance(piece, str):
+        if not isinstance(piece, Elements):
             text = paragraph.makeelement(sibling_tag(paragraph, "t"))
             text.text = piece
             text.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
-            holders[-1].append(_run(paragraph, style, text))
+            holders[-1].append(_run(paragraph, styles[-1], text))
+        elif piece.label not in (_STYLE, _HOLDER):
+            holders[-1].extend([_in_own_run(element) for element in piece.elements])
+        elif piece.kind is Kind.CLOSE:
+            (styles if piece.label == _STYLE else holders).pop()
         elif piece.label == _STYLE:
-            style = piece.content if piece.kind is Kind.OPEN else usual
-        elif piece.label != _HOLDER:
-            holders[-1].extend(piece.content)
-        elif piece.kind is Kind.OPEN:
-            holders[-1].append(_emptied(piece.content))
-            holders.append(piece.content)
+            styles.append(next(iter(piece.elements), None))
         else:
-            holders.pop()
+            holders[-1].append(_emptied(piece.elements[0]))
+            holders.append(piece.elements[0])
+
+
+def _in_own_run(element: etree._Element) -> etree._Element:
+    """If it was in a run, it gets a new one with the same style."""
+    parent = element.getparent()
+    return _run(parent, _style_of(parent), element) if parent is not None and local_name(parent) == "r" else element

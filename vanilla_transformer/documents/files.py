@@ -3,14 +3,15 @@
 import contextlib
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UserError
 from ..io.lines import open_bytes
 from ..io.storage import require_distinct, require_free, writing
-from ..text.results import Result
+from ..text.inline import Unit
+from ..text.results import Outcome
 from .document import Document
 from .formats import format_named, format_of
 from .opening import open_document
@@ -18,7 +19,7 @@ from .opening import open_document
 MAX_BYTES = 2**26
 _STDIN = "standard input"
 Languages = tuple[str | None, str | None]
-Translate = Callable[[list[str]], Iterable[Result]]
+Translate = Callable[[Sequence[Unit]], Iterable[Outcome]]
 
 
 class Task(NamedTuple):
@@ -79,15 +80,14 @@ def translate_files(
         require_distinct(task.target, input=task.source)
         if task.target:
             require_free(task.target, overwrite)
-        if task.format and tasks[1:]:
-            task.document(languages)
+    documents = {task: task.document(languages) for task in tasks if task.format}
     for task in tasks:
-        document = task.document(languages) if task.format else None
+        document = documents.pop(task, None)
         if task.target and task.target != target:
             task.target.parent.mkdir(parents=True, exist_ok=True)
         with writing(task.target) as stream:
             if document:
-                stream.write(document.written(translate(document.texts)))
+                stream.write(document.written(translate(document.units)))
             elif task.source:
                 with task.source.open("rb") as original:
                     shutil.copyfileobj(original, stream)

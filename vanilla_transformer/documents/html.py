@@ -2,15 +2,14 @@
 
 import html
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html.parser import HTMLParser
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import regex
 
-from ..text.prepare.shields import Kind
-from .document import MAX_DEPTH, TOO_DEEP, Document
-from .inline import Code, Piece
+from ..text.inline import Kind, Piece, Span
+from .document import MAX_DEPTH, TOO_DEEP, Document, Markup, Skeleton, Text, spelling_of, written
 from .wrapping import flowed, unwrapped
 
 
@@ -52,18 +51,21 @@ class Token(NamedTuple):
     attributes: dict[str, str]
 
 
+_Attributes = Sequence[tuple[str, str | None]]
+
+
 class _Tokeniser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.found: list[tuple[tuple[int, int], str, str, dict[str, str]]] = []
 
-    def _add(self, kind: str, tag: str = "", attributes: Any = ()) -> None:
+    def _add(self, kind: str, tag: str = "", attributes: _Attributes = ()) -> None:
         self.found.append((self.getpos(), kind, tag, {name: (value or "").lower() for name, value in attributes}))
 
-    def handle_starttag(self, tag: str, attrs: Any) -> None:
+    def handle_starttag(self, tag: str, attrs: _Attributes) -> None:
         self._add("empty" if tag in _VOID else "start", tag, attrs)
 
-    def handle_startendtag(self, tag: str, attrs: Any) -> None:
+    def handle_startendtag(self, tag: str, attrs: _Attributes) -> None:
         self._add("empty", tag, attrs)
 
     def handle_endtag(self, tag: str) -> None:
@@ -119,17 +121,19 @@ class Elements:
         return self._open[-1][1]
 
     def piece(self, token: Token) -> Piece:
-        """A BREAK for a block's tag."""
+        """A BOUNDARY for a block's tag."""
         if token.kind == "text":
             is_kept = not self.translates and bool(token.source.strip())
-            return Code(Kind.NAME, token.source) if is_kept else html.unescape(token.source)
+            return Markup(Kind.OPAQUE, token.source) if is_kept else html.unescape(token.source)
         if token.kind in ("other", "value"):
-            return Code(Kind.TAG if token.kind == "other" else Kind.NAME, token.source)
+            return Markup(Kind.STANDALONE if token.kind == "other" else Kind.OPAQUE, token.source)
         source = self._leave(token) if token.kind == "end" else self._enter(token)
         if token.tag not in _INLINE and "-" not in token.tag and not self._is_inside("math", "code"):
-            return Code(Kind.BREAK, source)
-        kind = {"start": Kind.OPEN, "end": Kind.CLOSE}.get(token.kind, Kind.SYMBOL if token.tag == "br" else Kind.TAG)
-        return Code(kind, source, token.tag)
+            return Markup(Kind.BOUNDARY, source)
+        kind = {"start": Kind.OPEN, "end": Kind.CLOSE}.get(
+            token.kind, Kind.LINE_BREAK if token.tag == "br" else Kind.STANDALONE
+        )
+        return Markup(kind, source, label=token.tag)
 
     def _is_inside(self, *tags: str) -> bool:
         return not self.translates and any(tag in tags for tag, _ in self._open)
@@ -139,7 +143,7 @@ class Elements:
             del self._open[depths[-1] :]
         return token.source
 
-    def _enter(self, token: Token) -> str:
+    def _enter(self, token: Token) -> Text:
         for depth in reversed(range(len(self._open))):
             if token.tag in _ENDED_BY.get(tag := self._open[depth][0], ()):
                 del self._open[depth:]
@@ -158,29 +162,33 @@ class Elements:
             raise self.document.fault(token.line, TOO_DEEP)
         if token.tag == "html" and language is None and "lang" not in attributes and self.document.target_lang:
             return f'{token.source[:5]} lang="{html.escape(self.document.target_lang)}"{token.source[5:]}'
-        return _ATTRIBUTE.sub(lambda found: self._attribute(found, token), token.source) if translates else token.source
+        parts, position = list[Text](), 0
+        for found in _ATTRIBUTE.finditer(token.source) if translates else ():
+            parts += [token.source[position : found.start()], self._attribute(found, token)]
+            position = found.end()
+        return lambda: written(*parts, token.source[position:])
 
-    def _attribute(self, found: regex.Match, token: Token) -> str:
+    def _attribute(self, found: regex.Match, token: Token) -> Skeleton:
         name, given, attributes = found[1].lower(), found[3], token.attributes
-        value = new = unwrapped(html.unescape(given[1:-1] if given.startswith(('"', "'")) else given))
+        value = unwrapped(html.unescape(given[1:-1] if given.startswith(('"', "'")) else given))
+        is_description = name == "content" and attributes.get("name", attributes.get("property")) in _READ_META
+        is_button = attributes.get("type") in ("button", "reset", "submit") and "name" not in attributes
+        new: Text = value
         if name in ("lang", "xml:lang"):
             new = self.document.target_lang or value
-        elif (
-            name in _READ_BY_PEOPLE
-            or (name == "content" and attributes.get("name", attributes.get("property")) in _READ_META)
-            or (
-                name == "value" and attributes.get("type") in ("button", "reset", "submit") and "name" not in attributes
-            )
-        ):
-            new = self.document.text(value, token.line)
-        return (
-            found[0] if new == value else f'{found[1]}{found[2]}"{html.escape(new, False).replace(chr(34), "&quot;")}"'
-        )
+        elif name in _READ_BY_PEOPLE or is_description or (name == "value" and is_button):
+            new = self.document.add([value], token.line).text
+
+        def write() -> str:
+            escaped = html.escape(written(new), False).replace('"', "&quot;")
+            return found[0] if written(new) == value else f'{found[1]}{found[2]}"{escaped}"'
+
+        return write
 
 
 def _runs(pieces: list[tuple[Token, Piece]]) -> Iterator[list[tuple[Token, Piece]]]:
     """What is translated together. Links with no words between them, as in a menu, are not one sentence."""
-    for _, group in itertools.groupby(pieces, lambda own: isinstance(own[1], Code) and own[1].kind is Kind.BREAK):
+    for _, group in itertools.groupby(pieces, lambda own: isinstance(own[1], Span) and own[1].kind is Kind.BOUNDARY):
         run, in_link, is_menu = list(group), False, True
         for token, piece in run:
             in_link = token.kind == "start" if token.tag == "a" else in_link
@@ -188,23 +196,30 @@ def _runs(pieces: list[tuple[Token, Piece]]) -> Iterator[list[tuple[Token, Piece
         yield from (list(own) for _, own in itertools.groupby(run, lambda own: own[0].tag == "a")) if is_menu else [run]
 
 
-def translate_html(text: str, document: Document, first_line: int = 1, elements: Elements | None = None) -> str:
-    elements, parts = elements or Elements(document), []
+def read_html(text: str, document: Document, first_line: int = 1, elements: Elements | None = None) -> Skeleton:
+    elements = elements or Elements(document)
     pieces = [(token, elements.piece(token)) for token in tokens_of(text, document, first_line)]
-    space = "&nbsp;" if "&nbsp;" in text else "\xa0"  # XHTML may lack the entity
-    for run in _runs(pieces):
-        before, inline, after = flowed([piece for _, piece in run])
-        translation = document.translate(inline, run[0][0].line + before.count("\n"))
-        if translation == inline:
-            parts += [token.source if isinstance(piece, str) else piece.content for token, piece in run]
-        else:
-            parts += [before, *(_written(piece, space) for piece in translation), after]
+    no_break_space = "&nbsp;" if "&nbsp;" in text else "\xa0"  # XHTML may lack the entity
+    runs = [_read_run(run, no_break_space, document) for run in _runs(pieces)]
     encoding = "ascii" if text.isascii() and _OTHER_CHARSET.search(text) else "utf-8"
-    return ("".join(parts) or text).encode(encoding, "xmlcharrefreplace").decode()
+    return lambda: (written(*runs) or text).encode(encoding, "xmlcharrefreplace").decode()
 
 
-def _written(piece: Piece, no_break_space: str) -> str:
-    return piece.content if isinstance(piece, Code) else html.escape(piece, False).replace("\xa0", no_break_space)
+def _read_run(run: list[tuple[Token, Piece]], no_break_space: str, document: Document) -> Skeleton:
+    before, inline, after = flowed([piece for _, piece in run])
+    slot = document.add(inline, run[0][0].line + before.count("\n"))
+
+    def spelt(piece: Piece) -> str:
+        return (
+            html.escape(piece, False).replace("\xa0", no_break_space) if isinstance(piece, str) else spelling_of(piece)
+        )
+
+    def write() -> str:
+        if slot.is_changed:
+            return before + "".join(map(spelt, slot.translation)) + after
+        return "".join(token.source if isinstance(piece, str) else spelling_of(piece) for token, piece in run)
+
+    return write
 
 
 def is_placeholder(token: Token, closed: set[str]) -> bool:

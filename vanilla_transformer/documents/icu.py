@@ -1,92 +1,117 @@
 """Messages in ICU's syntax, whose plurals and selects have a message in each branch."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import regex
 
 from ..io.languages import locale_of
-from ..text.prepare.shields import Kind
-from .document import MAX_DEPTH, TOO_DEEP, Document, count_that
-from .inline import Code, Inline, Marked, Piece, joined
+from ..text.inline import MARK, Kind, Piece, Span, Unit, dissolved, partners, text_of
+from ..text.rules import A_NUMBER
+from .document import MAX_DEPTH, TOO_DEEP, Document, Inline, Skeleton, count_that
 
 _CHOICE = r"\{\s*+[^\s,{}]++\s*+,\s*+(?P<choice>plural|selectordinal|select)\s*+,(?:\s*+offset:\s*+\d++)?"
-_IS_ICU = regex.compile(rf"{_CHOICE}|\w''\w")
+_HAS_CHOICE, _IS_ICU = regex.compile(_CHOICE), regex.compile(rf"{_CHOICE}|\w''\w")
 _TOKEN = regex.compile(
     rf"(?s){_CHOICE}|(?P<kept>\{{[^{{}}]*+\}}|'[{{}}#](?:[^']|'')*+'?)|<(?P<closes>/)?(?P<tag>\w++)[\w ]*+(?P<lone>/)?>"
-    r"|''|[^'{}#<]++|.|$"
+    rf"|''|[^'{{}}#<{MARK}]++|.|$"
 )
 _BRANCH, _END = regex.compile(r"\s*+([^\s{}]++)\s*+\{"), regex.compile(r"\s*+\}")
+Writer = Callable[[], Inline]
 
 
-def translate_message(text: str, document: Document, line: int) -> str:
+@dataclass(frozen=True, eq=False)
+class _Syntax(Span):
+    """To the format around the message, it is text."""
+
+    write: Writer = list
+
+
+def read_message(text: str, document: Document, line: int) -> Skeleton:
     if _IS_ICU.search(text):
-        return _Reader(text, document, line).message(None, 0)
-    new = document.text(text, line)
-    return new if "'{" in text else new.replace("'{", "’{")  # it may yet be ICU, where that would start a quotation
+        write = _Reader(Unit.of([text]), document, line).message(None, 0)
+        return lambda: text_of(dissolved(write()))
+    slot = document.add([text], line)
+    # It may yet be ICU, where an apostrophe before a brace would start a quotation.
+    return slot.text if "'{" in text else lambda: slot.text().replace("'{", "’{")
 
 
-def translate_inline(inline: Inline, document: Document, line: int) -> Inline:
+def read_inline(inline: Inline, document: Document, line: int) -> Writer:
     """For the catalogues in which only a message with branches is ICU's."""
-    marked = Marked(inline)
-    if not regex.search(_CHOICE, marked.text):
-        return document.translate(inline, line)
-    text = regex.sub(r"'(?=\{g\d)", "’", marked.text)  # before a code, it starts no quotation
-    if (translation := marked.restored(_Reader(text, document, line).message(None, 0))) is None:
-        raise document.fault(line, "a pair of tags crosses the branches of this ICU message")
-    return translation
+    unit = Unit.of(inline)
+    if not _HAS_CHOICE.search(unit.text):
+        slot = document.add(inline, line)
+        return lambda: slot.translation
+    reader = _Reader(unit, document, line)
+    write = reader.message(None, 0)
+    for pair in partners(unit.spans).items():
+        if len({reader.message_of.get(unit.spans[index]) for index in pair}) > 1:
+            raise document.fault(line, "a pair of tags crosses the branches of this ICU message")
+    return lambda: dissolved(write())
 
 
 class _Reader:
-    def __init__(self, text: str, document: Document, line: int) -> None:
-        self.text, self.document, self.line, self.position = text, document, line, 0
+    def __init__(self, unit: Unit, document: Document, line: int) -> None:
+        self.unit, self.document, self.line, self.position = unit, document, line, 0
+        self.message_of: dict[Span, int] = {}  # for each span of the format, where its message starts
 
     def _take(self, pattern: regex.Pattern) -> regex.Match | None:
-        if found := pattern.match(self.text, self.position):
-            self.position = found.end()
+        found = pattern.match(self.unit.text, self.position)
+        self.position = found.end() if found else self.position
         return found
 
     def _broken(self) -> Exception:
-        return self.document.fault(self.line, f"the braces of the ICU message {self.text[:40]!r} do not match")
+        return self.document.fault(self.line, f"the braces of the ICU message {str(self.unit)[:40]!r} do not match")
 
-    def message(self, count: str | None, depth: int) -> str:
-        """Up to the brace that ends its branch. Within a plural, `count` is a number for its # to stand for."""
+    def message(self, count: str | None, depth: int) -> Writer:
+        """Reads up to the brace that ends its branch. Within a plural, `count` is a sample for its #."""
         if depth > MAX_DEPTH:
             raise self.document.fault(self.line, TOO_DEEP)
-        inline, sources = list[Piece](), []
-        end = "}" if depth else ""
-        while (token := self._take(_TOKEN)) and token[0] != end:
-            if token[0] in ("", "{"):
-                raise self._broken()
-            if token["choice"]:
-                inline.append(Code(Kind.NAME, token[0] + self._branches(token["choice"], count, depth)))
-            elif token["kept"]:
-                inline.append(Code(Kind.NUMBER if "number" in token[0] else Kind.NAME, token[0]))
-            elif token["tag"]:
-                kind = Kind.SYMBOL if token["tag"] == "br" else Kind.TAG if token["lone"] else Kind.OPEN
-                inline.append(Code(Kind.CLOSE if token["closes"] else kind, token[0], token["tag"]))
-            elif token[0] == "#" and count is not None:
-                inline.append(Code(Kind.NUMBER, "#", count))
-            else:
-                inline.append("'" if token[0] == "''" else token[0])
-            sources.append(token[0] if isinstance(inline[-1], str) else inline[-1].content)
-        translation = self.document.translate(inline, self.line)
-        return "".join(sources) if translation == joined(inline) else self._written(translation, count is not None)
+        pieces, as_written, start = list[Piece](), list[Piece](), self.position
+        while (token := self._take(_TOKEN)) and token[0] != ("}" if depth else ""):
+            piece = self._piece(token, count, depth)
+            pieces.append(piece)
+            as_written.append(token[0] if isinstance(piece, str) else piece)
+            if token[0] == MARK and isinstance(piece, Span):
+                self.message_of[piece] = start
+        slot = self.document.add(pieces, self.line)
 
-    def _branches(self, choice: str, count: str | None, depth: int) -> str:
-        locale, written = locale_of(self.document.target_lang), ""
-        while branch := self._take(_BRANCH):
-            if choice == "plural" and locale:
-                count = count_that(lambda number: locale.plural_form(number) == branch[1])
-            elif choice != "select":
-                count = ""
-            written += branch[0] + self.message(count, depth + 1) + "}"
-        if not (end := self._take(_END)):
+        def write() -> Inline:
+            new = [self._spelt(one, count is not None) if isinstance(one, str) else one for one in slot.translation]
+            chosen = new if slot.is_changed else as_written
+            return [part for one in chosen for part in (one.write() if isinstance(one, _Syntax) else [one])]
+
+        return write
+
+    def _piece(self, token: regex.Match, count: str | None, depth: int) -> Piece:
+        source = list(self.unit.between(*token.span()))
+        if token[0] in ("", "{"):
             raise self._broken()
-        return written + end[0]
+        if token["choice"]:
+            return _Syntax(Kind.OPAQUE, self._branches(token, count, depth))
+        if token["kept"]:
+            return _Syntax(Kind.OPAQUE, source.copy, sample=A_NUMBER if "number" in token[0] else "")
+        if token["tag"]:
+            kind = Kind.LINE_BREAK if token["tag"] == "br" else Kind.STANDALONE if token["lone"] else Kind.OPEN
+            return _Syntax(Kind.CLOSE if token["closes"] else kind, source.copy, label=f"ICU {token['tag']}")
+        if token[0] == "#" and count is not None:
+            return _Syntax(Kind.OPAQUE, source.copy, sample=count)
+        return "'" if token[0] == "''" else source[0]
 
-    def _written(self, inline: Inline, in_plural: bool) -> str:
+    def _branches(self, head: regex.Match, count: str | None, depth: int) -> Writer:
+        locale, branches = locale_of(self.document.target_lang), list[tuple[str, Writer]]()
+        while branch := self._take(_BRANCH):
+            if head["choice"] == "plural" and locale:
+                count = count_that(lambda number: locale.plural_form(number) == branch[1])
+            elif head["choice"] != "select":
+                count = A_NUMBER
+            branches.append((branch[0], self.message(count, depth + 1)))
+        end = self._take(_END)
+        if not end:
+            raise self._broken()
+        return lambda: [head[0], *(piece for key, write in branches for piece in (key, *write(), "}")), end[0]]
+
+    def _spelt(self, text: str, in_plural: bool) -> str:
         """Unless the source doubles its apostrophes, as not all dialects do, one that could quote is curled."""
-        apostrophe, instead = ("'", "''") if "''" in self.text else (r"'(?=[{}#'<>]|$)|(?<=['{}#])'", "’")
-
-        def spelt(text: str) -> str:
-            return regex.sub(r"[{}#]+" if in_plural else r"[{}]+", r"'\g<0>'", regex.sub(apostrophe, instead, text))
-
-        return "".join(spelt(piece) if isinstance(piece, str) else piece.content for piece in inline)
+        apostrophe, instead = ("'", "''") if "''" in self.unit.text else (r"'(?=[{}#'<>]|$)|(?<=['{}#])'", "’")
+        return regex.sub(r"[{}#]+" if in_plural else r"[{}]+", r"'\g<0>'", regex.sub(apostrophe, instead, text))

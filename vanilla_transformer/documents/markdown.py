@@ -3,18 +3,17 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import regex
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
-from ..text.prepare.shields import Kind
-from .document import MAX_DEPTH, TOO_DEEP, Document
-from .html import FRONT_MATTER, Elements, is_placeholder, tokens_of, translate_html
-from .inline import Code, Inline, Piece, joined, source_of, text_of
+from ..text.inline import Kind, Piece, Span, dissolved, text_of
+from .document import MAX_DEPTH, TOO_DEEP, Document, Inline, Markup, Skeleton, spelling_of
+from .html import FRONT_MATTER, Elements, is_placeholder, read_html, tokens_of
 from .wrapping import unwrapped, wrapped
 
 _NOT_MARKDOWN = regex.compile(FRONT_MATTER + r"|(?ms:^\{% highlight (?:(?!^\{% highlight ).)*?\{% endhighlight %\})")
@@ -29,13 +28,14 @@ _STARTS_BLOCK = regex.compile(r"^(?:\d{1,9}(?=[.)](?: |$))|(?=>|[-+*#]++(?: |$)|
 _ENDS_HEADING = regex.compile(r"(?<= )(?=#+$)")
 _KEPT_SPACE, _KEPT_LINE_END = "\ufdd0", "\ufdd1"  # inside a code, where wrapping must not break
 Edit = tuple[int, int, str]
+Change = Callable[[], Edit | None]  # once the slots are filled; None if nothing changes
 Lines = list[tuple[int, str]]
 
 
-def _keeping_source(rule: Callable[[Any, bool], bool]) -> Callable[[Any, bool], bool]:
+def _keeping_source(rule: Callable[[StateInline, bool], bool]) -> Callable[[StateInline, bool], bool]:
     """The parser's tokens do not say how they were spelt."""
 
-    def keep(state: Any, silent: bool) -> bool:
+    def keep(state: StateInline, silent: bool) -> bool:
         start, count = state.pos, len(state.tokens)
         if (matched := rule(state, silent)) and len(state.tokens) > count:
             (token := state.tokens[-1]).meta["source"] = state.src[start : state.pos]
@@ -60,8 +60,8 @@ def _parser() -> MarkdownIt:
     return parser
 
 
-def translate_markdown(text: str, document: Document) -> str:
-    return _Markdown(text, document).translated()
+def read_markdown(text: str, document: Document) -> Skeleton:
+    return _Markdown(text, document).read()
 
 
 def _paragraphs(lines: Lines) -> Iterator[Lines]:
@@ -80,18 +80,28 @@ def _paragraphs(lines: Lines) -> Iterator[Lines]:
 
 class _Markdown:
     def __init__(self, text: str, document: Document) -> None:
-        self.text, self.document, self.elements, self.references = text, document, Elements(document), dict[str, Any]()
+        self.text, self.document, self.elements, self.references = (
+            text,
+            document,
+            Elements(document),
+            dict[str, object](),
+        )
         self.closed = set(regex.findall(r"</([\w-]+)", text.lower()))
         self.starts = list(itertools.accumulate((len(line) + 1 for line in text.split("\n")), initial=0))
 
-    def translated(self) -> str:
-        parts, position = [], 0
-        for start, end, new in self._edits():
-            parts += [self.text[position:start], new]
-            position = end
-        return "".join(parts) + self.text[position:]
+    def read(self) -> Skeleton:
+        changes = list(self._changes())
 
-    def _edits(self) -> Iterator[Edit]:
+        def write() -> str:
+            parts, position = [], 0
+            for start, end, new in filter(None, (change() for change in changes)):
+                parts += [self.text[position:start], new]
+                position = end
+            return "".join(parts) + self.text[position:]
+
+        return write
+
+    def _changes(self) -> Iterator[Change]:
         body, blocks = _NOT_MARKDOWN.sub(lambda found: "\n" * found[0].count("\n"), self.text), list[Token]()
         _parser().block.parse(body, _parser(), self.references, blocks)
         done, in_admonition = 0, False
@@ -103,35 +113,52 @@ class _Markdown:
             if block.level >= MAX_DEPTH:
                 raise self.document.fault(first + 1, TOO_DEEP)
             if block.type == "html_block":
-                new = translate_html(content.strip(), self.document, first + 1, self.elements)
-                is_lone = regex.match(r"\s*<[^<>]*+> *\n", content)
-                yield from self._block(lines, content, _LONE_TAG.sub(r"\1\n", new) if is_lone else new)
+                yield self._block(lines, content, read_html(content.strip(), self.document, first + 1, self.elements))
             elif block.type == "code_block" and in_admonition:  # MkDocs indents their text
                 inner = _Markdown("\n" * first + content, self.document)
                 inner.references = self.references
-                yield from self._block(lines, content, inner.translated().strip())
+                yield self._block(lines, content, inner.read())
             elif before.type in ("th_open", "td_open"):
                 spelt = content.replace("|", "\\|")
                 start = self.text.find(spelt, max(done, self.starts[first]))
                 done = start + len(spelt)
-                if cell := self._inline(content, first + 1, 0, None):
-                    yield start, done, cell.replace("|", "\\|")
+                yield self._cell(content, first + 1, start, done)
             elif block.type == "inline":
                 in_admonition = bool(_ADMONITION.match(content))
                 escaped = _ENDS_HEADING if before.markup.startswith("#") else _STARTS_BLOCK
                 for part in _paragraphs([(number, line.lstrip(" \t")) for number, line in lines]):
-                    yield from self._paragraph(part, escaped)
+                    yield self._paragraph(part, escaped)
 
-    def _paragraph(self, lines: Lines, escaped: regex.Pattern) -> Iterator[Edit]:
+    def _cell(self, content: str, line: int, start: int, end: int) -> Change:
+        translation = self._translation(self._parse(content), content, line)
+
+        def change() -> Edit | None:
+            new = translation()
+            return (start, end, self._laid_out(new, 0, None).replace("|", "\\|")) if new else None
+
+        return change
+
+    def _paragraph(self, lines: Lines, escaped: regex.Pattern) -> Change:
         source = "\n".join(line for _, line in lines).rstrip()
         lead, width = _LEAD.match(source)[0], max(len(line) for _, line in lines) if len(lines) > 1 else 0
-        if new := self._inline(source[len(lead) :], lines[0][0] + 1, width, escaped):
-            yield self._edit(lines, lead + new)
+        translation = self._translation(self._parse(source[len(lead) :]), source, lines[0][0] + 1)
 
-    def _block(self, lines: Lines, content: str, new: str) -> Iterator[Edit]:
-        """`new` has its own indentation, as the `content` has."""
-        if new != content.strip():
-            yield self._edit([(number, line) for number, line in lines if line.strip()], new)
+        def change() -> Edit | None:
+            new = translation()
+            return self._edit(lines, lead + self._laid_out(new, width, escaped)) if new else None
+
+        return change
+
+    def _block(self, lines: Lines, content: str, skeleton: Skeleton) -> Change:
+        """What the skeleton writes has its own indentation, as the `content` has."""
+
+        def change() -> Edit | None:
+            new = skeleton().strip()
+            if regex.match(r"\s*<[^<>]*+> *\n", content):
+                new = _LONE_TAG.sub(r"\1\n", new)
+            return None if new == content.strip() else self._edit([one for one in lines if one[1].strip()], new)
+
+        return change
 
     def _edit(self, lines: Lines, new: str) -> Edit:
         """Puts `new` in place of `lines`. What leads the second of those, such as "> ", leads each further new line."""
@@ -154,38 +181,50 @@ class _Markdown:
         for before, token in itertools.pairwise([Token("", "", 0), *tokens]):
             kind, source = token.type, token.meta.get("source", "")
             if "autolink" in (token.markup, before.markup if before.nesting > 0 else ""):
-                yield from [Code(Kind.NAME, source)] if source else ()
+                yield from [Markup(Kind.OPAQUE, source)] if source else ()
             elif kind in ("text", "text_special", "softbreak"):
                 text = "\n" if kind == "softbreak" else token.content
-                yield text if self.elements.translates else Code(Kind.NAME, token.markup or text)
+                yield text if self.elements.translates else Markup(Kind.OPAQUE, token.markup or text)
             elif kind == "hardbreak":
-                yield Code(Kind.BREAK, "  \n")
+                yield Markup(Kind.BOUNDARY, "  \n")
             elif kind == "html_inline":
                 for tag in tokens_of(token.content, self.document, line):
-                    yield Code(Kind.NAME, tag.source) if is_placeholder(tag, self.closed) else self.elements.piece(tag)
+                    yield (
+                        Markup(Kind.OPAQUE, tag.source)
+                        if is_placeholder(tag, self.closed)
+                        else self.elements.piece(tag)
+                    )
             elif kind == "image":
-                alt = self._translation(token.children or [], source, line)
-                yield Code(Kind.TAG, source if alt is None else f"![{self._spelt(alt)}{token.meta['tail']}")
+                yield Markup(Kind.STANDALONE, self._image(token, line))
             elif token.nesting:
-                yield Code(
-                    Kind.OPEN if token.nesting > 0 else Kind.CLOSE,
-                    token.meta.get("tail", token.markup or "["),
-                    token.tag,
-                )
+                spelling = token.meta.get("tail", token.markup or "[")
+                yield Markup(Kind.OPEN if token.nesting > 0 else Kind.CLOSE, spelling, label=token.tag)
             else:
-                yield Code(Kind.TAG if kind == "footnote_ref" else Kind.NAME, source)
+                yield Markup(Kind.STANDALONE if kind == "footnote_ref" else Kind.OPAQUE, source)
 
-    def _translation(self, tokens: Sequence[Token], source: str, line: int) -> Inline | None:
-        """None if nothing changes, not even inside a tag or an image."""
-        inline = [unwrapped(one) if isinstance(one, str) else one for one in joined(self._pieces(tokens, line))]
-        translation = self.document.translate(inline, line)
-        tags = (own.content for own in inline if isinstance(own, Code) and own.content.startswith(("<", "![")))
-        return None if translation == inline and all(tag in source for tag in tags) else translation
+    def _image(self, token: Token, line: int) -> Skeleton:
+        translation = self._translation(token.children or [], token.meta["source"], line)
 
-    def _inline(self, source: str, line: int, width: int, escaped: regex.Pattern | None) -> str | None:
+        def write() -> str:
+            alt = translation()
+            return token.meta["source"] if alt is None else f"![{self._spelt(alt)}{token.meta['tail']}"
+
+        return functools.cache(write)  # or images inside images would be written again and again
+
+    def _translation(self, tokens: Sequence[Token], source: str, line: int) -> Callable[[], Inline | None]:
+        """It gives None if nothing changes, not even inside a tag or an image."""
+        pieces = dissolved(self._pieces(tokens, line))
+        slot = self.document.add((unwrapped(one) if isinstance(one, str) else one for one in pieces), line)
+
+        def translation() -> Inline | None:
+            spellings = (spelling_of(piece) for piece in pieces if isinstance(piece, Span))
+            is_kept = all(spelling in source for spelling in spellings if spelling.startswith(("<", "![")))
+            return None if is_kept and not slot.is_changed else slot.translation
+
+        return translation
+
+    def _laid_out(self, translation: Inline, width: int, escaped: regex.Pattern | None) -> str:
         """A width of 0 keeps it on one line. In each line, a backslash follows what `escaped` finds."""
-        if (translation := self._translation(self._parse(source), source, line)) is None:
-            return None
         lines = self._spelt(translation, hides_spaces=True).replace(" <", f"{_KEPT_SPACE}<").split("\n")
         lines = [part for own in lines for part in _wrapped(own, width)]
         text = "\n".join(escaped.sub(r"\g<0>\\", own) if escaped else own for own in lines)
@@ -193,15 +232,16 @@ class _Markdown:
 
     def _spelt(self, inline: Inline, hides_spaces: bool = False) -> str:
         """Escapes would spoil addresses and templates, so they are used only if the text would turn into markup."""
-        plain = source_of(inline)
-        tokens = self._parse(plain)
+        tokens = self._parse("".join(map(spelling_of, inline)))
         is_safe = text_of(self._texts(tokens)) == text_of(inline)
 
         def spelt(piece: Piece) -> str:
             if isinstance(piece, str):
                 return piece if is_safe else _MARKUP.sub(r"\\\g<0>", piece)
-            content = piece.content.replace(" ", _KEPT_SPACE) if hides_spaces else piece.content
-            return content.replace("\n", _KEPT_LINE_END) if hides_spaces and piece.kind is not Kind.BREAK else content
+            content = spelling_of(piece).replace(" ", _KEPT_SPACE) if hides_spaces else spelling_of(piece)
+            return (
+                content.replace("\n", _KEPT_LINE_END) if hides_spaces and piece.kind is not Kind.BOUNDARY else content
+            )
 
         return "".join(map(spelt, inline))
 

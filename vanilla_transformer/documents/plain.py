@@ -2,20 +2,21 @@
 
 import regex
 
-from ..text.prepare.code_fences import with_code_marked
-from .document import Document
+from ..text.code_fences import with_code_marked
+from .document import Document, Skeleton, written
 from .wrapping import unwrapped, wrapped
 
 _LEAD = regex.compile(r"(?P<quote>[ \t>]*+)(?P<bullet>(?:[-*+•–—]|\d{1,3}[.)])[ \t]++)?")
 _HAS_TEXT = regex.compile(r"[\p{L}\p{N}]")
 
 
-def translate_lines(text: str, document: Document) -> str:
+def read_lines(text: str, document: Document) -> Skeleton:
     lines = enumerate(with_code_marked(text.split("\n")), 1)
-    return "\n".join(line if is_code else document.text(line, number) for number, (line, is_code) in lines)
+    texts = [line if is_code else document.add([line], number).text for number, (line, is_code) in lines]
+    return lambda: "\n".join(map(written, texts))
 
 
-def translate_paragraphs(text: str, document: Document) -> str:
+def read_paragraphs(text: str, document: Document) -> Skeleton:
     """A paragraph ends at a blank line or a rule, before a bullet, and where the marks of quoting change."""
     paragraphs: list[tuple[int, list[regex.Match]]] = []
     depth = None
@@ -25,13 +26,18 @@ def translate_paragraphs(text: str, document: Document) -> str:
         if depth is None or depth != before or lead["bullet"]:
             paragraphs.append((number, []))
         paragraphs[-1][1].append(lead)
-    return "\n".join(line for number, leads in paragraphs for line in _paragraph(leads, number, document))
+    skeletons = [_paragraph(leads, number, document) for number, leads in paragraphs]
+    return lambda: "\n".join(map(written, skeletons))
 
 
-def _paragraph(leads: list[regex.Match], number: int, document: Document) -> list[str]:
+def _paragraph(leads: list[regex.Match], number: int, document: Document) -> Skeleton:
     lines, bodies = [lead.string for lead in leads], [lead.string[lead.end() :] for lead in leads]
-    source = unwrapped("\n".join(bodies))
-    if (translation := document.text(source, number)) == source:
-        return lines
-    first, *rest = wrapped(translation, max(1, *map(len, bodies))) if lines[1:] else [translation]
-    return [leads[0][0] + first, *(leads[1][0] + line for line in rest)]
+    slot = document.add([unwrapped("\n".join(bodies))], number)
+
+    def write() -> str:
+        if not slot.is_changed:
+            return "\n".join(lines)
+        first, *rest = wrapped(slot.text(), max(1, *map(len, bodies))) if lines[1:] else [slot.text()]
+        return "\n".join([leads[0][0] + first, *(leads[1][0] + line for line in rest)])
+
+    return write

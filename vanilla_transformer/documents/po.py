@@ -9,10 +9,9 @@ import regex
 from babel.messages.plurals import get_plural
 
 from ..io.languages import locale_of
-from ..text.prepare.shields import Kind
-from .document import Document, count_that, fault
-from .icu import translate_inline
-from .inline import Code, source_of, text_of
+from ..text.inline import Kind, text_of
+from .document import Document, Markup, Skeleton, Text, count_that, fault, spelling_of, written
+from .icu import read_inline
 
 _STRINGS = r'(?:[ \t\n]*+"(?:[^"\\\n]|\\.)*+")++'
 _MESSAGE = regex.compile(
@@ -77,7 +76,7 @@ def _lines_of_messages(text: str, document: Document) -> dict[int, int]:
     return lines
 
 
-def translate_po(text: str, document: Document) -> str:
+def read_po(text: str, document: Document) -> Skeleton:
     """polib reads the messages, and `_MESSAGE` finds the same ones in the text, whose layout polib would change."""
     catalogue, lines = read_catalogue(text, document.name), _lines_of_messages(text, document)
     entries, seen = (entry for entry in catalogue if entry.msgid and not entry.obsolete), set[object]()
@@ -85,30 +84,32 @@ def translate_po(text: str, document: Document) -> str:
     header = _value(msgstr="".join(f"{name}: {value}\n" for name, value in fields.items()))
     is_header_due = fields != catalogue.metadata
 
-    def message(match: regex.Match) -> str:
-        nonlocal is_header_due
-        if not match["id"].replace('""', "").strip():
-            if match["context"] or not is_header_due:
-                return match[0]
-            is_header_due = False
-            return regex.sub(r"(?m)^#, fuzzy\n", "", match["comments"]) + match["key"] + header
-        entry, line = next(entries), lines[match.start("keyword")]
-        if (key := (entry.msgctxt, entry.msgid)) in seen:
-            raise document.fault(line, "this message is in the file twice")
-        seen.add(key)
-        if (value := _translation(entry, fields, document, line)) is None:
-            return match[0]
-        comments, count = regex.subn(r"(?m)^#,", "#," if entry.fuzzy else "#, fuzzy,", match["comments"], count=1)
-        return comments + ("" if count else "#, fuzzy\n") + match["key"] + value
+    parts, position = list[Text](), 0
+    for match in _MESSAGE.finditer(text):
+        value: Text | None = None
+        if match["id"].replace('""', "").strip():
+            entry, line = next(entries), lines[match.start("keyword")]
+            if (entry.msgctxt, entry.msgid) in seen:
+                raise document.fault(line, "this message is in the file twice")
+            seen.add((entry.msgctxt, entry.msgid))
+            value = _translation(entry, fields, document, line)
+            comments, count = regex.subn(r"(?m)^#,", "#," if entry.fuzzy else "#, fuzzy,", match["comments"], count=1)
+            comments += "" if count else "#, fuzzy\n"
+        elif is_header_due and not match["context"]:
+            value, comments, is_header_due = header, regex.sub(r"(?m)^#, fuzzy\n", "", match["comments"]), False
+        if value is not None:
+            parts += [text[position : match.start()], comments, match["key"], value]
+            position = match.end()
+    return lambda: written(f'msgid ""\n{header}\n\n' if is_header_due else "", *parts, text[position:])
 
-    new = _MESSAGE.sub(message, text)
-    return f'msgid ""\n{header}\n\n{new}' if is_header_due else new
 
-
-def _translation(entry: polib.POEntry, fields: dict[str, str], document: Document, line: int) -> str | None:
+def _translation(entry: polib.POEntry, fields: dict[str, str], document: Document, line: int) -> Skeleton | None:
     """None for a message that has one."""
     if not entry.msgid_plural:
-        return None if entry.msgstr else _value(msgstr=text_of(translate_inline([entry.msgid], document, line)))
+        if entry.msgstr:
+            return None
+        message = read_inline([entry.msgid], document, line)
+        return lambda: _value(msgstr=text_of(message()))
     (count, form_of), given = _plural_rule(fields["Plural-Forms"]), entry.msgstr_plural  # type: ignore[misc]
     if any(text for form, text in given.items() if form >= count):
         raise document.fault(
@@ -116,17 +117,21 @@ def _translation(entry: polib.POEntry, fields: dict[str, str], document: Documen
         )
     if all(given.get(form) for form in range(count)):
         return None
-    forms = {form: given.get(form) or _plural_form(entry, form, form_of, document, line) for form in range(count)}
-    return _value(msgid_plural="-", msgstr_plural=forms)
+    forms = [given.get(form) or _plural_form(entry, form, form_of, document, line) for form in range(count)]
+    return lambda: _value(msgid_plural="-", msgstr_plural=dict(enumerate(map(written, forms))))
 
 
-def _plural_form(entry: polib.POEntry, form: int, form_of: Callable[[int], int], document: Document, line: int) -> str:
+def _plural_form(
+    entry: polib.POEntry, form: int, form_of: Callable[[int], int], document: Document, line: int
+) -> Skeleton:
     """Russian's first form serves 21 too, so a singular without its number will not do."""
     is_only_one = all(form_of(number) != form for number in range(2, 200))
     is_singular = form_of(1) == form != form_of(2) and (is_only_one or _COUNT.search(entry.msgid))
     number = count_that(lambda number: form_of(number) == form and (number == 1) == bool(is_singular))
     source = entry.msgid if is_singular else entry.msgid_plural
-    if not (found := _COUNT.search(source)):
-        return document.text(source, line)
-    pieces = source[: found.start()], Code(Kind.NUMBER, found[0], number), source[found.end() :]
-    return source_of(document.translate(pieces, line))
+    found = _COUNT.search(source)
+    if not found:
+        return document.add([source], line).text
+    count = Markup(Kind.OPAQUE, found[0], sample=number)
+    slot = document.add([source[: found.start()], count, source[found.end() :]], line)
+    return lambda: "".join(map(spelling_of, slot.translation))

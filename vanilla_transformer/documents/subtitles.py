@@ -8,9 +8,8 @@ from typing import NamedTuple
 import regex
 
 from ..io.languages import UNSPACED
-from ..text.prepare.shields import Kind
-from .document import Document
-from .inline import Code, Inline, Piece, joined, pairs_in, text_of
+from ..text.inline import Kind, Piece, Span, dissolved, partners, text_of
+from .document import Document, Inline, Markup, Skeleton, spelling_of
 from .wrapping import unwrapped
 
 _TIME = r"(?:\d{1,4}:)?\d\d?:\d\d?[,.]\d{1,3}"
@@ -22,7 +21,7 @@ _VOICE = regex.compile(r"<v[ .][^<>]*+>")
 _STYLE_GOES_ON = regex.compile(r"</([ibu])>(\n)<\1>")
 _ENDED = regex.compile(r"""[.?!…。？！♪\])][\s"'»”’」]*$""")
 _WORD = regex.compile(r"\p{L}+")
-_CUT = regex.compile(rf"(?<= )(?=[^ ?!:;»])|(?<={UNSPACED}|[、。，？！])(?={UNSPACED})")
+_CUT = regex.compile(rf"(?<= )(?=[^ ?!:;»])|(?<={UNSPACED}|[、。，？！])(?!\p{{M}})(?<!\p{{ccc=9}})(?={UNSPACED})")
 _LONGEST_PAUSE, _MOST_CUES = 3.0, 8  # within a sentence; seconds
 _MOST_LINES = 10
 _PUNCTUATION_BONUS = 8  # characters
@@ -40,22 +39,27 @@ class _Speech(NamedTuple):
     after: str
 
 
-def translate_srt(text: str, document: Document) -> str:
-    return _translated(text, document, is_vtt=False)
+def read_srt(text: str, document: Document) -> Skeleton:
+    return _read(text, document, is_vtt=False)
 
 
-def translate_vtt(text: str, document: Document) -> str:
+def read_vtt(text: str, document: Document) -> Skeleton:
     if not text.startswith("WEBVTT"):
         raise document.fault(1, "a WebVTT file starts with the word WEBVTT")
-    return _translated(text, document, is_vtt=True)
+    return _read(text, document, is_vtt=True)
 
 
-def _translated(text: str, document: Document, is_vtt: bool) -> str:
-    lines = [[line] for line in text.split("\n")]
+def _read(text: str, document: Document, is_vtt: bool) -> Skeleton:
+    sentences = []
     for group in _sentences(list(_speeches(text.split("\n"), document, is_vtt)), set(_WORD.findall(text))):
         source = _flat(piece for speech in group for piece in ["\n" * (speech is not group[0]), *speech.inline])
-        if (translation := document.translate(source, group[0].number + 1)) == source:
-            continue
+        sentences.append((group, document.add(source, group[0].number + 1)))
+    return lambda: _write(text, [(group, slot.translation) for group, slot in sentences if slot.is_changed], is_vtt)
+
+
+def _write(text: str, sentences: list[tuple[list[_Speech], Inline]], is_vtt: bool) -> str:
+    lines = [[line] for line in text.split("\n")]
+    for group, translation in sentences:
         shares = _shared_out(translation, [len(text_of(speech.inline)) for speech in group])
         # No cue may be empty, so with too few words the last ones stay on the screen.
         for speech, share in zip(group, shares + shares[-1:] * (len(group) - len(shares)), strict=True):
@@ -66,7 +70,7 @@ def _translated(text: str, document: Document, is_vtt: bool) -> str:
 
 
 def _flat(pieces: Iterator[Piece]) -> Inline:
-    return [unwrapped(piece) if isinstance(piece, str) else piece for piece in joined(pieces)]
+    return [unwrapped(piece) if isinstance(piece, str) else piece for piece in dissolved(pieces)]
 
 
 def _seconds(time: str) -> float:
@@ -100,14 +104,14 @@ def _speeches(lines: list[str], document: Document, is_vtt: bool) -> Iterator[_S
 def _speech(number: int, lines: list[str], times: regex.Match, is_vtt: bool) -> _Speech:
     text, pieces, position = _STYLE_GOES_ON.sub(r"\2", "\n".join(lines).strip()), list[Piece](), 0
     for tag in _TAG.finditer(text):
-        kind = Kind.TAG if not tag[2] else Kind.CLOSE if tag[1] else Kind.OPEN
-        pieces += [text[position : tag.start()], Code(kind, tag[0], (tag[2] or "").lower())]
+        kind = Kind.STANDALONE if not tag[2] else Kind.CLOSE if tag[1] else Kind.OPEN
+        pieces += [text[position : tag.start()], Markup(kind, tag[0], label=(tag[2] or "").lower())]
         position = tag.end()
-    inline = joined(
+    inline = dissolved(
         html.unescape(one) if is_vtt and isinstance(one, str) else one for one in [*pieces, text[position:]]
     )
-    pairs, first, last = pairs_in(inline), 0, len(inline)
-    while first < last and isinstance(inline[first], Code) and pairs.get(first, last - 1) == last - 1:
+    pairs, first, last = partners(inline), 0, len(inline)
+    while first < last and isinstance(inline[first], Span) and pairs.get(first, last - 1) == last - 1:
         first, last = first + 1, last - (first in pairs)
     before, after = _written(inline[:first], is_vtt), _written(inline[last:], is_vtt)
     return _Speech(number, lines, _seconds(times[1]), _seconds(times[2]), before, inline[first:last], after)
@@ -134,7 +138,7 @@ def _sentences(speeches: list[_Speech], words: set[str]) -> Iterator[list[_Speec
 
 def _shared_out(inline: Inline, weights: Sequence[int]) -> list[Inline]:
     """In about these proportions, cut between words and outside any pair of tags. Too few words give fewer parts."""
-    pairs, words, closing = pairs_in(inline), [list[Piece]()], 0
+    pairs, words, closing = partners(inline), [list[Piece]()], 0
     for index, piece in enumerate(inline):
         closing = max(closing, pairs.get(index, 0))
         parts: list[Piece] = [piece]
@@ -152,11 +156,11 @@ def _shared_out(inline: Inline, weights: Sequence[int]) -> list[Inline]:
             return abs(ends[cut - 1] - wanted) - _PUNCTUATION_BONUS * is_pause
 
         cuts.append(min(range(cuts[-1] + 1, len(words) - (count - place) + 1), key=cost))
-    return [joined(itertools.chain(*words[start:end])) for start, end in itertools.pairwise([*cuts, len(words)])]
+    return [dissolved(itertools.chain(*words[start:end])) for start, end in itertools.pairwise([*cuts, len(words)])]
 
 
 def _written(inline: Inline, is_vtt: bool) -> str:
     def spelt(text: str) -> str:
         return html.escape(text, False) if is_vtt else text.replace("-->", "→")
 
-    return "".join(spelt(piece) if isinstance(piece, str) else piece.content for piece in inline).strip(" ")
+    return "".join(spelt(piece) if isinstance(piece, str) else spelling_of(piece) for piece in inline).strip(" ")

@@ -5,7 +5,8 @@ import textwrap
 import regex
 
 from ..io.languages import UNSPACED
-from .inline import Inline, joined
+from ..text.inline import dissolved
+from .document import Inline
 
 _WIDE = rf"(?:{UNSPACED}|[\u3000-\u303f\uff00-\uffef])"
 _LINE_END = regex.compile(rf"(?<={_WIDE})(?P<unspaced>\n[ \t]*+)(?={_WIDE})|(?<![ \t])[ \t]*+\n[ \t\n]*+")
@@ -17,12 +18,12 @@ def unwrapped(text: str) -> str:
 
 def flowed(inline: Inline) -> tuple[str, Inline, str]:
     """For markup in which a line end is a space: the spacing before it, the rest on one line, and the spacing after."""
-    pieces, edges = joined(inline), ["", ""]
+    pieces, edges = dissolved(inline), ["", ""]
     for side, strip in ((0, str.lstrip), (-1, str.rstrip)):
         if pieces and isinstance(text := pieces[side], str):
             pieces[side] = bare = strip(text, " \t\n")
             edges[side] = text[len(bare) :] if side else text[: len(text) - len(bare)]
-    return edges[0], joined(unwrapped(one) if isinstance(one, str) else one for one in pieces), edges[1]
+    return edges[0], dissolved(unwrapped(one) if isinstance(one, str) else one for one in pieces), edges[1]
 
 
 def wrapped(text: str, width: int) -> list[str]:

@@ -1,17 +1,16 @@
 """XLIFF 1.2 and 2.x. A unit that has no translation gets one that is marked for review."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from lxml import etree
 
-from ..text.prepare.shields import Kind
-from .document import Document, fault
-from .icu import translate_inline
-from .inline import Code, Inline, Piece, text_of
+from ..text.inline import Kind, Piece, text_of
+from .document import Document, Inline, Markup, fault, spelling_of
+from .icu import read_inline
 from .wrapping import flowed
-from .xml import local_name, read_xml, sibling_tag, written_xml
+from .xml import Elements, local_name, read_xml, sibling_tag, written_xml
 
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _UNTRANSLATED = ("new", "needs-translation", "initial")
@@ -19,11 +18,11 @@ _FOR_REVIEW = {
     "trans-unit": {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"},
     "segment": {"state": "translated", "subState": "mt:needs-review"},
 }
-_IN_CORPUS = {Kind.SYMBOL: " ", Kind.NAME: "{}"}
+_IN_CORPUS = {Kind.LINE_BREAK: " ", Kind.OPAQUE: "{}"}
 _HALVES = dict.fromkeys(("bpt", "bx", "sc", "sm"), Kind.OPEN) | dict.fromkeys(("ept", "ex", "ec", "em"), Kind.CLOSE)
 
 
-class Unit(NamedTuple):
+class Entry(NamedTuple):
     """`element` is a trans-unit or a segment, and `holder` names its languages, in the attributes `keys`."""
 
     element: etree._Element
@@ -57,7 +56,7 @@ class Unit(NamedTuple):
     def text(self, name: str) -> str:
         side = self.side(name)
         pieces = () if side is None else _pieces(side)
-        return text_of(flowed([_IN_CORPUS.get(own.kind, "") if isinstance(own, Code) else own for own in pieces])[1])
+        return text_of(flowed([own if isinstance(own, str) else _IN_CORPUS.get(own.kind, "") for own in pieces])[1])
 
     def gaps(self) -> list[tuple[etree._Element, etree._Element]]:
         """A CAT tool gives each segment of a target a mark, which is empty until it is translated."""
@@ -70,13 +69,15 @@ class Unit(NamedTuple):
         ]
 
 
-def units_of(root: etree._Element, name: object) -> Iterator[Unit]:
+def units_of(root: etree._Element, name: object) -> Iterator[Entry]:
     if local_name(root) != "xliff":
         raise fault(name, root.sourceline, f"an XLIFF file starts with <xliff>, not <{local_name(root)}>")
     is_first = root.get("version", "1").startswith("1")
     for holder in root.iterchildren("{*}file") if is_first else [root]:
         for element in holder.iter(sibling_tag(root, "trans-unit" if is_first else "segment")):
-            unit = Unit(element, holder, ("source-language", "target-language") if is_first else ("srcLang", "trgLang"))
+            unit = Entry(
+                element, holder, ("source-language", "target-language") if is_first else ("srcLang", "trgLang")
+            )
             if unit.side("source") is None:
                 raise fault(name, element.sourceline, f"this <{local_name(element)}> has no <source>")
             yield unit
@@ -87,46 +88,48 @@ def _inherited(element: etree._Element, attribute: str) -> str | None:
 
 
 def _pieces(element: etree._Element) -> Iterator[Piece]:
-    """An element that holds text is a pair of codes with no label."""
+    """An element that holds text is a pair of spans with no label."""
     yield element.text or ""
     kept_until = None
     for child in element:
         name, key = local_name(child), child.get("rid") or child.get("startRef") or child.get("id") or "?"
         is_kept = child.get("translate") == "no" or child.get("mtype") == "protected"
         if name in ("g", "pc", "mrk") and not is_kept and not kept_until:
-            edge = [Code(Kind.BREAK, "")] if child.get("mtype") == "seg" else []
-            yield from (*edge, Code(Kind.OPEN, child), *_pieces(child), Code(Kind.CLOSE, child), *edge)
+            whole = [Elements(Kind.OPEN, [child]), *_pieces(child), Elements(Kind.CLOSE, [child])]
+            yield from [Markup(Kind.BOUNDARY), *whole, Markup(Kind.BOUNDARY)] if child.get("mtype") == "seg" else whole
         elif name in _HALVES:
             kept_until = key if is_kept else None if key == kept_until else kept_until
-            yield Code(_HALVES[name], child, key)
+            yield Elements(_HALVES[name], [child], label=key)
         elif name == "x" and key.startswith(("START_", "CLOSE_")):  # as Angular writes tags
-            yield Code(Kind.OPEN if key[0] == "S" else Kind.CLOSE, child, key[6:].rstrip("_0123456789"))
+            yield Elements(
+                Kind.OPEN if key[0] == "S" else Kind.CLOSE, [child], label=key[5:].rstrip("_0123456789") or "_"
+            )
         elif "lb" in (child.get("ctype"), child.get("subType", "")[4:]):
-            yield Code(Kind.SYMBOL, child)
+            yield Elements(Kind.LINE_BREAK, [child])
         else:
-            yield Code(Kind.TAG if name in ("", "it", "cp") else Kind.NAME, child)
-        yield Code(Kind.NAME, child.tail) if kept_until and child.tail else child.tail or ""
+            yield Elements(Kind.STANDALONE if name in ("", "it", "cp") else Kind.OPAQUE, [child])
+        yield Markup(Kind.OPAQUE, child.tail) if kept_until and child.tail else child.tail or ""
 
 
 def _fill(target: etree._Element, inline: Inline) -> None:
     target.text, target[:], around = None, [], [target]
     for piece in inline:
-        content, parent = piece if isinstance(piece, str) else piece.content, around[-1]
-        if isinstance(content, str) and len(parent):
-            parent[-1].tail = (parent[-1].tail or "") + content
-        elif isinstance(content, str):
-            parent.text = (parent.text or "") + content
-        elif isinstance(piece, str) or piece.label or piece.kind not in (Kind.OPEN, Kind.CLOSE):
-            parent.append(copy.deepcopy(content))
+        parent = around[-1]
+        if not isinstance(piece, Elements) and len(parent):
+            parent[-1].tail = (parent[-1].tail or "") + spelling_of(piece)
+        elif not isinstance(piece, Elements):
+            parent.text = (parent.text or "") + spelling_of(piece)
+        elif piece.label or piece.kind not in (Kind.OPEN, Kind.CLOSE):
+            parent.append(copy.deepcopy(piece.elements[0]))
             parent[-1].tail = None
         elif piece.kind is Kind.OPEN:
-            around.append(etree.SubElement(parent, content.tag, content.attrib))
+            around.append(etree.SubElement(parent, piece.elements[0].tag, piece.elements[0].attrib))
         else:
             around.pop()
 
 
-def translate_xliff(data: bytes, document: Document) -> bytes:
-    root = read_xml(data, document.name)
+def read_xliff(data: bytes, document: Document) -> Callable[[], bytes]:
+    root, fillings = read_xml(data, document.name), list[Callable[[], None]]()
     for unit in units_of(root, document.name):
         source_lang, target_lang = unit.languages
         if (source_lang and not document.is_source(source_lang)) or (
@@ -137,11 +140,18 @@ def translate_xliff(data: bytes, document: Document) -> bytes:
             raise document.fault(unit.holder.sourceline, cause)
         if (unit.gaps() or not unit.is_translated) and _inherited(unit.element, "translate") != "no":
             unit.holder.set(unit.keys[1], target_lang or (document.target_lang or "und").replace("_", "-"))
-            _translate(unit, document)
-    return written_xml(root, data)
+            fillings += [_filling(*sides, document) for sides in unit.gaps() or [_whole(unit)]]
+            unit.stated.attrib.update(_FOR_REVIEW[local_name(unit.element)])
+
+    def write() -> bytes:
+        for fill in fillings:
+            fill()
+        return written_xml(root, data)
+
+    return write
 
 
-def _whole(unit: Unit) -> tuple[etree._Element, etree._Element]:
+def _whole(unit: Entry) -> tuple[etree._Element, etree._Element]:
     """Its source, and its target, which is added if there is none."""
     source = [own for own in map(unit.side, ("source", "seg-source")) if own is not None][-1]
     if (target := unit.side("target")) is None:
@@ -152,9 +162,8 @@ def _whole(unit: Unit) -> tuple[etree._Element, etree._Element]:
     return source, target
 
 
-def _translate(unit: Unit, document: Document) -> None:
-    for source, target in unit.gaps() or [_whole(unit)]:
-        pieces = list(_pieces(source))
-        before, inline, after = ("", pieces, "") if _inherited(source, _SPACE) == "preserve" else flowed(pieces)
-        _fill(target, [before, *translate_inline(inline, document, source.sourceline), after])
-    unit.stated.attrib.update(_FOR_REVIEW[local_name(unit.element)])
+def _filling(source: etree._Element, target: etree._Element, document: Document) -> Callable[[], None]:
+    pieces = list(_pieces(source))
+    before, inline, after = ("", pieces, "") if _inherited(source, _SPACE) == "preserve" else flowed(pieces)
+    translation = read_inline(inline, document, source.sourceline)
+    return lambda: _fill(target, [before, *translation(), after])

@@ -1,13 +1,22 @@
 """Reads and writes the XML of XLIFF and DOCX."""
 
 import io
+from dataclasses import dataclass, field
 
 import regex
 from lxml import etree
 
+from ..text.inline import Span
 from .document import TOO_DEEP, fault
 
 _DECLARATION = regex.compile(rb"(?:\xef\xbb\xbf)?<\?xml[^>]*+>\s*+")
+
+
+@dataclass(frozen=True, eq=False)
+class Elements(Span):
+    """A span of a format that is XML."""
+
+    elements: list[etree._Element] = field(default_factory=list)
 
 
 def read_xml(data: bytes, name: object) -> etree._Element:

@@ -8,7 +8,7 @@ from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_double, c_
 from ctypes import c_ssize_t as Index
 from typing import Any
 
-_VERSION = 1
+_VERSION = 2
 MESSAGE_SIZE = 200
 DONE, REFUSED, NOT_FINITE, OUT_OF_MEMORY = range(4)
 POSITIONS = ("none", "sinusoidal", "learned")

@@ -1,5 +1,6 @@
 """Token ids in, scored token ids out, as `decoding/decoder.py` describes."""
 
+import itertools
 import math
 import weakref
 from collections.abc import Callable, Sequence
@@ -91,17 +92,14 @@ class Engine:
         return [beam.finished for beam in beams]
 
     def examine(
-        self, sources: Rows, targets: Rows, settings: SearchSettings | None, attend: bool
-    ) -> list[tuple[list[float], np.ndarray | None]]:
+        self, sources: Rows, targets: Rows, settings: SearchSettings | None, heads: Sequence[tuple[int, int]]
+    ) -> list[tuple[list[float], np.ndarray]]:
         assert settings is not None  # only a request that our search lacks has none, and torch takes those
         log_probs = [np.zeros(len(target), np.float32) for target in targets]
-        attention = [
-            np.zeros((len(t), len(s)), np.float32) if attend else None for s, t in zip(sources, targets, strict=True)
-        ]
-        pointers = [
-            (c_void_p * len(own))(*(x if x is None else x.ctypes.data for x in own)) for own in (log_probs, attention)
-        ]
-        self._run(
-            self._call(sources, _FORCED_BATCH), self._library.engine_force, settings, token_lists(targets), *pointers
-        )
+        shapes = [(len(heads), len(target), len(source)) for source, target in zip(sources, targets, strict=True)]
+        attention = [np.zeros(shape, np.float32) for shape in shapes]
+        wanted = (c_ssize_t * (2 * len(heads)))(*itertools.chain(*heads)), c_ssize_t(len(heads))
+        outputs = [(c_void_p * len(own))(*(array.ctypes.data for array in own)) for own in (log_probs, attention)]
+        call = self._call(sources, _FORCED_BATCH, sum(map(len, targets)))
+        self._run(call, self._library.engine_force, settings, token_lists(targets), *wanted, *outputs)
         return [(own.tolist(), weights) for own, weights in zip(log_probs, attention, strict=True)]

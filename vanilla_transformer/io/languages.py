@@ -13,10 +13,13 @@ from babel.localedata import exists
 from ..errors import UserError
 
 # For the `regex` module: a character of a script that has no spaces between words, and a part of any other word.
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]"
-LETTER = rf"(?:(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{Nd}}])"
+# Unicode's "complex context" is that of Thai, Lao, Khmer, Burmese and their kin.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}"
+UNSPACED = f"[{_UNSPACED}]"
+LETTER = rf"[^{_UNSPACED}\p{{Z}}\p{{P}}\p{{S}}\p{{C}}\p{{Nl}}\p{{No}}]"
 # How a vocabulary spells one byte of a character that it lacks.
 BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+_KEEP_THE_DOT = ("tr", "az")  # of their i, by Unicode's SpecialCasing.txt
 _FILLER_WORDS = {"text", "sentence", "sentences", "string", "segment", "translation", "source", "target", "src", "tgt"}
 
 
@@ -108,12 +111,36 @@ def best_matches(labels: Sequence[str], language: str, written_in: tuple[str, ..
     return [index for index, score in enumerate(scores) if score == best > 0]
 
 
+@functools.cache
+def script_of(language: str | None) -> str | None:
+    """The code of the script that it is usually written in, such as Latn."""
+    tag = _parse(language or "")
+    likely = get_global("likely_subtags").get(tag.language)
+    return tag.likely_script or (parse_locale(likely)[2] if likely else None)
+
+
 def spaces_words(language: str | None) -> bool:
-    return base_language(language) not in ("ja", "zh")
+    """Chinese and Japanese have no spaces at all, not even between sentences."""
+    return script_of(language) not in ("Hans", "Hant", "Jpan")
 
 
-def capitalised(term: str) -> str:
-    return term[:1].upper() + term[1:]
+def conjunction(language: str | None) -> str:
+    """Its word for "and", if that stands between spaces."""
+    locale = locale_of(language)
+    word = locale.list_patterns["standard"].get("2", "").format("", "") if locale else ""
+    return word.strip() if re.fullmatch(r" \S+ ", word) else ""
+
+
+def upper(text: str, language: str | None) -> str:
+    return (text.replace("i", "İ") if base_language(language) in _KEEP_THE_DOT else text).upper()
+
+
+def lower(text: str, language: str | None) -> str:
+    return (text.replace("I", "ı") if base_language(language) in _KEEP_THE_DOT else text).replace("İ", "i").lower()
+
+
+def capitalised(text: str, language: str | None = None) -> str:
+    return upper(text[:1], language) + text[1:]
 
 
 def require_languages(source_lang: str | None, target_lang: str | None) -> tuple[str, str]:

@@ -18,7 +18,8 @@ class TranslationConfig(PreTrainedConfig):
         longest_source: The most tokens of any source in training. `Translator` cuts longer sentences.
         byte_characters: What those sources had beyond the vocabulary, so that the model has learnt to read its bytes.
         rare_characters: What the vocabulary has, but those sources hardly had. Left out, it is guessed.
-        length_ratio: The bytes of the targets in training for each byte of the sources. Left out, it counts as 1.
+        known_frames: Which of "bullet", "quote", "ending" and "no stop" those sources had. Left out, none.
+        alignment_heads: The heads that link words best, each as [layer, head, delay]. Left out, they are looked for.
         vocabulary_checksum: Of the tokenizer that the model was trained with.
     """
 
@@ -41,7 +42,8 @@ class TranslationConfig(PreTrainedConfig):
         longest_source: int | None = None,
         byte_characters: str = "",
         rare_characters: str | None = None,
-        length_ratio: float | None = None,
+        known_frames: list[str] | None = None,
+        alignment_heads: list[list[int]] | None = None,
         vocabulary_checksum: str | None = None,
         pad_token_id: int = 0,
         bos_token_id: int = 1,
@@ -61,7 +63,8 @@ class TranslationConfig(PreTrainedConfig):
         self.longest_source = longest_source
         self.byte_characters = byte_characters
         self.rare_characters = rare_characters
-        self.length_ratio = length_ratio
+        self.known_frames = known_frames
+        self.alignment_heads = alignment_heads
         self.vocabulary_checksum = vocabulary_checksum
         self.pad_token_id = pad_token_id
         self.bos_token_id = bos_token_id
@@ -126,7 +129,8 @@ class TranslationConfig(PreTrainedConfig):
             self._require(name, getattr(self, name) in range(self.vocab_size), f"below vocab_size ({self.vocab_size})")
         self._require("byte_characters", isinstance(self.byte_characters, str), "text")
         self._require("rare_characters", isinstance(self.rare_characters, str | None), "text")
-        self._require("length_ratio", isinstance(self.length_ratio, int | float | None), "a number")
+        for name in ("known_frames", "alignment_heads"):
+            self._require(name, isinstance(getattr(self, name), list | None), "a list")
         self._require("tie_word_embeddings", self.tie_word_embeddings is True, "true (section 3.4)")
 
     def _require_sizes(self, *names: str) -> None:

@@ -186,7 +186,7 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         request: Request,
         beam_kinds: Sequence[Callable[[int, SearchSettings], Beam]] = (),
     ) -> list[list[Hypothesis]]:
-        """`beam_kinds` can give each sentence a beam with constraints of its own."""
+        """`beam_kinds` can give each sentence a beam that proposes its own extensions."""
         settings, bounds = request.search_settings(), self._bounds(attention_mask, request)
         if not bounds:
             return []

@@ -4,6 +4,7 @@ import asyncio
 import difflib
 import secrets
 import time
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ from ..documents.formats import ENDINGS, format_of
 from ..documents.opening import open_document
 from ..errors import UserError
 from ..io.directions import Direction
-from ..text.results import Result, Translation
+from ..text.inline import Unit
+from ..text.results import Outcome, Rendering, Translation, Wanted, as_result
 from .batching import Batcher, Way
 from .directions import Directions
 from .schemas import DetectRequest, Directed, FileRequest, TranslateRequest
@@ -62,17 +64,17 @@ class Api:
         language, confidence = await asyncio.to_thread(self.directions.choose, text, found)
         return (language, found[0][1]), {"language": language, "confidence": confidence}
 
-    async def _results(self, direction: Direction, texts: list[str], *options: Any) -> list[Result]:
+    async def _outcomes(self, direction: Direction, units: Sequence[Unit], wanted: Wanted) -> list[Outcome]:
         if translator := self.directions.translators.get(direction):
-            return await self._batcher.translate(Way(translator, *options), texts)
-        return [Result([Translation(text, 0.0)]) for text in texts]  # they are in the target language
+            return await self._batcher.translate(Way(translator, wanted), units)
+        return [Outcome([Rendering(unit)], []) for unit in units]  # they are in the target language
 
     async def _document(self, name: str, data: bytes, format: str, asked: Directed) -> tuple[bytes, list[str], Any]:
         found = self.directions.find(asked.source, asked.target)
         languages = None if found[1:] else found[0][0], found[0][1]
         document = await asyncio.to_thread(open_document, name, data, format, languages)
-        direction, detected = await self._direction(asked, " ".join(document.texts[:100]))
-        written = await asyncio.to_thread(document.written, await self._results(direction, document.texts))
+        direction, detected = await self._direction(asked, " ".join(map(str, document.units[:100])))
+        written = await asyncio.to_thread(document.written, await self._outcomes(direction, document.units, Wanted()))
         return written, document.warnings, detected
 
     async def translate(self, asked: TranslateRequest, request: Request) -> dict[str, Any]:
@@ -95,7 +97,10 @@ class Api:
     async def _text_rows(self, asked: TranslateRequest, texts: list[str]) -> list[dict[str, Any]]:
         direction, detected = await self._direction(asked, " ".join(texts))
         rows, count = [], min(1 + asked.alternatives, self.directions.most_translations)
-        for result in await self._results(direction, texts, count, asked.details):
+        wanted = Wanted(count, confidences=asked.details, alignment=asked.details)
+        outcomes = await self._outcomes(direction, [Unit.of([text]) for text in texts], wanted)
+        for text, outcome in zip(texts, outcomes, strict=True):
+            result = as_result(text, outcome, wanted)
             best, *others = result.translations
             row: dict[str, Any] = {"translatedText": best.text, "alternatives": [other.text for other in others]}
             if asked.details:

@@ -3,10 +3,12 @@
 import asyncio
 import threading
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..machine.processors import SHARED_BY
-from ..text.results import Result
+from ..text.inline import Unit
+from ..text.results import Outcome, Wanted
 from ..translator import Translator
 
 # While one thread is in the engine, the other prepares text.
@@ -19,28 +21,27 @@ class Way(NamedTuple):
     """Only texts that go the same way can share a batch."""
 
     translator: Translator
-    n_best: int = 1
-    details: bool = False
+    wanted: Wanted
 
 
 class _Part(NamedTuple):
     way: Way
-    texts: list[str]
+    units: Sequence[Unit]
     size: int
     future: asyncio.Future
 
 
-def _translated(parts: list[_Part]) -> list[list[Result] | Exception]:
-    translator, n_best, details = parts[0].way
-    texts = [text for part in parts for text in part.texts]
+def _translated(parts: list[_Part]) -> list[list[Outcome] | Exception]:
+    translator, wanted = parts[0].way
+    units = [unit for part in parts for unit in part.units]
     try:
-        results = iter(translator.translate_with_details(texts, n_best=n_best, confidences=details, alignment=details))
+        results = iter(list(translator.translate_units(units, wanted)))
     except Exception as error:  # each is tried alone, so that only the one at fault fails
         return [_translated([part])[0] for part in parts] if parts[1:] else [error]
-    return [[next(results) for _ in part.texts] for part in parts]
+    return [[next(results) for _ in part.units] for part in parts]
 
 
-def _settle(parts: list[_Part], outcomes: list[list[Result] | Exception]) -> None:
+def _settle(parts: list[_Part], outcomes: list[list[Outcome] | Exception]) -> None:
     for part, outcome in zip(parts, outcomes, strict=True):
         if not part.future.done():
             part.future.set_exception(outcome) if isinstance(outcome, Exception) else part.future.set_result(outcome)
@@ -53,13 +54,13 @@ class Batcher:
         for _ in range(_THREADS):
             threading.Thread(target=self._work, daemon=True).start()
 
-    async def translate(self, way: Way, texts: list[str]) -> list[Result]:
-        results: list[Result] = []
-        while (end := len(results)) < len(texts):
+    async def translate(self, way: Way, units: Sequence[Unit]) -> list[Outcome]:
+        results: list[Outcome] = []
+        while (end := len(results)) < len(units):
             size = 0
-            while end < len(texts) and size < _PART_CHARACTERS:
-                size, end = size + len(texts[end]) + 1, end + 1
-            part = _Part(way, texts[len(results) : end], size, asyncio.get_running_loop().create_future())
+            while end < len(units) and size < _PART_CHARACTERS:
+                size, end = size + len(units[end]) + 1, end + 1
+            part = _Part(way, units[len(results) : end], size, asyncio.get_running_loop().create_future())
             self._unanswered += 1
             with self._arrival:
                 self._waiting.append(part)

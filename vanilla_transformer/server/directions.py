@@ -18,16 +18,16 @@ class Directions:
     def __init__(self, models: Sequence[tuple[str, Translator]]) -> None:
         self.translators: dict[Direction, Translator] = {}
         for name, translator in models:
-            for direction in directions_of(translator._config):
+            for direction in directions_of(translator.config):
                 if not all(direction):
                     raise UserError(
                         f"{name} does not know its languages; set source_lang and target_lang in its config.json."
                     )
                 if direction in self.translators:
                     raise UserError(f"{name} is the second model for {name_of(direction)}; serve it on another port.")
-                self.translators[direction] = translator._towards(*direction)
+                self.translators[direction] = translator.towards(*direction)
                 self.translators[direction].translate_with_details(["a 1"])  # so that the first request is as quick
-        self.most_translations = min(own._search.options.beam_size or sys.maxsize for _, own in models)
+        self.most_translations = min(own.search.options.beam_size or sys.maxsize for _, own in models)
         self.languages = list(dict.fromkeys(language for direction in self.translators for language in direction))
 
     def name_of(self, language: str) -> str:

@@ -11,7 +11,7 @@ from ..errors import UserError
 from ..io.languages import LETTER
 from ..pictures.kinds import AttentionMap
 from ..pictures.maps import AttentionMaps
-from .restore.alignment import token_ranges
+from .links import token_ranges
 
 MAX_TOKENS = 150
 START, END = "<s>", "</s>"

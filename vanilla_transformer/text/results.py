@@ -1,14 +1,21 @@
-"""What `Translator` gives back, and how the translations of segments join into those of a text."""
+"""What `Translator` gives back, and how the translations of sentences join into that of a whole unit."""
 
+import bisect
 import heapq
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..decoding.result import SearchResult
-from .prepare.segments import Plan, Segment
-from .restore.alignment import word_links
+import regex
+
+from ..io.languages import spaces_words
+from .inline import Piece, Unit
+from .notices import Notice
+from .numbers.writing import with_own_digits
+from .segment import Kept, Part, Sentence
+
+_WORD_START = regex.compile(r"(?<![^\s\x1c-\x1f])[^\s\x1c-\x1f]")  # as `str.split` finds them
 
 
 class TokenConfidence(NamedTuple):
@@ -41,20 +48,53 @@ class Result:
     warnings: list[str] = field(default_factory=list)
 
 
-class Rendering(NamedTuple):
-    """One translation of one segment. Each link is a position in the segment and one in `text`."""
+class Wanted(NamedTuple):
+    """What a caller wants beside the best translation."""
 
-    text: str
-    result: SearchResult
+    n_best: int = 1
+    confidences: bool = False
+    alignment: bool = False
+
+
+class Rendering(NamedTuple):
+    """One translation of a sentence or of a unit. A link is a place in the source's string, and one in its own."""
+
+    unit: Unit
+    score: float = 0.0
+    log_probability: float = 0.0
     links: Sequence[tuple[int, int]] = ()
     confidences: Sequence[TokenConfidence] = ()
 
 
+class Outcome(NamedTuple):
+    """What became of a sentence or of a whole unit. The best rendering comes first, and the notices are about it."""
+
+    renderings: list[Rendering]
+    notices: list[Notice]
+
+
+def as_result(source: str, outcome: Outcome, wanted: Wanted) -> Result:
+    translations = [as_translation(source, rendering, wanted) for rendering in outcome.renderings]
+    return Result(translations, [notice.message for notice in outcome.notices])
+
+
+def as_translation(source: str, rendering: Rendering, wanted: Wanted) -> Translation:
+    text = str(rendering.unit)
+    translation = Translation(text, rendering.score, rendering.log_probability)
+    if wanted.confidences:
+        translation.confidences = list(rendering.confidences)
+    if wanted.alignment:
+        starts = [[word.start() for word in _WORD_START.finditer(side)] for side in (source, text)]
+        words = {(bisect.bisect(starts[0], i) - 1, bisect.bisect(starts[1], j) - 1) for i, j in rendering.links}
+        translation.alignment = sorted(link for link in words if min(link) >= 0)
+    return translation
+
+
 def best_combinations(options: Sequence[Sequence[Rendering]], count: int) -> list[list[Rendering]]:
-    """The `count` best ways to take one rendering of each segment."""
+    """The `count` best ways to take one rendering of each sentence."""
     best: list[tuple[float, tuple]] = [(0.0, ())]  # each with a linked list of its renderings
     for own in options:
-        extended = ((score + one.result.score, (one, taken)) for (score, taken), one in itertools.product(best, own))
+        extended = ((score + one.score, (one, taken)) for (score, taken), one in itertools.product(best, own))
         best = heapq.nlargest(count, extended, key=lambda combination: combination[0])
     combinations = []
     for _, taken in best:
@@ -66,27 +106,40 @@ def best_combinations(options: Sequence[Sequence[Rendering]], count: int) -> lis
     return combinations
 
 
-def join(
-    source: str, plan: Plan, renderings: Sequence[Rendering], spaced: bool, confidences: bool, alignment: bool
-) -> Translation:
-    """`spaced` says whether the target language needs a space between two sentences."""
-    parts, links, length = [], [], 0
-    remaining, follows_segment = iter(renderings), False
-    for start, piece in plan.pieces:
-        if isinstance(piece, Segment):
-            rendering, gap = next(remaining), " " * (follows_segment and spaced)
-            text, own_links = gap + rendering.text, [(i, len(gap) + j) for i, j in rendering.links]
-        else:
-            kept = alignment and source.startswith(piece, start)
-            text, own_links = piece, [(i, i) for i, c in enumerate(piece if kept else "") if not c.isspace()]
-        links += [(start + i, length + j) for i, j in own_links]
-        parts.append(text)
-        length, follows_segment = length + len(text), isinstance(piece, Segment)
-    text = "".join(parts)
-    return Translation(
-        text,
-        sum((one.result.score for one in renderings), 0.0),
-        sum((one.result.log_probability for one in renderings), 0.0),
-        [token for one in renderings for token in one.confidences] if confidences else None,
-        word_links(source, text, links) if alignment else None,
+def joined(parts: Sequence[Part], outcomes: Sequence[Outcome], language: str | None, wanted: Wanted) -> Outcome:
+    """There is an outcome for each of the parts that is a sentence."""
+    if len(parts) == len(outcomes) == 1:
+        return Outcome(outcomes[0].renderings[: wanted.n_best], outcomes[0].notices)
+    combinations = best_combinations([outcome.renderings for outcome in outcomes], wanted.n_best)
+    notices = dict.fromkeys(notice for outcome in outcomes for notice in outcome.notices)
+    return Outcome(
+        [_joined(parts, renderings, language, wanted.alignment) for renderings in combinations], list(notices)
     )
+
+
+def _joined(parts: Sequence[Part], renderings: Sequence[Rendering], language: str | None, links: bool) -> Rendering:
+    pieces, found, read, written = list[Piece](), list[tuple[int, int]](), 0, 0
+    for source, rendering in _in_order(parts, renderings, language):
+        pieces += rendering.unit
+        if links:
+            found += [(read + i, written + j) for i, j in rendering.links]
+            read, written = read + len(str(source)), written + len(str(rendering.unit))
+    score, log_probability = sum(one.score for one in renderings), sum(one.log_probability for one in renderings)
+    confidences = [token for one in renderings for token in one.confidences]
+    return Rendering(Unit.of(pieces), float(score), float(log_probability), found, confidences)
+
+
+def _in_order(
+    parts: Sequence[Part], renderings: Sequence[Rendering], language: str | None
+) -> Iterator[tuple[Unit, Rendering]]:
+    """Gives each part's source with its rendering."""
+    remaining = iter(renderings)
+    for previous, part in itertools.pairwise([None, *parts]):
+        if isinstance(part, Kept):
+            target = Unit(with_own_digits(part.target.text, language), part.target.spans)
+            words = _WORD_START.finditer(str(target)) if part.source is part.target else ()
+            yield part.source, Rendering(target, links=[(word.start(), word.start()) for word in words])
+        elif part is not None:
+            if isinstance(previous, Sentence) and spaces_words(language):
+                yield Unit(), Rendering(Unit(" "))
+            yield part.unit, next(remaining)

@@ -60,7 +60,7 @@ void run(const Model& model, Job& job, const Settings& settings, Scheduler::Begi
 }
 
 // Raised whenever a signature or a struct here changes, so that an old build is never called.
-EXPORTED int engine_version() { return 1; }
+EXPORTED int engine_version() { return 2; }
 
 EXPORTED const char* engine_kernels(Index rank) {
   const auto usable = usable_kernels();
@@ -102,11 +102,17 @@ EXPORTED Status engine_search(char* message, const Model* model, Job* job, const
 }
 
 EXPORTED Status engine_force(char* message, const Model* model, Job* job, const Settings* settings,
-                             const Tokens* targets, float* const* log_probs, float* const* attention) {
+                             const Tokens* targets, const Head* wanted, Index count, float* const* log_probs,
+                             float* const* attention) {
   return guarded(message, [&] {
+    const std::vector<Head> heads(wanted, wanted + count);
+    for (const auto& [layer, head] : heads) {
+      require_within(layer, 0, model->shape.decoder_layers - 1, "A layer");
+      require_within(head, 0, model->shape.num_heads - 1, "A head");
+    }
     run(*model, *job, *settings, [&](Index i) {
       require_text(model->shape, targets[i], model->shape.vocab_size, 2 * kLongestText);
-      return std::make_unique<ForcedPass>(job->sources[i], *settings, targets[i], log_probs[i], attention[i]);
+      return std::make_unique<ForcedPass>(job->sources[i], *settings, targets[i], heads, log_probs[i], attention[i]);
     });
   });
 }

@@ -95,11 +95,17 @@ class BeamSearch : public Sentence {
   std::vector<Candidate> best_;
 };
 
-// Follows a given translation, for each token's log-probability and, if wanted, its attention: (target, source).
+struct Head {
+  Index layer, head;
+};
+
+// Follows a given translation, for each token's log-probability and the attention of some heads:
+// (heads, target, source).
 class ForcedPass : public Sentence {
  public:
-  ForcedPass(Tokens source_, const Settings& settings_, Tokens target, float* log_probs, float* attention)
-      : Sentence(source_, settings_), target_(target), log_probs_(log_probs), attention_(attention) {
+  ForcedPass(Tokens source_, const Settings& settings_, Tokens target, const std::vector<Head>& heads, float* log_probs,
+             float* attention)
+      : Sentence(source_, settings_), target_(target), heads_(heads), log_probs_(log_probs), attention_(attention) {
     open_more();
   }
 
@@ -110,8 +116,11 @@ class ForcedPass : public Sentence {
     open_more();
   }
 
-  float* attention_of(const Prefix& prefix) override {
-    return attention_ ? attention_ + prefix.length * source.count : nullptr;
+  void keep_attention(Index layer, Index position, const Matrix& weights) override {
+    for (Index i = 0; i < size_of(heads_); ++i) {
+      if (heads_[i].layer != layer) continue;
+      std::copy_n(weights[heads_[i].head], source.count, attention_ + (i * target_.count + position) * source.count);
+    }
   }
 
  private:
@@ -125,6 +134,7 @@ class ForcedPass : public Sentence {
   }
 
   const Tokens target_;
+  const std::vector<Head>& heads_;
   float *const log_probs_, *const attention_;
 };
 

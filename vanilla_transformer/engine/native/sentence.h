@@ -47,8 +47,8 @@ class Sentence {
 
   // Takes the scores of the open prefixes, which start at `first`, and adds the next. With none, the sentence is done.
   virtual void advance(const Scores* scores, Index first, Index count) = 0;
-  // Where the decoder is to add this prefix's attention to the source, as the mean of all layers and heads.
-  virtual float* attention_of(const Prefix&) { return nullptr; }
+  // Takes one layer's attention to the source at one position: (heads, source tokens).
+  virtual void keep_attention(Index /* layer */, Index /* position */, const Matrix&) {}
 
   Index open() const { return size_of(prefixes) - decoded; }
 

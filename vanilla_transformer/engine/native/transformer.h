@@ -71,7 +71,7 @@ class Transformer {
         const Sentence& s = *row.sentence;
         return Context{s.memory_rows.data(), s.source.count, index * s.source.count * s.memory.stride()};
       };
-      attend(source_of, true);
+      attend(source_of, index);
       finish(layer.source_attn, attended_);
       feed_forward(layer);
     }
@@ -82,7 +82,7 @@ class Transformer {
   struct Row {
     Sentence* sentence;
     Index token, position, first_visible, visible;  // self-attention sees this stretch of `visible_`
-    float *cache = nullptr, *attention = nullptr;
+    float* cache = nullptr;
     bool may_end = true;
   };
   // For a number that is touched once, in multiplications of a matrix product.
@@ -93,8 +93,8 @@ class Transformer {
     for (Index i = 0; i < sentence.open(); ++i) {
       Prefix& prefix = sentence.prefixes[sentence.decoded + i];
       prefix.cache = cache[i];
-      rows_.push_back({&sentence, prefix.token, prefix.length, size_of(visible_), prefix.length + 1, cache[i],
-                       sentence.attention_of(prefix), prefix.may_end});
+      rows_.push_back(
+          {&sentence, prefix.token, prefix.length, size_of(visible_), prefix.length + 1, cache[i], prefix.may_end});
       for (Index at = sentence.decoded + i; at >= 0; at = sentence.prefixes[at].parent) {
         visible_.push_back(sentence.prefixes[at].cache);  // attention does not mind the order
       }
@@ -158,17 +158,15 @@ class Transformer {
                [&](Index panel, Index) { multiply(linear, x, panel, y); });
   }
 
+  // Only the decoder's attention to the source names its layer.
   template <class ContextOf>
-  void attend(const ContextOf& context_of, bool to_source = false) {
+  void attend(const ContextOf& context_of, Index layer = -1) {
     attended_.reshape(x_.rows(), heads_.count * heads_.d_v);
     team_.each(x_.rows(), 4 * weights_[0].columns() * cache_width_, [&](Index i, Index member) {
       const Context context = context_of(rows_[i]);
       const Matrix& weights = weights_[member];
       kernels_.attend(inner_[i], context, heads_, weights, attended_[i]);
-      const float share = 1.f / (heads_.count * shape_.decoder_layers);
-      for (Index head = 0; to_source && rows_[i].attention && head < heads_.count; ++head) {
-        for (Index key = 0; key < context.count; ++key) rows_[i].attention[key] += share * weights[head][key];
-      }
+      if (layer >= 0) rows_[i].sentence->keep_attention(layer, rows_[i].position, weights);
     });
   }
 

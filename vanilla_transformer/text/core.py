@@ -1,0 +1,178 @@
+"""Takes units through all the steps, for one direction of one model.
+
+prepare -> prompt -> search -> check, and repair -> restore placeholders and terms -> place spans -> join
+"""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..decoding.alignment_heads import AlignmentHead, mixed
+from ..decoding.text_search import TextSearch
+from ..errors import UserError
+from .candidate import Candidate
+from .checks.fault import Fault
+from .checks.numbers import number_faults
+from .checks.placeholders import placeholder_faults, restore_by_links, restore_placeholders
+from .checks.shape import shape_faults
+from .checks.terms import missing_terms, restore_terms
+from .inline import MARK, Copied, Kind, Unit
+from .language_tags import LanguageTags
+from .links import links_of
+from .notices import Notice
+from .place import NoPlace, place, unplaced
+from .prepare import Preparer
+from .prompt import Prompt, first_stand_ins, prompt_for
+from .repair import repaired
+from .results import Outcome, Rendering, TokenConfidence, Wanted, joined
+from .segment import Kept, Part, Sentence
+from .tidy import tidied
+from .tracked_text import TrackedText
+
+_SPARE_HYPOTHESES = 2  # different tokens can spell the same text
+_HYPOTHESES_OF_RETRY = 4
+
+
+@dataclass(frozen=True)
+class Core:
+    search: TextSearch
+    preparer: Preparer
+    tags: LanguageTags
+    heads: Callable[[], Sequence[AlignmentHead]]  # a model that has no record of them looks when they are needed
+    raw: bool  # each unit goes to the model as it is
+
+    def translate(self, units: Sequence[Unit], wanted: Wanted) -> list[Outcome]:
+        prepared = list(map(self._prepare, units))
+        outcomes = self._translate_parts([parts for parts, _ in prepared], wanted)
+        return [
+            Outcome(outcome.renderings, notices + outcome.notices)
+            for outcome, (_, notices) in zip(outcomes, prepared, strict=True)
+        ]
+
+    def _prepare(self, unit: Unit) -> tuple[list[Part], list[Notice]]:
+        if not unit.text.strip():
+            return [Kept(unit, unit)], []
+        skipped, prefix = self.tags.split(unit.text)
+        tag = [Kept(unit.between(0, skipped), Unit())] if skipped else []
+        unit = unit.between(skipped, len(unit))
+        if self.raw:
+            self.search.require_short(unit.text, self.search.encode_sources([prefix + unit.text])[0], "raw text")
+            return [*tag, Sentence(Unit(unit.text.replace(MARK, " ")), prefix)], []
+        parts, notices = self.preparer.parts(unit, prefix)
+        return [*tag, *parts], notices
+
+    def _translate_parts(self, units: Sequence[Sequence[Part]], wanted: Wanted) -> list[Outcome]:
+        sentences = [[part for part in parts if isinstance(part, Sentence)] for parts in units]
+        outcomes = iter(self._translate_sentences([sentence for own in sentences for sentence in own], wanted))
+        language = self.preparer.segmenter.target_lang
+        return [
+            joined(parts, [next(outcomes) for _ in own], language, wanted)
+            for parts, own in zip(units, sentences, strict=True)
+        ]
+
+    def _translate_sentences(self, sentences: Sequence[Sentence], wanted: Wanted) -> list[Outcome]:
+        count, faults_of = self._hypotheses(wanted.n_best), functools.cache(self._faults)
+        found = self._search(list(map(self._first_prompt, sentences)), count)
+        if not self.raw:
+            retry = functools.partial(self._search, count=max(count, _HYPOTHESES_OF_RETRY))
+            found = repaired(found, retry, faults_of, self.preparer.spelling)
+            found = [[one for one in own[:count] if len(faults_of(one)) <= len(faults_of(own[0]))] for own in found]
+        for best, *_ in found:
+            best.notices += [*best.prompt.sentence.notices, *(one.notice for one in faults_of(best) if one.notice)]
+        self._restore([candidate for candidates in found for candidate in candidates], wanted)
+        outcomes = [self._outcome(candidates, wanted) for candidates in found]
+
+        # A translation may lack its frame, or the words for a pair of tags. What is inside is then translated apart.
+        failed = {index: sentences[index] for index, outcome in enumerate(outcomes) if not outcome.renderings}
+        if failed:
+            pieces = [sentence.unframed or self._cut_at_tags(sentence) for sentence in failed.values()]
+            for index, outcome in zip(failed, self._translate_parts(pieces, wanted), strict=True):
+                outcomes[index] = outcome
+        return outcomes
+
+    def _hypotheses(self, n_best: int) -> int:
+        if n_best < 1:
+            raise UserError("n_best must be at least 1.")
+        if n_best == 1 or self.search.request().settings.get("do_sample"):
+            return n_best
+        beam = self.search.request().settings["num_beams"]
+        if n_best > beam and "num_beams" in self.search.options.as_keywords():
+            raise UserError(f"A beam of size {beam} cannot give the {n_best} best; raise the beam size.")
+        return max(n_best, min(beam, n_best + _SPARE_HYPOTHESES))
+
+    def _first_prompt(self, sentence: Sentence) -> Prompt:
+        if self.raw:
+            return Prompt(sentence, TrackedText.of(sentence.unit.text))
+        spelling = self.preparer.spelling
+        return prompt_for(sentence, spelling, first_stand_ins(sentence, spelling))
+
+    def _search(self, prompts: Sequence[Prompt], count: int) -> list[list[Candidate]]:
+        language, spelling = self.preparer.segmenter.target_lang, self.preparer.spelling
+        found = self.search.best([prompt.text for prompt in prompts], count) if prompts else []
+        return [
+            [
+                Candidate(prompt, one, one.text if self.raw else tidied(one.text, prompt, spelling, language), language)
+                for one in results
+            ]
+            for prompt, results in zip(prompts, found, strict=True)
+        ]
+
+    def _faults(self, candidate: Candidate) -> list[Fault]:
+        return [
+            *shape_faults(candidate, self.search.tokenizer.eos_token_id),
+            *placeholder_faults(candidate),
+            *number_faults(candidate, self.preparer.segmenter.source_lang),
+        ]
+
+    def _restore(self, candidates: Sequence[Candidate], wanted: Wanted) -> None:
+        """Gives each candidate the edits that put back its placeholders and terms, and the links if it needs them."""
+        marked = [one for one in candidates if one.prompt.stand_ins or one.prompt.sentence.unit.spans]
+        lost = {one: restore_placeholders(one) for one in marked}
+        terms = {one: missing_terms(one) for one in marked}
+        needing_links = [one for one in marked if lost[one] or terms[one] or unplaced(one)]
+        self.examine(candidates if wanted.alignment else needing_links, attend=True)
+        if wanted.confidences:
+            self.examine([one for one in candidates if one.links is None], attend=False)
+        for candidate in needing_links:
+            for stand_in in lost[candidate]:
+                restore_by_links(candidate, stand_in)
+        restore_terms(terms, self.search)
+
+    def examine(self, candidates: Sequence[Candidate], attend: bool) -> None:
+        """Makes the forced pass that gives each candidate its tokens' probabilities and, with `attend`, its links."""
+        if not candidates:
+            return
+        heads = self.heads() if attend else []
+        passes = self.search.examine([one.result for one in candidates], [head[:2] for head in heads])
+        for one, (log_probs, attention) in zip(candidates, passes, strict=True):
+            one.token_log_probs = log_probs
+            if attend:
+                one.links = links_of(self.search.tokenizer, one.prompt, one.result, one.text, mixed(attention, heads))
+
+    def _outcome(self, candidates: Sequence[Candidate], wanted: Wanted) -> Outcome:
+        """It has no rendering if the best candidate has none. Of several that read alike, the best stays."""
+        renderings: dict[Unit, Rendering] = {}
+        for candidate in candidates:
+            with contextlib.suppress(NoPlace):
+                rendering = self.render(candidate, wanted)
+                renderings.setdefault(rendering.unit, rendering)
+            if not renderings:
+                break
+        return Outcome(list(renderings.values()), candidates[0].notices)
+
+    def render(self, candidate: Candidate, wanted: Wanted) -> Rendering:
+        (unit, links), result, confidences = place(candidate), candidate.result, []
+        if wanted.confidences:
+            tokens = [token.replace("▁", " ") for token in self.search.tokenizer.convert_ids_to_tokens(result.tokens)]
+            confidences = list(map(TokenConfidence, tokens, map(math.exp, candidate.token_log_probs)))
+        if wanted.alignment:
+            source, target = candidate.prompt.sentence.unit.offsets(), unit.offsets()
+            links = [(source[origin], target[position]) for origin, position in links]
+        return Rendering(unit, result.score, result.log_probability, links, confidences)
+
+    def _cut_at_tags(self, sentence: Sentence) -> list[Part]:
+        tags = (at for at, span in sentence.unit.span_at.items() if span.kind in (Kind.OPEN, Kind.CLOSE))
+        unit = sentence.unit.with_copied((at, at + 1, Copied(Kind.BOUNDARY)) for at in tags)
+        return self.preparer.segmenter.parts(unit, sentence.prefix)

@@ -1,0 +1,54 @@
+"""Searches again for the sentences in which a check has found a fault, and decides whether that has helped."""
+
+from collections.abc import Callable, Sequence
+
+from .candidate import Candidate
+from .checks.fault import Fault
+from .prompt import Prompt, free_words, prompt_for
+from .spelling import Spelling
+
+_RETRIES = 2  # the second is for what the first brings to light
+_LEAST_LENGTH = 0.85  # of its tokens, which a repaired translation must keep
+
+
+def repaired(
+    found: Sequence[list[Candidate]],
+    search: Callable[[Sequence[Prompt]], list[list[Candidate]]],
+    faults_of: Callable[[Candidate], list[Fault]],
+    spelling: Spelling,
+) -> list[list[Candidate]]:
+    """`found` has the candidates of each sentence, best first."""
+    found = list(found)
+    latest = {index: candidates[0] for index, candidates in enumerate(found) if faults_of(candidates[0])}
+    for _ in range(_RETRIES):
+        retries = {index: _retry(one.prompt, faults_of(one), spelling) for index, one in latest.items()}
+        prompts = {index: prompt for index, prompt in retries.items() if prompt}
+        latest = {}
+        for index, candidates in zip(prompts, search(list(prompts.values())), strict=True):
+            better = [one for one in candidates if _is_better(one, found[index][0], faults_of)]
+            better.sort(key=lambda one: len(faults_of(one)))
+            found[index], latest[index] = better or found[index], (better or candidates)[0]
+    return found
+
+
+def _retry(prompt: Prompt, faults: Sequence[Fault], spelling: Spelling) -> Prompt | None:
+    """Gives the prompt with the stand-ins that the faults propose, or None if they propose nothing new."""
+    numbers = free_words(prompt.sentence, [one.word for one in prompt.stand_ins])
+    stand_ins = list(prompt.stand_ins)
+    for new in filter(None, (fault.stand_in for fault in faults)):
+        stand_ins = [one for one in stand_ins if one.end <= new.start or new.end <= one.start]
+        stand_ins.append(new._replace(word=new.word or next(numbers, "")))
+    if stand_ins == list(prompt.stand_ins):
+        return None
+    return prompt_for(prompt.sentence, spelling, sorted(stand_ins, key=lambda one: one.start))
+
+
+def _is_better(new: Candidate, old: Candidate, faults_of: Callable[[Candidate], list[Fault]]) -> bool:
+    """Whether it has fewer faults, none of another kind, and has lost no words on the way."""
+    new_kinds, old_kinds = ({fault.notice and fault.notice.code for fault in faults_of(one)} for one in (new, old))
+    if len(faults_of(new)) >= len(faults_of(old)) or not new_kinds <= old_kinds:
+        return False
+    # A stand-in is shorter than its original. And what was longer than its source may have been padded with nonsense.
+    saved = len(old.result.source_ids) - len(new.result.source_ids)
+    expected = min(len(old.result.tokens), len(old.result.source_ids)) - saved
+    return len(new.result.tokens) + 1 >= _LEAST_LENGTH * expected

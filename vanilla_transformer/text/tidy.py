@@ -1,0 +1,24 @@
+"""Undoes the habits of a model that has seen only whole sentences."""
+
+import regex
+
+from ..io.languages import lower
+from .frames import lacks_stop
+from .numbers.writing import with_own_digits
+from .prompt import Prompt
+from .spelling import Spelling
+
+_FINAL_STOP = regex.compile(r"(?r)(?<=[^\s.])(?<!\.\w{1,2})\s*[.。]")  # but not that of "U.S." or an ellipsis
+_CAPITALISED = regex.compile(r"\p{Lu}\p{Ll}+\b")
+
+
+def tidied(text: str, prompt: Prompt, spelling: Spelling, language: str | None) -> str:
+    """Every character that is left keeps its position."""
+    text, sentence = with_own_digits(text, language), prompt.sentence
+    stop = _FINAL_STOP.match(text) if lacks_stop(sentence.unit.text) else None
+    if stop:  # a label or a title gets none
+        text = text[: stop.start()]
+    first = _CAPITALISED.match(text) if sentence.follows_another and prompt.source.text[:1].islower() else None
+    if first and spelling.is_common_word(first[0]) and not any(first[0] == one.word for one in prompt.stand_ins):
+        text = lower(text[0], language) + text[1:]
+    return text
