@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -60,6 +61,23 @@ def french():
     from vanilla_transformer import Translator
 
     return Translator.from_pretrained(FRENCH_MODEL, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def babbler(french):
+    """Random weights, so it has learnt neither to copy nor to attend."""
+    import torch
+
+    from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel
+
+    torch.manual_seed(0)
+    shape = {"d_model": 16, "d_ff": 16, "num_heads": 2, "encoder_layers": 1, "decoder_layers": 1}
+    model = VanillaTransformerModel(VanillaTransformerConfig(len(french.tokenizer), source_lang="fr", **shape))
+    words = [i for token, i in french.tokenizer.get_vocab().items() if re.fullmatch(" ?[a-z]{2,}|[.,]", token)]
+    mask = torch.full((len(french.tokenizer),), -1e4).index_fill(0, torch.tensor(words), 0)
+    model.lm_head.register_forward_hook(lambda *call: call[2] + mask)
+    model.generation_config.max_length = 7
+    return Translator(model, french.tokenizer, beam_size=1)
 
 
 @pytest.fixture(params=["MKL", "oneDNN"])

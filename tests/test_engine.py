@@ -1,6 +1,7 @@
 """The native engine against the torch path in float64. CI runs this file under the sanitisers too."""
 
 import functools
+import itertools
 import os
 import signal
 import threading
@@ -14,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from processes import only_on_linux
 from toys import END, copying_model, sentences, toy_model
-from vanilla_transformer.decoding.constraints import ConstrainedBeam, Phrase
 
+from vanilla_transformer.decoding.consensus import Samples
 from vanilla_transformer.decoding.live_model import weight_of
 from vanilla_transformer.decoding.torch_decoder import TorchDecoder
 from vanilla_transformer.engine import binding
@@ -82,9 +83,10 @@ def test_probabilities_and_attention_are_those_of_torch(shape, lengths, search):
     model, settings = toy_model(**shape), request_for(**search).search_settings()
     sources = sentences(lengths, vocab_size=shape["source_vocab_size"] or shape["vocab_size"])
     targets = sentences(lengths[::-1], 1, shape["vocab_size"])
-    expected = TorchDecoder(model).examine(sources, targets, settings, attend=True)
+    heads = list(itertools.product(range(model.config.decoder_layers), range(model.config.num_heads)))[::-1]
+    expected = TorchDecoder(model).examine(sources, targets, settings, heads)
     for kernels in KERNELS:
-        found = engine_of(model, kernels=kernels).examine(sources, targets, settings, attend=True)
+        found = engine_of(model, kernels=kernels).examine(sources, targets, settings, heads)
         for own, wanted in zip(found, expected, strict=True):
             np.testing.assert_allclose(own[0], wanted[0], atol=2e-3, rtol=1e-4)
             np.testing.assert_allclose(own[1], wanted[1], atol=1e-3)
@@ -96,7 +98,7 @@ def test_int8_stays_near_float32(kernels, shape):
     model, rows, settings = toy_model(**shape), sentences([30, 9, 21]), request_for().search_settings()
     found, exact = (
         np.concatenate(
-            [one[0] for one in engine_of(model, int8=int8, kernels=kernels).examine(rows, rows, settings, False)]
+            [one[0] for one in engine_of(model, int8=int8, kernels=kernels).examine(rows, rows, settings, ())]
         )
         for int8 in (True, False)
     )
@@ -111,11 +113,10 @@ def test_the_search_is_that_of_torch(lengths, search, kernels, batch_size, rando
     assert_same_hypotheses(found, TorchDecoder(model).search(sources, request, 32))
 
 
-@given(searches, st.lists(st.lists(st.integers(5, 9), min_size=1, max_size=2).map(tuple), max_size=2))
-def test_constraints_steer_it_as_they_steer_torch(search, phrases):
+@given(searches)
+def test_samples_steer_it_as_they_steer_torch(search):
     model, sources, request = copying_model(), sentences([4, 9], vocab_size=8), request_for(**search)
-    required, continuing = [Phrase((phrase,)) for phrase in phrases], np.arange(50) == 7
-    kinds = [functools.partial(ConstrainedBeam, required, search["num_beams"], continuing)] * 2
+    kinds = [functools.partial(Samples, source) for source in sources]
     assert_same_hypotheses(
         *(one.search_with(sources, request, kinds) for one in (engine_of(model), TorchDecoder(model)))
     )
@@ -160,7 +161,7 @@ def test_bad_input_is_refused(source, settings, message):
     with pytest.raises(ValueError, match=message):
         engine.search([[4], source], request, 32)
     with pytest.raises(ValueError, match=message):
-        engine.examine([[4]], [source * 2], request.search_settings(), True)
+        engine.examine([[4]], [source * 2], request.search_settings(), [(0, 0)])
 
 
 def test_learned_positions_are_never_overrun():
@@ -169,7 +170,7 @@ def test_learned_positions_are_never_overrun():
     assert len(engine.search([[4] * 6], request, 1)[0][0].tokens) == 6
     for source, target in (([4] * 7, [4]), ([4], [4] * 7)):
         with pytest.raises(ValueError, match="from 1 to 6, but is 7"):
-            engine.examine([source], [target], request.search_settings(), False)
+            engine.examine([source], [target], request.search_settings(), ())
 
 
 def test_weights_of_another_shape_are_refused():
@@ -192,8 +193,9 @@ def test_damaged_weights_raise(name, value, int8):
             engine_of(model, int8=int8, kernels=kernels).search(sentences([5]), request_for(), 1)
 
 
-def test_an_error_in_a_constraint_reaches_the_caller():
-    kind = functools.partial(ConstrainedBeam, [Phrase(((99,),))], 2, np.zeros(50, bool))
+def test_an_error_in_a_beam_of_python_s_reaches_the_caller(monkeypatch):
+    monkeypatch.setattr(Samples, "propose", lambda _, log_probs: log_probs[0, 99])
+    kind = functools.partial(Samples, [4])
     with pytest.raises(IndexError, match="99"):
         engine_of(toy_model()).search_with([[4]], request_for(num_beams=2), [kind])
 

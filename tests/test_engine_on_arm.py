@@ -42,7 +42,7 @@ def test_arm_gives_what_torch_gives(driver, tmp_path, cpu, kernels, int8):
 
     lines = subprocess.check_output([EMULATOR, "-cpu", cpu, driver], cwd=tmp_path, text=True).splitlines()
     assert [line.split()[0] for line in lines] == kernels
-    ((expected, _),) = TorchDecoder(model).examine([text], [text], settings, attend=False)
+    ((expected, _),) = TorchDecoder(model).examine([text], [text], settings, heads=())
     ((best,),) = TorchDecoder(model).search([text], request, 1)
     for line in lines:
         log_probs, tokens = np.split(np.float64(line.split()[1:]), [len(text)])

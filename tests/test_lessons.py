@@ -9,9 +9,9 @@ from transformers import AutoTokenizer
 from vanilla_training.corpus import lessons
 from vanilla_training.corpus.lexicon import lexicon
 from vanilla_training.optim.updates import Updater
-from vanilla_transformer.text.facts.number_faults import faults
 
 from vanilla_transformer.io.pairs import Pair
+from vanilla_transformer.text.numbers.comparing import compare
 
 PAIRS = [Pair(*pair) for pair in word_pairs(300)]
 
@@ -29,7 +29,7 @@ def test_each_lesson_is_a_true_pair_and_all_kinds_occur(monkeypatch, direction):
     for source, target in made:
         words = [re.findall(r"[^\W\d]+", re.sub("[A-Z]{2,}", "", text).lower()) for text in (source, target)]
         assert [WORDS.get(word, word).lower() for word in words[0]] == words[1]
-        assert not any(faults(source, target, direction))
+        assert not any(compare(source, direction[0], target, direction[1]))
     for sign in (r"[a-z] [A-Z][a-z]+ [a-z]", r"\d{4}", r"^[A-Z ]+\.$", r"[{%]\w", r"^\w+$", r" [a-z]+$"):
         assert any(re.search(sign, source) for source, _ in made), sign
 

@@ -1,11 +1,12 @@
 import json
 import subprocess
 import sys
+import unicodedata
 
 import evaluate
 import pytest
 from toys import FRENCH_MODEL, write_tsv
-from vanilla_training.metrics import MEASURES, score
+from vanilla_training.metrics import MEASURES, compared, score
 
 from vanilla_transformer import metric_path
 
@@ -49,6 +50,21 @@ def test_references_are_scored_as_written(tmp_path, command, french):
 def test_japanese_is_not_scored_by_spaces():
     scores = score(["私は学生です。"], ["私は学生でした。"], "ja")
     assert scores["bleu"] > 10 and "tok:13a" not in scores["signature"]
+
+
+@pytest.mark.parametrize("language", [[], ["--target-lang", "th"]])
+def test_a_script_without_spaces_is_scored_by_character(tmp_path, command, language):
+    thai = ["ฉันชอบกินข้าวผัด", "วันนี้อากาศดีมาก"]
+    scores = json.loads(command("evaluate", *files(tmp_path, thai, thai), *language, "--json").out)
+    assert scores["bleu"] == pytest.approx(100) and "tok:char" in scores["signature"]
+
+
+def test_the_normal_form_changes_no_score(tmp_path, command):
+    composed, apart = ([unicodedata.normalize(form, "Tôi là người Việt Nam ở Hà Nội.")] for form in ("NFC", "NFD"))
+    scores = json.loads(command("evaluate", *files(tmp_path, apart, composed), "--json").out)
+    (resampled,) = compared([composed], apart, "vi")
+    by_module = evaluate.load(metric_path(), "chrf").compute(predictions=apart, references=composed)
+    assert [scores["bleu"], scores["chrf"], resampled["chrf"], by_module["score"]] == pytest.approx([100] * 4)
 
 
 @pytest.mark.parametrize("codes", [("zh", "zho", "cmn_Hans"), ("ja", "jpn", "ja-JP")])

@@ -250,5 +250,6 @@ def test_training_records_the_characters_that_it_hardly_showed(tmp_path, command
     write_tsv(tmp_path / "valid.tsv", pairs[:2])
     command(*train_arguments(tmp_path, max_steps=1))
     config = json.loads((tmp_path / "run" / "config.json").read_bytes())
-    assert config["rare_characters"] == "+ßöü" and 0.8 < config["length_ratio"] < 1.5
+    assert config["rare_characters"] == "+ßöü" and config["known_frames"] == ["no stop"]
+    assert len(config["alignment_heads"]) > 1
     assert "Malmö" in command("translate", tmp_path / "run", stdin="red Malmö é".encode()).out

@@ -5,15 +5,11 @@ import shutil
 import pytest
 import torch
 from commands import run_command
-from hypothesis import given
-from hypothesis import strategies as st
 from processes import only_on_linux
 from toys import FRENCH_MODEL
 
 from vanilla_transformer import Translator
 from vanilla_transformer.decoding.batches import side_by_side
-from vanilla_transformer.model.sentences import split_long
-from vanilla_transformer.text.sentences import split_sentences
 
 LONG = (
     "Quand je suis arrivé à la maison hier soir, ma mère préparait le dîner dans la cuisine, mon père lisait le "
@@ -41,18 +37,6 @@ def test_sentences_are_translated_one_by_one_and_the_spacing_is_kept(french):
     assert french.translate("Il pleut. Je reste ici. Nous sommes fatigués.") == f"{first} {second} {third}"
     assert french.translate("Il pleut.\n\n\n    Je reste ici.\n") == f"{first}\n\n\n    {second}\n"
     assert french.translate("") == "" and french.translate([]) == []
-
-
-def test_abbreviations_and_numbers_do_not_end_a_sentence():
-    pieces = split_sentences("The prof. paid 4.50 euros, i.e. too much. Then she left.", "en")
-    assert [piece.strip() for piece in pieces] == ["The prof. paid 4.50 euros, i.e. too much.", "Then she left."]
-
-
-@given(st.text("Ab .!?»\n\t。é\u202f😀", max_size=60) | st.text(), st.integers(1, 20))
-def test_splitting_loses_nothing(text, limit):
-    assert "".join(split_sentences(text, "fr")) == text
-    pieces = split_long(text, lambda piece: len(piece) <= limit)
-    assert "".join(pieces) == text and max(map(len, pieces)) <= limit
 
 
 def test_a_loop_stops_at_the_bound_and_is_flagged():

@@ -8,6 +8,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel, bundled_model_path
+from vanilla_transformer.decoding.result import SearchResult
+from vanilla_transformer.decoding.text_search import TextSearch
 
 END = 2
 # The first bundled model, which never changes: for tests that depend on a model's wording.
@@ -17,6 +19,22 @@ WORDS = {
     "red": "rot", "green": "grün", "old": "alt", "small": "klein", "dog": "Hund", "house": "Haus", "tree": "Baum",
     "boat": "Boot", "sees": "sieht", "likes": "mag", "and": "und", "near": "bei", "child": "Kind", "bird": "Vogel",
 }  # fmt: skip
+
+
+class _Answering(TextSearch):
+    answer = ""
+
+    def best(self, texts, count):
+        (tokens,) = self.encode_targets([self.answer])
+        return [[SearchResult(self.answer, ids, tokens)] for ids in self.encode_sources(texts)]
+
+
+def answering(translator, answer):
+    """A copy whose model gives this answer, whatever it is asked."""
+    other = copy.copy(translator)
+    other.search = _Answering(translator.search.model, translator.search.options)
+    other.search.answer = answer
+    return other
 
 
 def shaken(model, dtype):

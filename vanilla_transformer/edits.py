@@ -16,7 +16,7 @@ RELEASED = {
     "baseline_conv.py": "13657f74",
     "baseline_model.py": "20ad8ec8",
     "baseline_rnn.py": "9d23b66d",
-    "beam.py": "6239141e",
+    "beam.py": "23160703",
     "configuration_vanilla.py": "38a33f58",
     "generation.py": "c37bd429",
     "huggingface_calls.py": "fa128a4d",

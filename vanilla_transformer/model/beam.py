@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 MAX_LENGTH_PENALTY = 50  # far beyond it, the penalty overflows
 
@@ -47,16 +47,15 @@ class Hypothesis:
 
 
 class Prefix(NamedTuple):
-    """A hypothesis in the making. It extends number `parent` of its beam; `state` is for constraints."""
+    """A hypothesis in the making. It extends number `parent` of its beam."""
 
     log_probability: float
     tokens: tuple[int, ...] = ()
     parent: int = 0
-    state: Any = None
 
 
 class Beam:
-    """The search for one sentence, in at most `bound` tokens. Constraints add a `propose` and override `select`."""
+    """The search for one sentence, in at most `bound` tokens. A subclass that samples adds a `propose`."""
 
     def __init__(self, bound: int, settings: SearchSettings) -> None:
         self.bound, self.settings = bound, settings
@@ -77,14 +76,11 @@ class Beam:
             room -= goes_on
         return candidates
 
-    def select(self, candidates: list[Prefix]) -> list[Prefix]:
-        return candidates
-
     def ends(self, token: int) -> bool:
         return token == self.settings.end_token or self.length + 1 == self.bound
 
     def advance(self, candidates: list[Prefix]) -> None:
-        """Sets aside the candidates that end the sentence, and goes on with a choice of those that can still win."""
+        """Sets aside the candidates that end the sentence, and goes on with those that can still win."""
         settings, length, going_on = self.settings, self.length + 1, []
         for prefix in candidates:
             if not self.ends(prefix.tokens[-1]):
@@ -99,7 +95,7 @@ class Beam:
             kindest = length_penalty(self.bound if settings.alpha > 0 else length + 1, settings.alpha)
             to_beat = math.inf if settings.beam_size == 1 else self.finished[-1].score  # greedy search ends at once
             going_on = [prefix for prefix in going_on if prefix.log_probability / kindest > to_beat]
-        self.open, self.length = self.select(going_on) if going_on else [], length
+        self.open, self.length = going_on, length
 
 
 def require_finite(score: float) -> None:

@@ -15,6 +15,7 @@ _TEXT, _IN_WORD = regex.compile(r"[\p{L}\p{N}]"), regex.compile(LETTER)
 _WORD_BEFORE, _WORD_AFTER = regex.compile(rf"(?r){LETTER}{{1,60}}+"), regex.compile(rf"{LETTER}{{1,60}}+")
 _RAISED = regex.compile(rf"(?:{LETTER}{{1,60}}+(?:[.,]\d++)?{MARK}[-−+]?\d[\d,–+-]{{0,20}}+{MARK})++{LETTER}*+")
 _JOINTS = ("", "/", ":", "-", "_", ".", "=")
+_BOXES = ("a", "span")  # tags that a style sheet often sets apart
 _SPACING = rf"[\p{{Zs}}{MARK}]{{0,300}}+"
 _GOES_ON = regex.compile(rf"{_SPACING}[\p{{Ll}}.,;:!?]")
 _NEW_SENTENCE = regex.compile(rf"{_SPACING}(\p{{Lu}}\p{{Ll}}*+)[\p{{Zs}}'’,-]{{1,300}}+\p{{Ll}}")
@@ -93,7 +94,7 @@ def _in_context(unit: Unit, spelling: Spelling) -> Iterator[Found]:
             yield Found(start, end, Copied(Kind.STANDALONE))  # as in "chat{s}"
         elif span.kind is Kind.CLOSE:
             is_label = span.text == "]" and _NEW_SENTENCE.match(text, end) and _is_label(unit, start)
-            if is_label or _parts_two_words(unit, start, spelling):
+            if is_label or _parts_two_words(unit, start):
                 yield Found(end, end, Copied(Kind.BOUNDARY))
         elif _may_part_sentences(unit, start) and starts_sentence(end):
             yield Found(start, end, Copied(Kind.BOUNDARY))
@@ -112,8 +113,8 @@ def _is_label(unit: Unit, closing: int) -> bool:
     return unit.text[max(0, opening - 3) : opening].strip()[-1:] in ("", ":", MARK)
 
 
-def _parts_two_words(unit: Unit, closing: int, spelling: Spelling) -> bool:
-    """Tells <i>Rouge</i><b>Bleu</b> from <i>Bon</i><b>jour</b>."""
+def _parts_two_words(unit: Unit, closing: int) -> bool:
+    """Tells <i>Rouge</i><b>Bleu</b> and <a>rouge</a><a>bleu</a> from <i>Bon</i><b>jour</b>."""
     end = closing + 1
     while unit.kind_at(end) is Kind.OPEN:
         end += 1
@@ -125,4 +126,5 @@ def _parts_two_words(unit: Unit, closing: int, spelling: Spelling) -> bool:
         return False
     if before[0][-1].isdecimal() or after[0][0].isdecimal():
         return before[0][-1].isdecimal() == after[0][0].isdecimal()
-    return (before[0][-1].islower() and after[0][0].isupper()) or spelling.are_two_words(before[0], after[0])
+    is_box = unit.span_at[closing].label.rpartition(" ")[2] in _BOXES and min(len(before[0]), len(after[0])) > 2
+    return is_box or (before[0][-1].islower() and after[0][0].isupper())

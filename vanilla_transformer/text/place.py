@@ -7,7 +7,7 @@ and these keep their order. So the result is nested as the source was.
 import bisect
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from .candidate import Candidate
 from .frames import has_frame
 from .inline import MARK, WORD_KINDS, Copied, Kind, Piece, Span, Unit, partners
 from .links import WORD, Range, best_run
+from .numbers.words import spellings
 from .segment import Kept
 
 _DEEPEST_PAIR = 30
@@ -25,7 +26,7 @@ _LEAST_SHARE, _LEAST_SHARE_OF_ONE = 0.5, 0.7  # that a word must owe to the word
 _CERTAIN = 100.0  # a gain that no guess outweighs
 _TEXT, _LONG_WORD = regex.compile(r"[\p{L}\p{N}]"), regex.compile(rf"{LETTER}{{4}}")
 _DIVIDED_WORD = regex.compile(rf"(?<!{LETTER}){LETTER}++(?:{MARK}++{LETTER}++)++")
-_FIGURE, _FIRST_LETTER = regex.compile(r"\d+(?=\p{L})"), regex.compile(r"\p{L}|$")
+_FIGURE, _FIRST_LETTER = regex.compile(r"\d+(?=\D)"), regex.compile(r"\p{L}|$")
 
 
 class NoPlace(Exception):
@@ -112,18 +113,29 @@ def _divided(words: list[_Word], candidate: Candidate) -> list[_Word]:
         stretch = candidate.words_for(*match.span()) if kinds <= {Kind.OPEN, Kind.CLOSE, Kind.STANDALONE} else None
         index = next((i for i, word in enumerate(words) if stretch and word.start == stretch[0]), None)
         parts = list(regex.finditer(f"[^{MARK}]+", match[0]))
-        if index is None or not isinstance(text := words[index].piece, str) or len(text) < len(parts):
+        if index is None or not isinstance(words[index].piece, str):
             continue
-        word, cuts, total = words[index], [0], sum(len(part[0]) for part in parts)
-        for count, before in enumerate(itertools.accumulate(len(part[0]) for part in parts[:-1]), 1):
-            figure = None if match[0].replace(MARK, "") == text else _FIGURE.match(text)
-            wanted = figure.end() if figure else before if 2 * before <= total else len(text) - (total - before)
-            cuts.append(min(max(wanted, cuts[-1] + 1), len(text) - len(parts) + count))
-        words[index : index + 1] = [
-            _Word(word.start + start, word.start + end, text[start:end], word.row, match.start() + part.start())
-            for part, (start, end) in zip(parts, itertools.pairwise([*cuts, len(text)]), strict=True)
-        ]
+        word = words[index]
+        texts = _divided_alike(str(word.piece), [part[0] for part in parts], candidate.language)
+        if all(texts):
+            divided = [replace(word, start=word.end, piece=text) for text in texts]
+            divided[0] = replace(divided[0], start=word.start)
+            origins = (match.start() + part.start() for part in parts)
+            words[index : index + 1] = [replace(one, origin=at) for one, at in zip(divided, origins, strict=True)]
     return words
+
+
+def _divided_alike(word: str, parts: list[str], language: str | None) -> list[str]:
+    """Cuts it as far from its nearer end as the source's word is cut. A figure is cut from its ordinal's ending."""
+    if word.isdecimal() and len(word) < 9 and parts[1].isalpha():
+        ordinals = spellings(int(word), language, "spellout-ordinal")
+        word += ordinals[0][-2:] if ordinals else parts[1]
+    figure = None if "".join(parts) == word else _FIGURE.match(word)
+    cuts, total = [0], sum(map(len, parts))
+    for count, before in enumerate(itertools.accumulate(map(len, parts[:-1])), 1):
+        wanted = figure.end() if figure else before if 2 * before <= total else len(word) - (total - before)
+        cuts.append(min(max(wanted, cuts[-1] + 1), len(word) - len(parts) + count))
+    return [word[max(0, start) : max(0, end)] for start, end in itertools.pairwise([*cuts, len(word)])]
 
 
 def _with_shortcuts(placed: Placed, sentence: Unit) -> Placed:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 import unicodedata
 from collections.abc import Iterator
 
@@ -17,7 +16,6 @@ from .inline import MARK, Copied, Kind, Unit
 from .recognise import ENTITY, INVISIBLE, Found, end_of, spelt_out
 from .tracked_text import TrackedText
 
-BYFREQ = bool(os.environ.get("BF"))
 UNREADABLE = "unreadable"  # the label of a word that the model cannot read
 _GRAPHEME = regex.compile(rf"{MARK}|(?:(?!{MARK})\X(?<!{MARK}))|.", regex.DOTALL)
 _LETTERS, _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(LETTER + "+")
@@ -130,12 +128,6 @@ class Spelling:
         """Whether a capital on `word` more likely starts a sentence than a name."""
         return len(self._ids(word.lower())) <= len(self._ids(word))
 
-    def are_two_words(self, first: str, second: str) -> bool:
-        """Whether the vocabulary spells them apart as briefly as together."""
-        return min(len(first), len(second)) > 2 and len(self._ids(f"{first} {second}")) <= len(
-            self._ids(first + second)
-        )
-
     def recased(self, source: TrackedText) -> TrackedText:
         """Guesses at the ordinary case of a text in capitals."""
         first = _LETTERS.search(source.text)
@@ -143,7 +135,7 @@ class Spelling:
         def cost(form: str) -> tuple[int, int]:
             """Commoner forms take fewer tokens; among single tokens, the commoner has the lower id."""
             ids = self._ids(form)
-            return len(ids), ids[0] if BYFREQ and len(ids) == 1 else 0
+            return len(ids), ids[0] if len(ids) == 1 else 0
 
         def recase(match: regex.Match) -> str:
             word, small = match[0], lower(match[0], self.language)

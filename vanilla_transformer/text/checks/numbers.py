@@ -21,7 +21,7 @@ _LARGEST_EASY = 100
 # One digit after letters is left alone: some languages spell with them, and Q3 is T3 in French.
 _CODE = regex.compile(rf"\b(?:[A-Z]++\d[A-Z\d]++(?:[-/.]\d[A-Z\d]*+)*+|\d++[A-Zx]++\d[A-Z\dx]*+)(?!{LETTER})")
 _LINKED = regex.compile(r"\d++(?:(?:[-–/:.,]|\s?h\s?)\d++|h\b)++")  # a date, a time or a range
-_HOUR_MARK, _IN_WORD = regex.compile(r"\s?h\s?(?=\d)"), regex.compile(LETTER)
+_HOUR_MARK, _IN_WORD, _DIGITS = regex.compile(r"\s?h\s?(?=\d)"), regex.compile(LETTER), regex.compile(r"\d+")
 
 
 class _Rewriting(NamedTuple):
@@ -47,6 +47,9 @@ def number_faults(candidate: Candidate, source_lang: str | None) -> Iterator[Fau
         first, last = origins[start], end_of(sentence, origins[end - 1])
         if any(one.original and one.start < last and first < one.end for one in prompt.stand_ins):
             continue  # it is a stand-in, which the check of placeholders looks after
+        figure = _DIGITS.match(spelling)
+        if figure and MARK in sentence[first:last]:  # as in XIX<sup>e</sup>, whose ending stays
+            last, spelling = sentence.index(MARK, first), figure[0]
         is_whole = MARK not in sentence[first:last] and not (original and _IN_WORD.match(source, end))
         notice = suspect("lost-number", f"it lacks the number {source[start:end]}")
         yield Fault(notice, StandIn(first, last, spelling, original) if is_whole else None)

@@ -113,7 +113,8 @@ def _items(text: str, language: str | None) -> Iterator[Number]:
             if word is None:
                 yield from _figures(text, start, end, language)
             else:
-                yield Number(start, end, Form.WORDS, Decimal(word.value), word.figure, word.value**word.multiplies)
+                scale = word.value if word.multiplies else 1
+                yield Number(start, end, Form.WORDS, Decimal(word.value), str(word.value), scale)
 
 
 def _composed(text: str, language: str | None) -> list[Number]:

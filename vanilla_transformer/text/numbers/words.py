@@ -19,7 +19,6 @@ _POWERS = [10**exponent for exponent in range(2, 13)]
 
 class Word(NamedTuple):
     value: int
-    figure: str  # the same in digits, such as 19th
     multiplies: bool = False  # as "hundred" and "million" do
 
 
@@ -90,11 +89,10 @@ def number_words(language: str | None) -> dict[str, Word]:
     """The words from which its numbers are built, by their `folded` form."""
     words: dict[str, Word] = {}
     for number in range(1, 101):
-        figure = next(iter(spellings(number, language, "digits-ordinal")), str(number))
-        words |= dict.fromkeys(spellings(number, language, "spellout-ordinal"), Word(number, figure))
+        words |= dict.fromkeys(spellings(number, language, "spellout-ordinal"), Word(number))
     for number in (*range(100), *range(200, 1000, 100)):
         forms = spellings(number, language, "spellout-cardinal") + spellings(number, language, "spellout-numbering")
-        words |= dict.fromkeys(forms, Word(number, str(number)))
+        words |= dict.fromkeys(forms, Word(number))
     words = {folded(form): word for form, word in words.items()}
 
     powers = _compact_words(language, "long")
@@ -105,7 +103,7 @@ def number_words(language: str | None) -> dict[str, Word]:
             rest = form[found.end() :].strip() if found else form * (count == 1)
             if rest not in words and not any(rest.endswith(known) for known in powers if known):
                 powers[rest] = power
-    words |= {form: Word(power, str(power), multiplies=True) for form, power in powers.items()}
+    words |= {form: Word(power, multiplies=True) for form, power in powers.items()}
     return {form: word for form, word in words.items() if regex.fullmatch(r"\p{L}\D*", form)}
 
 

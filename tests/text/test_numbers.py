@@ -4,10 +4,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from toys import FRENCH_MODEL
-from vanilla_transformer.text.facts.number_faults import faults
-from vanilla_transformer.text.facts.numbers import localised, numbers_in
 
 from vanilla_transformer import Translator
+from vanilla_transformer.text.numbers.comparing import compare
+from vanilla_transformer.text.numbers.reading import numbers_in
+from vanilla_transformer.text.numbers.writing import localised
 
 FAITHFUL = [
     ("fr:en", "47,35 €", "€47.35"), ("fr:en", "47,35 €", "47.35 euros"), ("fr:en", "1 500 000", "1,500,000"),
@@ -26,7 +27,9 @@ FAITHFUL = [
     ("en:fr", "$3bn", "3 milliards de dollars"), ("en:ru", "in March 2020", "в марте 2020"),
     ("fr:en", "le 5 sept. 2020", "September 5, 2020"), ("fr:en", "le 5 juin 2020", "6/5/2020"), ("fr:en", "T3", "Q3"),
     ("en:fr", "5 may come", "5 viendront"), ("fr:en", "de 9h à 17h", "from 9:00 to 17:00"),
-    ("fr:en", "le G20", "the G20"), ("fr:ja", "mars 2020", "2020年3月"),
+    ("fr:en", "le G20", "the G20"), ("fr:ja", "mars 2020", "2020年3月"), ("zh:en", "3万第纳尔", "30,000 dinars"),
+    ("zh:en", "三万五千人", "35,000 people"), ("en:zh", "1.5 million", "150万"), ("ar:en", "٤٥ يوما", "45 days"),
+    ("km:en", "តម្លៃ៣៤៥", "for 345"), ("en:hi", "1.5 million", "15 लाख"), ("fr:en", "quatre-vingt-dix-sept", "97"),
 ]  # fmt: skip
 UNFAITHFUL = [
     ("fr:en", "47,35 €", "4735 €"), ("fr:en", "47,35 €", "47.35"), ("fr:en", "1 500 000", "100,000"),
@@ -39,12 +42,18 @@ UNFAITHFUL = [
     ("fr:en", "9:00-17:30", "9:0017:30"), ("fr:en", "de 9h à 17h", "9:17"), ("fr:en", "3€99", "99 €3"),
     ("fr:en", "3 milliards", "3 million"), ("fr:en", "3 millions", "3"), ("fr:en", "le 1er juin", "July 1"),
     ("fr:en", "F2024-0153", "F 0153"), ("fr:en", "H2X 1Y4", "H2X"), ("fr:en", "1920x1080", "1920"),
+    ("zh:en", "3万第纳尔", "3 dinars"), ("ar:en", "٤٥ يوما", "54 days"), ("fr:en", "le XIXe siècle", "the twenty century"),
+    ("fr:en", "quatre-vingt-dix-sept ans", "eighty-seven"),
 ]  # fmt: skip
+
+
+def has_fault(source, translation, direction):
+    return any(compare(source, direction[0], translation, direction[1]))
 
 
 @pytest.mark.parametrize(("direction", "source", "translation"), FAITHFUL + UNFAITHFUL, ids=lambda text: text[:20])
 def test_what_counts_as_a_fault(direction, source, translation):
-    assert any(faults(source, translation, direction.split(":"))) == ((direction, source, translation) in UNFAITHFUL)
+    assert has_fault(source, translation, direction.split(":")) == ((direction, source, translation) in UNFAITHFUL)
 
 
 LANGUAGES = st.sampled_from(["en", "fr", "de", "de-CH", "es", "tr", "ja", "bzd", None])
@@ -53,8 +62,9 @@ LANGUAGES = st.sampled_from(["en", "fr", "de", "de-CH", "es", "tr", "ja", "bzd",
 @given(st.from_regex(r"-?[$]?[0-9]{1,4}([ .,:/h-][0-9]{1,3}){0,3}( ?[%€])?", fullmatch=True), LANGUAGES, LANGUAGES)
 @example("15,00,000", "en", "fr")
 def test_a_number_written_for_another_language_is_the_same_number(text, source_lang, target_lang):
-    for number in numbers_in(text, source_lang, target_lang):
-        assert not any(faults(number.text, localised(number, (source_lang, target_lang)), (source_lang, target_lang)))
+    for number in numbers_in(text, source_lang):
+        written = localised(number, source_lang, target_lang)
+        assert not has_fault(text[number.start : number.end], written, (source_lang, target_lang or source_lang))
 
 
 SURVIVING = {
@@ -83,7 +93,7 @@ def test_numbers_survive_in_every_alternative(options):
     results = translator.translate_with_details(list(SURVIVING), n_best=options.get("beam_size", 3), alignment=True)
     for (source, expected), result in zip(SURVIVING.items(), results, strict=True):
         assert re.search(expected, result.translations[0].text) and not any("number" in own for own in result.warnings)
-        assert not any(any(faults(source, own.text, ("fr", "en"))) for own in result.translations)
+        assert not any(has_fault(source, own.text, ("fr", "en")) for own in result.translations)
 
 
 def test_a_glossary_term_stays_when_a_number_is_mended():

@@ -5,10 +5,9 @@ import io
 import json
 import zipfile
 
-from vanilla_transformer.documents.inline import _MARKER
-
 from vanilla_transformer.documents.opening import open_document
-from vanilla_transformer.text.results import Result, Translation
+from vanilla_transformer.text.inline import Kind, Unit
+from vanilla_transformer.text.results import Outcome, Rendering
 
 
 def shout(text):
@@ -16,17 +15,20 @@ def shout(text):
 
 
 def convert(content, format, change=shout, languages=("fr", "en")):
-    """`change` gets the text between the markers of codes."""
+    """`change` gets the text between the spans."""
     data = content.encode() if isinstance(content, str) else content
     document = open_document("sample", data, format, languages)
-    parts = map(_MARKER.split, document.texts)
-    texts = ["".join(part if i % 2 or not part else change(part) for i, part in enumerate(own)) for own in parts]
-    written = document.written([Result([Translation(text, 0)]) for text in texts])
+    units = [Unit.of(change(piece) if isinstance(piece, str) else piece for piece in unit) for unit in document.units]
+    written = document.written([Outcome([Rendering(unit)], []) for unit in units])
     return written.decode() if isinstance(content, str) else written
 
 
 def asked(content, format, languages=("fr", "en")):
-    return open_document("sample", content.encode() if isinstance(content, str) else content, format, languages).texts
+    """What the model is to translate, with ( and ) for the spans of a pair and * for any other."""
+    document = open_document("sample", content.encode() if isinstance(content, str) else content, format, languages)
+    return [
+        unit.spelt(lambda span: {Kind.OPEN: "(", Kind.CLOSE: ")"}.get(span.kind, "*")).text for unit in document.units
+    ]
 
 
 def po(*entries, header="Language: en\\nContent-Type: text/plain; charset=UTF-8\\n"):

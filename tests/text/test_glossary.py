@@ -1,22 +1,14 @@
-import itertools
-import math
 import re
 
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from toys import FRENCH_MODEL
 
-from vanilla_transformer import Translator
-from vanilla_transformer.decoding import constraints
+from vanilla_transformer import Translator, bundled_model_path
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.pairs import Report
-from vanilla_transformer.model.beam import SearchSettings
-from vanilla_transformer.model.search import beam_search
 from vanilla_transformer.text.glossary import Glossary, read_glossary
-
-END, VOCAB = 0, 4
 
 
 def with_terms(french, glossary, **options):
@@ -62,7 +54,7 @@ def test_the_longest_term_wins_in_any_case_but_an_acronym_needs_its_capitals():
         [("virus", "a"), ("Virus  respiratoire", "b"), ("OR", "c"), ("l'eau", "d"), ("東京", "e"), ("virus", "f")]
     )
     text = "VIRUS respiratoire, virus, or, OR, L’eau, antivirus, 私は東京に"
-    found = [(text[term.start : term.end], term.targets) for term in glossary.find(text)]
+    found = [(text[start:end], term.targets) for start, end, term in glossary.find(text)]
     assert found == [
         ("VIRUS respiratoire", ("b",)),
         ("virus", ("a", "f")),
@@ -104,50 +96,6 @@ def test_a_useless_glossary_is_refused(tmp_path, refusal, french):
         with_terms(french, {"a" * 201: "b"})
 
 
-class TableStepper:
-    """The next token's scores depend on the position and the last token."""
-
-    def __init__(self, table):
-        self.table, self.length = table, 0
-
-    def step(self, tokens, parents):
-        self.length += 1
-        return self.table[self.length - 1, tokens].clone()
-
-    def keep(self, sentences):
-        pass
-
-
-@given(
-    st.integers(0, 10_000),
-    st.lists(st.lists(st.integers(1, VOCAB - 1), min_size=1, max_size=2), min_size=1, max_size=2),
-)
-def test_a_wide_constrained_search_finds_what_trying_every_sequence_finds(seed, phrases):
-    table = torch.randn(5, VOCAB, VOCAB, generator=torch.Generator().manual_seed(seed)).log_softmax(2)
-    continuing = 3
-
-    def allowed(tokens):
-        words = [" ".join(map(str, phrase)) + f" (?!{continuing})" for phrase in phrases]
-        text = " ".join(map(str, tokens)) + " "
-        return any(re.search(".*".join(order), text) for order in itertools.permutations(words))
-
-    def log_probability(tokens):
-        return sum(
-            float(table[i, last, token]) for i, (last, token) in enumerate(zip((1, *tokens), tokens, strict=False))
-        )
-
-    bodies = [body for length in range(6) for body in itertools.product(range(1, VOCAB), repeat=length)]
-    best = max(map(log_probability, filter(allowed, [(*body, END)[:5] for body in bodies])), default=-math.inf)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(constraints, "_FREE_STEPS", VOCAB)
-        required = [constraints.Phrase((tuple(phrase),)) for phrase in phrases]
-        settings = SearchSettings(1, END, 2000)
-        beam = constraints.ConstrainedBeam(required, 2000, (torch.arange(VOCAB) == continuing).numpy(), 5, settings)
-        (found,) = beam_search(TableStepper(table), [beam], "cpu")
-    assert max((hypothesis.log_probability for hypothesis in found), default=-math.inf) == pytest.approx(best, abs=1e-4)
-    assert all(allowed(hypothesis.tokens) for hypothesis in found)
-
-
 @pytest.mark.parametrize(
     ("glossary", "text", "expected"),
     [
@@ -167,6 +115,13 @@ def test_a_term_comes_once_in_its_case_and_the_rest_stays(french, glossary, text
     assert with_terms(french, glossary).translate(text) == expected
 
 
+def test_a_plural_finds_its_term_and_a_word_in_another_sense_does_not():
+    translator = Translator.from_pretrained(bundled_model_path("fr-en-2"), glossary={"porte": "gate", "chien": "hound"})
+    gate, hounds, verb = translator.translate_with_details(["Ferme la porte.", "les chiens", "Elle porte une robe."])
+    assert "the gate" in gate.translations[0].text and "hounds" in hounds.translations[0].text
+    assert verb.translations[0].text == "She is wearing a dress." and "another sense" in verb.warnings[0]
+
+
 def test_a_term_that_the_model_drops_costs_no_other_word(french):
     plain, steered = (
         one.translate_quietly(["La porte verte est ouverte."])[0]
@@ -182,9 +137,8 @@ chaise montre chapeau robe lune soleil jardin rue pont bateau cheval"""
 @given(
     st.lists(st.sampled_from(NOUNS.split()), min_size=4, max_size=30, unique=True), st.sampled_from([", ", " et le "])
 )
-def test_many_terms_each_come_once_without_a_wider_search(french, nouns, link):
+def test_many_terms_each_come_once(french, nouns, link):
     translator = with_terms(french, {noun: f"zq{noun[::-1]}x" for noun in nouns})
-    translator._search.best_with_terms = lambda *call, **_: pytest.fail(f"forced: {call}")
     words = re.findall(r"\w+", translator.translate_quietly([f"Je vois le {link.join(nouns)}."])[0])
     assert [[word.lower() for word in words].count(f"zq{noun[::-1]}x") for noun in nouns] == [1] * len(nouns)
 

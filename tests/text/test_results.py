@@ -11,16 +11,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from processes import Python, only_on_linux
-from toys import FRENCH_MODEL
-from vanilla_transformer.text.facts.quality_warnings import warnings_about
-from vanilla_transformer.text.segments import Segment
-from vanilla_transformer.text.variants import Variant
+from toys import FRENCH_MODEL, answering
 
 from vanilla_transformer import Translator
-from vanilla_transformer.decoding.result import SearchResult
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.text.inline import Unit
 from vanilla_transformer.text.results import Rendering, best_combinations
-from vanilla_transformer.text.tracked_text import TrackedText
 
 WALK = "Nous avons marché jusqu'au vieux port."
 
@@ -44,8 +40,8 @@ def test_the_beam_widens_unless_the_user_chose_it(french, refusal):
 
 @given(st.lists(st.lists(st.integers(-20, 0), min_size=1, max_size=3), max_size=4), st.integers(1, 5))
 def test_the_best_combinations_are_those_of_trying_all(scores, count):
-    options = [[Rendering("", SearchResult("", [], [], score=score)) for score in own] for own in scores]
-    found = [sum(one.result.score for one in taken) for taken in best_combinations(options, count)]
+    options = [[Rendering(Unit(), score) for score in own] for own in scores]
+    found = [sum(one.score for one in taken) for taken in best_combinations(options, count)]
     assert found == sorted(map(sum, itertools.product(*scores)), reverse=True)[:count]
 
 
@@ -80,6 +76,12 @@ def test_the_score_command_filters_a_corpus(tmp_path, command):
     (tmp_path / "kept.jsonl").write_text(outcome.out)
     kept = command("corpus", tmp_path / "kept.jsonl", "--source-lang", "fr", "--target-lang", "en", "--jsonl").out
     assert json.loads(kept) == {"translation": {"fr": good[0], "en": good[1]}}
+
+
+def test_the_score_command_links_the_words_of_the_given_pair(tmp_path, command):
+    (tmp_path / "pairs.tsv").write_text("fr\ten\nune voiture rouge\ta red car\n")
+    line = command("score", FRENCH_MODEL, "--corpus", tmp_path / "pairs.tsv", "--alignment").out
+    assert json.loads(line)["alignment"] == [[0, 0], [1, 2], [2, 1]]
 
 
 def test_alignment_counts_the_words_of_the_whole_text_in_a_padded_batch(french):
@@ -118,16 +120,23 @@ def test_the_forms_of_the_output(command):
     [
         ("Le chien est grand.", "The dog is big and big and big and big.", "repeats itself"),
         ("Non, non, non.", "No, no, no.", None),
-        ("Oui.", " ".join(f"w{n}" for n in range(20)), "far longer"),
-        ("un " + " ".join(f"m{n}" for n in range(20)), "Yes.", "far shorter"),
+        (
+            "Oui.",
+            "This is what the old man told me when we met by the river on that cold day in the hills.",
+            "far longer",
+        ),
+        (
+            "Nous avons marché jusqu'au vieux port, où les bateaux rentraient avec le poisson de la nuit.",
+            "Yes.",
+            "far shorter",
+        ),
         ("Il a 1 234 euros.", "He has 1,234 euros.", None),
         ("Il est né en 1987.", "He was born in 1978.", "lacks the number 1987"),
     ],
 )
-def test_suspect_output_is_named(source, text, expected):
-    output = SearchResult(text, [5] * len(source.split()) + [2], [5] * len(text.split()) + [2])
-    found = list(warnings_about(Segment(source), Variant(TrackedText.of(source)), output, 2, ("fr", "en")))
-    assert len(found) == bool(expected) and all(expected in doubt for doubt in found)
+def test_suspect_output_is_named(french, source, text, expected):
+    (result,) = answering(french, text).translate_with_details([source])
+    assert len(result.warnings) == bool(expected) and all(expected in doubt for doubt in result.warnings)
 
 
 @only_on_linux

@@ -18,7 +18,6 @@ from sample_documents import WORD, asked, convert, docx, holding, po, run, xliff
 from vanilla_transformer.documents.formats import ENDINGS
 from vanilla_transformer.documents.opening import open_document
 from vanilla_transformer.errors import UserError
-from vanilla_transformer.text.results import Result, Translation
 
 WORDS = st.from_regex(r"[a-zéÀ-Ï]{1,9}(( |, |’|\xa0)[a-zé]{1,9}){0,6}[.?]?", fullmatch=True)
 
@@ -92,12 +91,6 @@ def test_translated_text_stays_text():
     assert "'{'h'}'" in json.loads(out("json"))["b"]
     assert HOSTILE in etree.fromstring(out("xliff").encode()).findtext(".//{*}target/{*}g")
     assert runs_of(out("docx"))[1] == (f"deux {HOSTILE}", "b")
-
-
-def test_a_translation_that_loses_its_markup_is_not_used():
-    document = open_document("a.html", data := b"\n<p>un <b>deux</b> &lt;g1 &gt;", "html", ("fr", "en"))
-    assert document.written([Result([Translation("one two", 0)])]) == data
-    assert document.warnings == ["a.html:2: The text is left as it is: its translation did not keep the markup."]
 
 
 # What is in capitals here is to be translated. Each is given in lower case, but for what stands between ⟦ ⟧.
@@ -182,7 +175,7 @@ def test_html_gets_its_new_language_and_keeps_to_its_character_set():
 
 def test_the_links_of_a_menu_are_not_one_sentence():
     page = "<nav><a>un</a> | <a>deux</a></nav><a>trois</a> et <a>six</a>"
-    assert asked(page, "html") == ["un", "deux", "<g0 >trois</g0> et <g4 >six</g4>"]
+    assert asked(page, "html") == ["un", "deux", "(trois) et (six)"]
 
 
 def cues(*texts, seconds=1):
@@ -225,6 +218,7 @@ TEMPLATE = (
 @pytest.mark.parametrize("source", [po(*ENTRIES, header=TEMPLATE), "\n\n".join(ENTRIES)], ids=["template", "no header"])
 def test_po_gets_fuzzy_translations_in_the_plural_forms_of_its_language(source, language, counts, tmp_path):
     written = convert(source, "po", lambda text: text.replace("un", "one").replace("chat", "cat"), ("fr", language))
+    units = open_document("sample", source.encode(), "po", ("fr", language)).units
     first, kept, plural, last, old = catalogue = polib.pofile(written)
     assert (first.msgstr, first.msgctxt, first.tcomment, first.flags) == (
         'one "%s"\n',
@@ -234,7 +228,7 @@ def test_po_gets_fuzzy_translations_in_the_plural_forms_of_its_language(source, 
     )
     assert ENTRIES[1] in written and not kept.fuzzy and last.fuzzy and last.previous_msgid == "trop" and not old.msgstr
     assert list(plural.msgstr_plural.values()) == ["%d cat" + "s" * (count > 1) for count in counts]
-    assert {f"{count} chat" + "s" * (count > 1) for count in counts} < set(asked(source, "po", ("fr", language)))
+    assert [span.sample for unit in units for span in unit.spans] == list(map(str, counts))
     assert catalogue.metadata["Language"] == language and convert(written, "po", languages=("fr", language)) == written
     if not shutil.which("msgfmt"):
         pytest.skip("msgfmt is not on the PATH")
@@ -321,7 +315,7 @@ def test_docx_keeps_styles_links_fields_and_notes_on_their_words():
         f"<w:tbl><w:tr><w:tc><w:p><w:pPr><w:jc w:val='center'/></w:pPr>{run('dix', 'i')}</w:p></w:tc></w:tr></w:tbl>"
     )
     source = docx(body, header=run("page ") + page, footnote=run("note", 'lang w:val="fr-FR"'))
-    assert "un <g1 >deux</g1> et <g5 ><g6 >six</g6></g5><g10/>" in asked(source, "docx")
+    assert "un (deux) et ((six))*" in asked(source, "docx")
     written = convert(source, "docx")
     assert runs_of(written) == [
         ("UN ", ""), ("DEUX", "b"), (" ET ", ""), ("SIX", "u", "hyperlink"), ("footnoteReference", ""), ("DIX", "i")

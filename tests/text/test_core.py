@@ -7,73 +7,22 @@ import warnings
 from xml.etree import ElementTree
 
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import FRENCH_MODEL
+from sample_text import FRENCH, ITEMS, UNSEEN, spans_in
+from toys import FRENCH_MODEL, answering
 from transformers import pipeline
-from vanilla_transformer.text.segments import Segment
-from vanilla_transformer.text.shields import find_spans
-from vanilla_transformer.text.variants import variants_of
 
-from vanilla_transformer import Translator, VanillaTransformerConfig, VanillaTransformerModel
+from vanilla_transformer import Translator, bundled_model_path
+from vanilla_transformer.decoding.text_search import TextSearch
 from vanilla_transformer.io.vocabulary import Alphabet
 from vanilla_transformer.text.code_fences import with_code_marked
+from vanilla_transformer.text.inline import Unit
 from vanilla_transformer.text.spelling import Spelling
-
-ITEMS = [
-    "{count}", "{0}", "{}", "{user.name!r:>8}", "{{team}}", "{{ a | b }}", "${item}", "$HOME", "$1", "#{id}", "%{who}",
-    "{n, plural, one {# file} other {# files}}", "{% if x %}", "<%= name %>", "$t(key.one)", "[[page]]", "[NAME]",
-    "%s", "%d", "%2$s", "%(name)s", "%.2f", "%-10s", "%lld", "%@", "%1", "%PATH%", ":name", "<user>", "__NAME__",
-    "`git push -f`", "``a ` b``", "<code>if (a) b.</code>", "<img src='a b.png' alt=\"x > y\"/>", "<!-- a note -->",
-    "&amp;", "&#8364;", "https://Example.com/Open-The/Door?a=1&b=Two#top", "http://x.org/a_(b)",
-    "www.example.org/the/cat",
-    "example.com", "ana.b+c@example.co.uk", "mailto:ana@example.org", "rapport.pdf", "/usr/local/bin", "~/notes/a.txt",
-    "C:\\Users\\Ana\\new.txt", "192.168.0.1:80", "@ana_b", "#Topic", "max_length", "--dry-run", "v1.2.3",
-    "(514) 555-0199",
-    "+33 1 23 45 67 89", "123e4567-e89b-12d3-a456-426614174000", "🎂", "👩‍👩‍👧", "👍🏽", "🇫🇷", "1️⃣", "❤️",
-]  # fmt: skip
-UNSEEN = ["東京", "Łukasz", "Привет", "→", "\ufffc", "\0"]
-FRENCH = ["le", "chat", "mange", "une", "pomme", "rouge", "Il", "pleut", "l'eau", "TRÈS", "ici.", "et", "vite,", "?"]
-
-
-@pytest.fixture(scope="module")
-def babbler(french):
-    """Random weights, so it has learnt neither to copy nor to attend."""
-    torch.manual_seed(0)
-    shape = {"d_model": 16, "d_ff": 16, "num_heads": 2, "encoder_layers": 1, "decoder_layers": 1}
-    model = VanillaTransformerModel(VanillaTransformerConfig(len(french.tokenizer), source_lang="fr", **shape))
-    words = [i for token, i in french.tokenizer.get_vocab().items() if re.fullmatch(" ?[a-z]{2,}|[.,]", token)]
-    mask = torch.full((len(french.tokenizer),), -1e4).index_fill(0, torch.tensor(words), 0)
-    model.lm_head.register_forward_hook(lambda *call: call[2] + mask)
-    model.generation_config.max_length = 7
-    return Translator(model, french.tokenizer, beam_size=1)
 
 
 def translated(translator, text):
     return translator.translate_with_details([text])[0].translations[0].text
-
-
-@pytest.mark.parametrize("item", ITEMS)
-def test_each_kind_of_span_is_found_whole(item):
-    for text in (f"Voici {item} pour toi.", f"Regarde {item}.", f"Le mien ({item}), oui."):
-        if not (item[0] in ":-" and "(" in text):
-            assert [text[span.start : span.end] for span in find_spans(text)] == [item]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "50% de plus, 100%sûr.",
-        "Il a 3 < 5 et 7 > 2.",
-        "et/ou 1/2 km/h",
-        "Ça coûte $4.50 : cher.",
-        "2 * 3 * 4",
-        "J.K. l'a.",
-    ],
-)
-def test_ordinary_text_has_no_span(text):
-    assert find_spans(text) == []
 
 
 @pytest.mark.parametrize("model", ["french", "babbler"])
@@ -143,22 +92,11 @@ ANY_TEXT = st.text() | st.lists(st.sampled_from([*ITEMS, *UNSEEN, *FRENCH, *'  \
 
 
 @given(text=ANY_TEXT)
-def test_a_plan_holds_the_whole_text_in_order(french, text):
-    text = re.sub(r"«|\s(?=[:.…])", "", text)  # a plan rewrites guillemets, and the space before an open end
-    position = 0
-    for start, piece in french._plan(text).pieces:
-        own = piece.text if isinstance(piece, Segment) else piece
-        assert start == position and text.startswith(own, start)
-        position += len(own)
-    assert position == len(text)
-
-
-@given(text=ANY_TEXT)
 def test_any_text_keeps_its_lines_and_spans_and_aligns_within_range(babbler, text):
     (result,) = babbler.translate_with_details([text], alignment=True, confidences=True)
     output = result.translations[0]
     assert output.text.count("\n") == text.count("\n")
-    assert all(text[span.start : span.end] in output.text for span in find_spans(text))
+    assert all(span in output.text for span in spans_in(text))
     assert all(0 <= i < len(text.split()) and 0 <= j < len(output.text.split()) for i, j in output.alignment)
 
 
@@ -216,10 +154,9 @@ def test_spaces_invisible_marks_and_entities_change_no_translation(french, text,
 def test_a_character_of_the_vocabulary_that_the_model_has_hardly_seen_passes_through(french):
     assert set("ö+/") <= set(french.tokenizer.get_vocab())
     for text, item in (("Je vais à Malmö demain.", "Malmö"), ("Le chien + le chat dorment.", "+")):
-        assert [text[span.start : span.end] for span in french._plan(text).segments[0].spans] == [item]
         assert item in translated(french, text)
     recorded = Spelling(french.tokenizer, Alphabet(french.tokenizer, "", ""), "fr")
-    assert not list(recorded.unreadable("Malmö"))  # a record outranks the guess
+    assert not list(recorded.unreadable(Unit("Malmö")))  # a record outranks the guess
 
 
 @pytest.mark.parametrize("sign", ["&", "&amp;"])
@@ -262,8 +199,6 @@ def test_a_label_keeps_its_ending_and_its_shortcut_and_asks_nothing(french):
         assert french.translate(f"Fermer la porte{typed}") == bare + kept
     assert french.translate(["<b>Fermer la porte</b> :", "Fermer la porte* :"]) == [f"<b>{bare}</b>:", f"{bare}*:"]
     assert french.translate(["&Fermer la porte", "Fe&rmer la porte"]) == [f"&{bare}", bare.replace("r", "&r", 1)]
-    sources = [variant.source.text for variant in variants_of(Segment("Acheter du pain"), french._spelling, "fr", "en")]
-    assert sources == ["Acheter du pain", "Acheter du pain."]
 
 
 def test_an_output_that_equals_its_input_gets_a_warning(french):
@@ -276,8 +211,8 @@ def test_spaces_around_sentences_are_kept_as_they_are(french):
     assert french.translate("\xa0Il pleut.\xa0Merci.<td>&nbsp;</td>") == f"\xa0{rain}\xa0{thanks}<td>&nbsp;</td>"
 
 
-def test_an_acronym_in_a_script_without_case_is_not_shouting(french):
-    assert not any(variant.in_capitals for variant in variants_of(Segment("NHKを見る。"), french._spelling, "ja", "en"))
+def test_an_acronym_is_not_shouting(french):
+    assert translated(answering(french, "I watch NHK."), "Je vois NHK.") == "I watch NHK."
 
 
 def test_deep_nesting_and_long_runs_of_markup_are_no_trouble(french):
@@ -340,3 +275,44 @@ def test_a_model_s_own_stock_settings_are_followed(french):
     model = copy.deepcopy(french.model)
     model.generation_config.suppress_tokens = french.tokenizer("dog", add_special_tokens=False)["input_ids"]
     assert " dog" not in translated(Translator(model, french.tokenizer), "Le chien est noir.").replace(" dogs", "")
+
+
+RIGHT = {
+    "Les Israéliens sont venus.": "The Israelis came.",
+    "Le Département de la justice a refusé.": "The Department of Justice refused.",
+    "Il a 10<sup>6</sup> livres.": "He has 10<sup>6</sup> books.",
+    "La chambre a 25 m<sup>2</sup>.": "The room has 25 m<sup>2</sup>.",
+    "Il est né au XIX<sup>e</sup> siècle.": "He was born in the 19<sup>th</sup> century.",
+    "Il est né au XIXe siècle.": "He was born in the 19th century.",
+    "Il a quatre-vingt-dix-sept ans.": "He's 97.",
+    "Il a ٤٥ ans.": "He's 45 years old.",
+    "<span>Rouge</span><span>Bleu</span>": "<span>Red</span><span>Blue</span>",
+    "<span>rouge</span><span>bleu</span>": "<span>red</span><span>blue</span>",
+    "<b>Bon</b><i>jour</i>": "<b>Hel</b><i>lo</i>",
+    "Une voiture {% if a %}rouge{% else %}bleue{% endif %}.": "A car {% if a %}red{% else %}blue{% endif %}.",
+    "**chien *maison***": "**dog *house***",
+    "« Ils m’ont dit que oui.": '"They told me that yes.',
+    "Les <g>mesures</g> liées à la sécurité sont bonnes.": "Security <g>measures</g> are good.",
+}
+
+
+def test_facts_and_markup_that_a_bare_model_would_change():
+    translator = Translator.from_pretrained(bundled_model_path("fr-en-2"))
+    assert dict(zip(RIGHT, translator.translate(RIGHT.keys()), strict=True)) == RIGHT
+    assert translator.translate("OBJET : [Covid-19] Alléger la charge").startswith("Subject: [Covid-19] ")
+    assert "1<sup>st</sup>" in translator.translate("Il part le 1<sup>er</sup> mai.")
+
+
+def test_a_sentence_is_searched_once_and_attended_to_only_if_it_has_markup(french, monkeypatch):
+    calls = []
+    for name in ("best", "examine"):
+
+        def counted(search, batch, *rest, name=name, plain=getattr(TextSearch, name)):  # noqa: B008
+            calls.extend([name] * len(batch))
+            return plain(search, batch, *rest)
+
+        monkeypatch.setattr(TextSearch, name, counted)
+    french.translate(["Il a 25 livres. Le chien de {name} est noir.", "IL PLEUT"])
+    assert calls == ["best"] * 3
+    french.translate_with_details(["Le <b>chien</b> est <i>noir</i>."], alignment=True, confidences=True)
+    assert calls[3:] == ["best", "examine"]
