@@ -30,7 +30,7 @@ def toy(tmp_path_factory):
 def test_what_is_right_raw_is_right_by_default(toy):
     for raw in (True, False):
         translator = Translator.from_pretrained(toy, raw=raw)
-        assert translator.translate(list(KHMER | OTHERS)) == list((KHMER | OTHERS).values())
+        assert translator.translate_quietly(list(KHMER | OTHERS)) == list((KHMER | OTHERS).values())
 
 
 def test_two_sentences_other_spellings_and_capitals(toy):

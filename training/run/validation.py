@@ -100,11 +100,10 @@ class Validator:
         )
 
     def record_alignment_heads(self, model: TranslationModel) -> None:
-        """Puts into the config the heads that link words best, judged by the sources of the first direction."""
+        """Puts into the config the heads that link words best."""
         if model.config.attends_to_source:
-            direction, pairs = next(iter(self.sets.items()))
             loaded = Translator(model, self.tokenizer).search.model
-            heads = choose_heads(loaded, self.tags.get(direction[1], ""), [pair.source for pair in pairs])
+            heads = choose_heads(loaded, min(self.tags.values(), default=""))
             model.config.alignment_heads = list(map(list, heads))
 
     def as_shipped(self, model: TranslationModel) -> Scores:

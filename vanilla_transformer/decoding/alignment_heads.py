@@ -19,8 +19,7 @@ from .result import SearchResult
 from .text_search import TextSearch
 
 _SHARES = (0.5, 0.125, 0.125, 0.125, 0.125)  # of the chosen heads, best first
-_SENTENCES, _LONGEST = 128, 48  # to judge by; tokens
-_WORDS, _WORDS_IN_SENTENCE = 200, 6  # of made-up sentences
+_SENTENCES, _WORDS, _WORDS_IN_SENTENCE = 128, 200, 6  # of the made-up sentences
 
 
 class AlignmentHead(NamedTuple):
@@ -61,13 +60,13 @@ def _associations(results: Sequence[SearchResult]) -> Iterator[np.ndarray]:
         yield np.reshape(dice, (len(result.tokens) - 1, len(result.source_ids) - 1))
 
 
-def choose_heads(model: LoadedModel, prefix: str, sentences: Sequence[str] = ()) -> list[AlignmentHead]:
-    """Judges by the model's translations of `sentences`, or of made-up ones if there are too few."""
+def choose_heads(model: LoadedModel, prefix: str) -> list[AlignmentHead]:
+    """Judges by made-up sentences. In real ones, tokens also occur together that do not translate each other."""
     search = TextSearch(model, SearchOptions(beam_size=1, keywords={"do_sample": False}))
-    texts = [prefix + sentence for sentence in sentences] + _made_up_sentences(search, prefix)
+    texts = _made_up_sentences(search, prefix)
     lengths = map(len, search.encode_sources(texts))
-    short = [text for text, length in zip(texts, lengths, strict=True) if length <= min(_LONGEST, search.ceiling)]
-    results = [found[0] for found in search.best(short[:_SENTENCES], 1)]
+    short = [text for text, length in zip(texts, lengths, strict=True) if length <= search.ceiling]
+    results = [found[0] for found in search.best(short, 1)]
 
     heads = _all_heads(model)
     merits = np.zeros(len(heads))

@@ -18,6 +18,7 @@ from .checks.numbers import number_faults
 from .checks.placeholders import placeholder_faults, restore_by_links, restore_placeholders
 from .checks.shape import shape_faults
 from .checks.terms import missing_terms, restore_terms
+from .frames import NO_STOP
 from .inline import MARK, Copied, Kind, Unit
 from .language_tags import LanguageTags
 from .links import links_of
@@ -138,7 +139,7 @@ class Core:
         for candidate in needing_links:
             for stand_in in lost[candidate]:
                 restore_by_links(candidate, stand_in)
-        restore_terms(terms, self.search)
+        restore_terms(terms, self.search, "" if NO_STOP in self.preparer.segmenter.known_frames else ".")
 
     def examine(self, candidates: Sequence[Candidate], attend: bool) -> None:
         """Makes the forced pass that gives each candidate its tokens' probabilities and, with `attend`, its links."""

@@ -1,5 +1,6 @@
 """Terms and the translations that they must get."""
 
+import functools
 import os
 import unicodedata
 import warnings
@@ -9,15 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import regex
+from babel.units import format_unit
 
 from ..errors import UserError
 from ..io.delimited import read_table
-from ..io.languages import LETTER, lower
+from ..io.languages import LETTER, locale_of, lower
 from ..io.pairs import Report, Selection
 from .inline import Copied, Kind
 
 MAX_TERM_CHARACTERS = 200
-LONGEST_ENDING = 2  # letters that inflection may add to a word
+LONGEST_ENDING = 3  # letters that a plural may add to a word
 SHORTEST_STEM = 3
 _WORD = regex.compile(rf"{LETTER}+|[^\S\p{{Zs}}]|[^\s\p{{Cf}}]\p{{M}}*+")
 _ALIKE = str.maketrans({"’": "'", "œ": "oe", "Œ": "OE", **dict.fromkeys("‐‑–", "-")})
@@ -31,7 +33,7 @@ class _Entry(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Term(Copied):
-    """A glossary's term where it stands in a text. Unless it is exact, its words have endings that may inflect it."""
+    """A glossary's term where it stands in a text. Unless it is exact, it has the ending of a plural."""
 
     source: str = ""
     targets: tuple[str, ...] = ()  # any one will do
@@ -46,10 +48,21 @@ def _plain(word: str) -> str:
     return word if word.isascii() else unicodedata.normalize("NFC", word).translate(_ALIKE)
 
 
-def _stems(word: str) -> list[str]:
-    """The word itself, and what it could be without an ending."""
-    lengths = range(max(SHORTEST_STEM, len(word) - LONGEST_ENDING), len(word))
-    return [word, *(word[:length] for length in reversed(lengths) if word[length:].isalpha())]
+@functools.cache
+def _plural_endings(language: str | None) -> list[str]:
+    """Those that CLDR's names of units have, shortest first. Another ending may make another word."""
+    locale, endings = locale_of(language), set[str]()
+    for unit in locale.unit_display_names if locale else ():
+        singular, *plurals = (format_unit(count, unit, locale=locale).lower().split() for count in (1, 2, 5))
+        pairs = (pair for plural in plurals for pair in zip(singular, plural, strict=False))
+        endings.update({many[len(one) :] for one, many in pairs if many.startswith(one)})
+    return sorted((ending for ending in endings if ending.isalpha() and len(ending) <= LONGEST_ENDING), key=len)
+
+
+def _stems(word: str, language: str | None) -> list[str]:
+    """The word itself, and what its singular could be."""
+    singulars = (word.removesuffix(ending) for ending in _plural_endings(language) if word.endswith(ending))
+    return [word, *(stem for stem in singulars if len(stem) >= SHORTEST_STEM)]
 
 
 @dataclass
@@ -100,7 +113,7 @@ class Glossary:
         entry = node.entries and (node.entries.get(tuple(words[first:index])) or node.entries.get(()))
         if entry:
             yield index, Term(Kind.TERM, source=entry.source, targets=entry.targets, is_exact=is_exact)
-        stems = _stems(self._folded(words[index])) if index < len(words) else []
+        stems = _stems(self._folded(words[index]), self._language) if index < len(words) else []
         for stem in filter(node.following.__contains__, stems):
             yield from self._terms_from(words, first, index + 1, node.following[stem], is_exact and stem == stems[0])
 

@@ -218,7 +218,7 @@ class _Placer:
                 position = self.positions[index]
                 has_before, has_after = self._has_words(start, position), self._has_words(position, end)
                 cuts = range(low + has_before, high - has_after + 1) if has_before else range(low, low + 1)
-                cut = self._best_cut(position, list(cuts))
+                cut = self._best_cut(position, [cut for cut in cuts if self._parts_spans(cut, position)])
                 yield from self._place_siblings(siblings, (start, position), (low, cut))
                 yield self._at_cut(index, cut, words)
                 siblings, start, low = [], position, cut
@@ -253,7 +253,7 @@ class _Placer:
         is_free, seeds, runs = np.zeros(len(self.words), bool), {}, {}
         is_free[slice(*words)] = True
         for index in order:
-            choices = np.flatnonzero(is_free & self.is_text)
+            choices = np.flatnonzero(is_free & self.is_text & (gains[index] > -1))  # but no span from outside
             if not len(choices):
                 raise NoPlace
             seeds[index] = choices[gains[index][choices].argmax()]
@@ -277,6 +277,11 @@ class _Placer:
             if (is_in_run != (gains[index] > 0))[self.is_span].any():
                 raise NoPlace
         return runs
+
+    def _parts_spans(self, cut: int, position: int) -> bool:
+        """Whether the spans before the cut are just those that were before the position."""
+        spans = np.flatnonzero(self.is_span)
+        return bool(((spans < cut) == (self.certain[spans] < position)).all())
 
     def _best_cut(self, position: int, cuts: list[int]) -> int:
         """The cut that best parts what came before the position from what came after, and is beside its neighbours."""

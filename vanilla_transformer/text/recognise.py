@@ -24,8 +24,8 @@ _UNTRANSLATABLE = regex.compile(
     r"""(?i)\s(?:translate\s*=\s*["']?no\b|class\s*=\s*(?:["'][^"']*?\b)?notranslate(?![\w-]))"""
 )
 _SPACING = r"(?:[\p{Zs}\p{Cf}]|&#?\w{2,30};){0,9}"
-_WORD_BEFORE = regex.compile(rf"(?<=(?:[\w,;:«%\p{{Sc}}]|\b\p{{Lu}}\p{{Ll}}?\.){_SPACING})")  # or a title such as "M."
-_WORD_AFTER = regex.compile(rf"{_SPACING}[\w?!:;»%\p{{Sc}}]")
+_WORD_BEFORE = regex.compile(rf"(?<=(?:[\w,;:«%\p{{Sc}}{MARK}]|\b\p{{Lu}}\p{{Ll}}?\.){_SPACING})")  # or "M."
+_WORD_AFTER = regex.compile(rf"{_SPACING}[\w?!:;»%\p{{Sc}}{MARK}]")
 _STARS_BEFORE = regex.compile(r"(?r)(?<![*\w])\*{1,3}(?![*\s])")
 _IN_TEXT = "in text: "  # starts a label, so that a tag in the text never pairs with one of the format
 

@@ -130,8 +130,8 @@ RULES = (
     Rule("pattern of a date", Kind.OPAQUE, "dd/MM/yyyy",
          rf"{_START}(?=\S{{0,9}}(?i:yy|mm)){_FIELD}(?:[-/.:]{_FIELD})++{_END}"),
     Rule("checksum or key", Kind.OPAQUE, "9f86d081",
-         rf"{_START}(?:0x\p{{AHex}}++|(?=\d*+[a-f]++\d++[a-f]|[a-f]*+\d++[a-f]++\d)[\da-f]{{7,}}+|\p{{AHex}}{{16,}}+"
-         rf"(?<=[A-Fa-f].{{0,60}})|\p{{AHex}}{{8}}(?:-\p{{AHex}}{{4}}){{3}}-\p{{AHex}}{{12}}){_END}"),
+         rf"{_START}(?:\p{{AHex}}{{8}}(?:-\p{{AHex}}{{4}}){{3}}-\p{{AHex}}{{12}}|\p{{AHex}}{{16,}}+(?<=[A-Fa-f].{{0,60}})"
+         rf"|0x\p{{AHex}}++|(?=\d*+[a-f]++\d++[a-f]|[a-f]*+\d++[a-f]++\d)[\da-f]{{7,}}+){_END}"),
     Rule("encoded data", Kind.OPAQUE, "aGVsbG8gd29ybGQhIQ==",
          rf"(?<!{_ENCODED})(?=(?:{_ENCODED}{{0,20}}?(?:[a-z][A-Z]|\d[A-Za-z])){{3}})(?=[^\s]{{0,40}}?[A-Za-z\d]{{12}})"
          rf"{_ENCODED}{{16,}}+={{0,2}}{_END}"),
@@ -139,7 +139,8 @@ RULES = (
          rf"{_START}(?:[A-Za-z\d]++(?:_++[A-Za-z\d]++)++|__[A-Z\d_]{{1,60}}__|[a-z]{{2,}}+(?:[A-Z][a-z]{{2,}}+)++"
          rf"|[A-Za-z]{{2,}}+(?:(?:\.|::)[A-Za-z]{{2,}}+){{2,}}+|[A-Za-z][\w.]{{0,60}}+(?=\(\))){_END}(?:\(\))?"),
     Rule("version", Kind.OPAQUE, "v1.2.3", rf"{_START}v\d++(?:\.\d++)++"),
-    Rule("initials with an ampersand", Kind.OPAQUE, "AT&T", rf"{_START}\p{{Lu}}{{1,4}}{_AMPERSAND}\p{{Lu}}{{1,4}}\b"),
+    Rule("initials with an ampersand", Kind.OPAQUE, "AT&T",
+         rf"{_START}\p{{Lu}}{{1,4}}{_AMPERSAND}\p{{Lu}}{{1,4}}\b", A_PLACE),
 
     # Markup around words.
     Rule("empty tag", Kind.STANDALONE, "<img/>", rf"<{TAG_NAME}{_ATTRIBUTES}(?<=/>)"),

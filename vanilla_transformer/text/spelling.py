@@ -23,7 +23,7 @@ _LIGATURES = str.maketrans({"œ": "oe", "Œ": "Oe"})
 _EMPHASIS = regex.compile(r"\b\p{Lu}{4,}\b")  # shorter words in capitals are mostly acronyms
 _SURROGATE = regex.compile(r"\p{Cs}")  # no tokenizer can take these
 # The check of numbers looks after these.
-_UNIT_OF_NUMBER = regex.compile(r"(?<=\d ?)[%\p{Sc}]|\p{Sc}(?= ?\d)")
+_UNIT_OF_NUMBER = regex.compile(r"(?<=\d\s{0,3})[%\p{Sc}]|\p{Sc}(?=\s{0,3}\d)")
 _INSIDE_NUMBER = regex.compile(r"(?<=\d)[-–/:](?=\d)")
 _BRACKETS = {"(": ")", "（": "）"}
 # Such as m², km/h, °C or n°, whose letters mean nothing without the symbol.

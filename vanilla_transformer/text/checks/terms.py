@@ -33,12 +33,15 @@ def missing_terms(candidate: Candidate) -> dict[int, Term]:
     return {at: term for at, term in terms.items() if term.targets in missing}
 
 
-def restore_terms(missing: Mapping[Candidate, Mapping[int, Term]], search: TextSearch) -> None:
-    """What the model makes of a term outside any sentence shows how a sentence has inflected it, or understood it."""
+def restore_terms(missing: Mapping[Candidate, Mapping[int, Term]], search: TextSearch, stop: str) -> None:
+    """What the model makes of a term outside any sentence shows how a sentence has inflected it, or understood it.
+
+    `stop` is what the model expects at the end of a text.
+    """
     tasks = [(one, at, term) for one, terms in missing.items() for at, term in terms.items()]
-    texts = [candidate.prompt.sentence.prefix + term.source for candidate, _, term in tasks]
+    texts = [candidate.prompt.sentence.prefix + term.source + stop for candidate, _, term in tasks]
     for (candidate, position, term), alone in zip(tasks, search.best(texts, _MEANINGS) if tasks else (), strict=True):
-        stretch = candidate.words_for(position, position + 1)
+        stretch = _narrowed(candidate.words_for(position, position + 1), candidate.text, alone[0].text.rstrip("."))
         written = _written(term.targets, candidate.text)
         if stretch and any(start < stretch[1] and stretch[0] < end for start, end in written):
             continue
@@ -47,6 +50,12 @@ def restore_terms(missing: Mapping[Candidate, Mapping[int, Term]], search: TextS
             _replace(candidate, stretch, position, form)
         elif form:
             candidate.edits.append(Edit(position, form, None))
+
+
+def _narrowed(stretch: Range | None, text: str, meaning: str) -> Range | None:
+    """The links may take in an article or a preposition, which the term's own translation lacks."""
+    found = whole_word(meaning).search(text, *stretch) if stretch and meaning else None
+    return found.span() if found else stretch
 
 
 def _written(targets: Sequence[str], text: str) -> set[Range]:
@@ -89,7 +98,7 @@ def _inflected(target: str, plain: str, chosen: str, language: str | None) -> st
     """If `chosen` is `plain` with another ending, gives `target` with that ending."""
     stem = _shared_length(plain, chosen)
     old, new = plain[stem:], chosen[stem:]
-    if stem < SHORTEST_STEM or len(old) > 1 or len(new) > LONGEST_ENDING + 1 or not new.isalpha():
+    if stem < SHORTEST_STEM or len(old) > 1 or len(new) > LONGEST_ENDING or not new.isalpha():
         return None
     if base_language(language) == "en" and new.endswith("s"):
         return next(regex.sub(end, plural, target, 1) for end, plural in _PLURALS.items() if regex.search(end, target))

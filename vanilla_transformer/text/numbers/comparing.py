@@ -36,7 +36,7 @@ def _may_lack_scale(number: Number, side: Side) -> bool:
 
 
 def _are_same(one: Number, side: Side, other: Number, other_side: Side) -> bool:
-    if _LEADING_ZERO.fullmatch(one.figure) and one.value:  # a code, such as 007
+    if one.value and any(_LEADING_ZERO.fullmatch(own.figure) for own in (one, other)):  # a code, such as 007
         return one.figure == other.figure
     if {one.value, *one.other_values} & {other.value, *other.other_values}:
         return True
@@ -52,10 +52,10 @@ def _are_same(one: Number, side: Side, other: Number, other_side: Side) -> bool:
 
 def _mentions(side: Side, words: Sequence[str]) -> bool:
     """Whether it has one of the words, even with another ending. A number that we have read is no mention."""
-    text = list(folded(side.text))
+    characters = list(folded(side.text))
     for number in side.numbers:
-        text[number.start : number.end] = "|" * (number.end - number.start)
-    rest = "".join(text).replace(" ", "")
+        characters[number.start : number.end] = "|" * (number.end - number.start)
+    rest = "".join(characters).replace(" ", "")
     stems = (folded(word).replace(" ", "") for word in words)
     return any(stem[: max(4, len(stem) - 2)] in rest for stem in stems)
 
@@ -107,7 +107,7 @@ def _are_rivals(lost: Number, new: Number) -> bool:
 
 
 def _with_doubt(number: Number) -> Number:
-    """People often write 1,500 as English does, even where their language would read it as one and a half."""
+    """Outside the Latin script, people often write 1,500 as English does, whatever their own decimal mark."""
     is_doubtful = _THREE_DECIMALS.fullmatch(number.figure) and number.value < 1000 * number.scale
     return replace(number, other_values=(number.value * 1000,)) if is_doubtful else number
 
@@ -116,7 +116,8 @@ def compare(
     source: str, source_lang: str | None, translation: str, target_lang: str | None
 ) -> tuple[list[Number], list[Number]]:
     """Gives the source's numbers that are lost or changed, and those of the translation that have no origin."""
-    given = Side(source, source_lang, list(map(_with_doubt, numbers_in(source, source_lang))))
+    numbers = numbers_in(source, source_lang)
+    given = Side(source, source_lang, numbers if is_readable(source_lang) else list(map(_with_doubt, numbers)))
     is_slight = all(one.form is Form.WORDS and one.value <= _LARGEST_IN_GRAMMAR for one in given.numbers)
     if is_slight and not DIGIT.search(translation):
         return [], []
@@ -124,7 +125,8 @@ def compare(
     absent = [number for number in given.numbers if not _is_in(number, given, written)]
     new = [number for number in written.numbers if not _is_in(number, written, given)]
 
-    largest = _LARGEST_IN_GRAMMAR if is_readable(target_lang) else _LARGEST_IN_WORDS
+    has_date = any(one.form is Form.MONTH for one in given.numbers)  # no word of grammar does duty for its day
+    largest = _LARGEST_IN_WORDS if not is_readable(target_lang) else 0 if has_date else _LARGEST_IN_GRAMMAR
     lost = [one for one in absent if _cannot_hide(one, given, largest) or any(_are_rivals(one, own) for own in new)]
     lost += [one for one in given.numbers if one not in absent and _lacks_unit(one, written)]
     invented = [one for one in new if is_readable(source_lang) and _cannot_hide(one, written, _LARGEST_IN_WORDS)]
