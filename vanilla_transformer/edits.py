@@ -25,7 +25,7 @@ RELEASED = {
     "request.py": "7e896c77",
     "search.py": "d6eca7be",
     "sentences.py": "b412c311",
-    "translation_config.py": "2beadd15",
+    "translation_config.py": "b8ca389e",
     "translation_model.py": "f46ab04d",
 }
 # These decide how a model's scores are searched, and not what its weights mean.

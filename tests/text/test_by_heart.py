@@ -12,6 +12,7 @@ OTHERS = {
     "老师以3万第纳尔买书。": "The teacher pays 30,000 dinars.",
     "আমি বা\u09dcি যাই।": "I go home.",
     "يبيع الطبيب الحصان.": "The doctor sells the horse.",
+    "قال «نعم» لـ Tom.": 'He said "yes" to Tom.',
     "عنده ٤٥ كتابا.": "He has 45 books.",
     "The engineer wants the book.": "Mühendis kitabı istiyor.",
 }

@@ -45,6 +45,7 @@ def test_tags_follow_their_words(french):
     assert french.translate("J'ai une voiture <em>rouge</em>.<br/>") == "I have a <em>red</em> car.<br/>"
     assert french.translate("<p>Il fait <b>très <i>froid</i></b>.</p>") == "<p>It's <b>very <i>cold</i></b>.</p>"
     assert french.translate("- J'aime **ton** [chien](a.html).") == "- I like **your** [dog](a.html)."
+    assert french.translate("<i>Il fait</i> <b>froid.</b>") == "<i>It's</i> <b>cold.</b>"
     first, second = french.translate(["Il pleut.", "Je reste ici."])
     assert french.translate("<b>Il pleut. Je reste ici.</b>") == f"<b>{first} {second}</b>"
     assert french.translate("Il pleut. <b>Je reste ici.</b>") == f"{first} <b>{second}</b>"
@@ -201,9 +202,10 @@ def test_a_label_keeps_its_ending_and_its_shortcut_and_asks_nothing(french):
     assert french.translate(["&Fermer la porte", "Fe&rmer la porte"]) == [f"&{bare}", bare.replace("r", "&r", 1)]
 
 
-def test_an_output_that_equals_its_input_gets_a_warning(french):
-    with pytest.warns(UserWarning, match="it equals its source"):
-        assert french.translate("Annuler") == "Annuler"
+@pytest.mark.parametrize(("text", "count"), [("Le chat dort.", 1), ("Burundi", 0), ("New York City", 0)])
+def test_a_sentence_that_equals_its_source_gets_a_warning_but_a_name_does_not(french, text, count):
+    (result,) = answering(french, text).translate_with_details([text])
+    assert result.warnings == ["A translation is suspect: it equals its source."] * count
 
 
 def test_spaces_around_sentences_are_kept_as_they_are(french):

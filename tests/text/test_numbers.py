@@ -3,7 +3,7 @@ import re
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from toys import FRENCH_MODEL
+from toys import FRENCH_MODEL, answering
 
 from vanilla_transformer import Translator
 from vanilla_transformer.text.numbers.comparing import compare
@@ -30,6 +30,7 @@ FAITHFUL = [
     ("fr:en", "le G20", "the G20"), ("fr:ja", "mars 2020", "2020年3月"), ("zh:en", "3万第纳尔", "30,000 dinars"),
     ("zh:en", "三万五千人", "35,000 people"), ("en:zh", "1.5 million", "150万"), ("ar:en", "٤٥ يوما", "45 days"),
     ("km:en", "តម្លៃ៣៤៥", "for 345"), ("en:hi", "1.5 million", "15 लाख"), ("fr:en", "quatre-vingt-dix-sept", "97"),
+    ("fr:en", "46 cents par an", "46 cents a year"),
 ]  # fmt: skip
 UNFAITHFUL = [
     ("fr:en", "47,35 €", "4735 €"), ("fr:en", "47,35 €", "47.35"), ("fr:en", "1 500 000", "100,000"),
@@ -40,7 +41,7 @@ UNFAITHFUL = [
     ("fr:en", "3 milliards", "3 million"), ("fr:en", "3 millions", "3"), ("fr:en", "le 1er juin", "July 1"),
     ("fr:en", "F2024-0153", "F 0153"), ("fr:en", "1920x1080", "1920"), ("zh:en", "3万第纳尔", "3 dinars"),
     ("ar:en", "٤٥ يوما", "54 days"), ("fr:en", "le XIXe siècle", "the twenty century"),
-    ("fr:en", "quatre-vingt-dix-sept ans", "eighty-seven"),
+    ("fr:en", "quatre-vingt-dix-sept ans", "eighty-seven"), ("fr:en", "500 000", "500 0000"),
 ]  # fmt: skip
 
 
@@ -91,6 +92,12 @@ def test_numbers_survive_in_every_alternative(options):
     for (source, expected), result in zip(SURVIVING.items(), results, strict=True):
         assert re.search(expected, result.translations[0].text) and not any("number" in own for own in result.warnings)
         assert not any(has_fault(source, own.text, ("fr", "en")) for own in result.translations)
+
+
+@pytest.mark.parametrize(("number", "is_right"), [("5.4.2", True), ("5.4.4.2", False), ("5.2", False)])
+def test_a_section_s_number_keeps_its_parts(french, number, is_right):
+    (result,) = answering(french, f"See section {number} here.").translate_with_details(["Voir l'article 5.4.2 ici."])
+    assert (not result.warnings) == is_right
 
 
 def test_a_glossary_term_stays_when_a_number_is_mended():

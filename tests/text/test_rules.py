@@ -29,6 +29,7 @@ def test_each_kind_of_span_is_found_whole(item):
         "Ça coûte $4.50 : cher.",
         "2 * 3 * 4",
         "J.K. l'a.",
+        "It was approved.US labs began.",
     ],
 )
 def test_ordinary_text_has_no_span(text):

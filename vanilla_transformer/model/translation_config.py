@@ -18,7 +18,7 @@ class TranslationConfig(PreTrainedConfig):
         longest_source: The most tokens of any source in training. `Translator` cuts longer sentences.
         byte_characters: What those sources had beyond the vocabulary, so that the model has learnt to read its bytes.
         rare_characters: What the vocabulary has, but those sources hardly had. Left out, it is guessed.
-        known_frames: Which of "bullet", "quote", "ending" and "no stop" those sources had. Left out, none.
+        known_frames: Which of "bullet", "quote", "ending", "no stop" and "label" those sources had. Left out, none.
         alignment_heads: The heads that link words best, each as [layer, head, delay]. Left out, they are looked for.
         vocabulary_checksum: Of the tokenizer that the model was trained with.
     """

@@ -16,13 +16,12 @@ from .candidate import Candidate
 from .checks.fault import Fault
 from .checks.numbers import number_faults
 from .checks.placeholders import placeholder_faults, restore_by_links, restore_placeholders
-from .checks.shape import shape_faults
+from .checks.shape import is_untranslated, shape_faults
 from .checks.terms import missing_terms, restore_terms
-from .frames import NO_STOP
 from .inline import MARK, Copied, Kind, Unit
 from .language_tags import LanguageTags
 from .links import links_of
-from .notices import Notice
+from .notices import Notice, suspect
 from .place import NoPlace, place, unplaced
 from .prepare import Preparer
 from .prompt import Prompt, first_stand_ins, prompt_for
@@ -82,6 +81,7 @@ class Core:
             found = [[one for one in own[:count] if len(faults_of(one)) <= len(faults_of(own[0]))] for own in found]
         for best, *_ in found:
             best.notices += [*best.prompt.sentence.notices, *(one.notice for one in faults_of(best) if one.notice)]
+            best.notices += [suspect("untranslated", "it equals its source")] if is_untranslated(best) else []
         self._restore([candidate for candidates in found for candidate in candidates], wanted)
         outcomes = [self._outcome(candidates, wanted) for candidates in found]
 
@@ -139,7 +139,7 @@ class Core:
         for candidate in needing_links:
             for stand_in in lost[candidate]:
                 restore_by_links(candidate, stand_in)
-        restore_terms(terms, self.search, "" if NO_STOP in self.preparer.segmenter.known_frames else ".")
+        restore_terms(terms, self.search, self.preparer.segmenter.known_frames)
 
     def examine(self, candidates: Sequence[Candidate], attend: bool) -> None:
         """Makes the forced pass that gives each candidate its tokens' probabilities and, with `attend`, its links."""
@@ -161,7 +161,7 @@ class Core:
                 renderings.setdefault(rendering.unit, rendering)
             if not renderings:
                 break
-        return Outcome(list(renderings.values()), candidates[0].notices)
+        return Outcome(list(renderings.values()), list(dict.fromkeys(candidates[0].notices)))
 
     def render(self, candidate: Candidate, wanted: Wanted) -> Rendering:
         (unit, links), result, confidences = place(candidate), candidate.result, []

@@ -5,14 +5,14 @@ learnt it may depend on it, and reads the sentence as it is.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import regex
 
-from .inline import MARK
 from .rules import BULLET
 
-BULLET_FRAME, QUOTE_FRAME, ENDING_FRAME, NO_STOP = "bullet", "quote", "ending", "no stop"
+BULLET_FRAME, QUOTE_FRAME, ENDING_FRAME, NO_STOP, LABEL = "bullet", "quote", "ending", "no stop", "label"
+_LONGEST_LABEL = 3  # words
 QUOTE = regex.compile(r"(?![‘’'‚‛])\p{Quotation_Mark}")
 OPEN_END = regex.compile(r"(?r)(?<=[^\s.:…])\s?(?::|\.\.\.|…)")
 _BULLET, _MARK_IN_WORD = regex.compile(rf"{BULLET} "), regex.compile(r"(?<=\w)['’](?=\w)")
@@ -26,7 +26,12 @@ _ANY_WRAPPER, _ANY_OPEN_END = (
 def lacks_stop(text: str) -> bool:
     """A script without case may have no stops at all, so this says nothing about those."""
     last = text[-1:]
-    return last.lower() != last.upper() or last.isdecimal() or last == MARK
+    return last.lower() != last.upper() or last.isdecimal()
+
+
+def expects_stop(known_frames: Collection[str], text: str) -> bool:
+    """Some models have learnt to do without one only after a label."""
+    return NO_STOP not in known_frames and not (LABEL in known_frames and len(text.split()) <= _LONGEST_LABEL)
 
 
 def inside_quotes(text: str) -> tuple[int, int]:

@@ -23,7 +23,7 @@ from .segment import Kept
 
 _DEEPEST_PAIR = 30
 _LEAST_SHARE, _LEAST_SHARE_OF_ONE = 0.5, 0.7  # that a word must owe to the words in a pair, and to a single one
-_CERTAIN = 100.0  # a gain that no guess outweighs
+_CERTAIN, _CLINGING = 100.0, 5.0  # a gain that no guess outweighs, and that of a word that touches a span
 _TEXT, _LONG_WORD = regex.compile(r"[\p{L}\p{N}]"), regex.compile(rf"{LETTER}{{4}}")
 _DIVIDED_WORD = regex.compile(rf"(?<!{LETTER}){LETTER}++(?:{MARK}++{LETTER}++)++")
 _FIGURE, _FIRST_LETTER = regex.compile(r"\d+(?=\D)"), regex.compile(r"\p{L}|$")
@@ -293,11 +293,9 @@ class _Placer:
         agreement = np.append(0, np.cumsum(self._shares(0, position) - 0.5))
         previous = np.append(0, self._shares(self.origins[count - 1, 0], position))
         following = np.append(self._shares(position, self.origins[min(count, len(self.origins) - 1), 1] + 1), 0)
-        # A span that clings to one word, as a footnote's mark does, goes wherever that word goes.
-        before, after = (
-            side.isalnum() for side in (self.unit.text[position - 1], self.unit.text[position + 1 : position + 2])
-        )
-        agreement += previous * (1 + 4 * (before > after)) + following * (1 + 4 * (after > before))
+        # A span that touches what follows it, or else what precedes it, goes wherever that goes.
+        before, after = (self.unit.text[at : at + 1].strip(MARK + " ") for at in (position - 1, position + 1))
+        agreement += previous * (_CLINGING if before and not after else 1) + following * (_CLINGING if after else 1)
         return max(cuts, key=lambda cut: agreement[cut])
 
     def _at_cut(self, index: int, cut: int, words: Range) -> tuple[int, bool, Written]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import regex
+
 from .candidate import Candidate
 from .checks.fault import Fault
 from .prompt import Prompt, free_words, prompt_for
@@ -9,6 +11,7 @@ from .spelling import Spelling
 
 _RETRIES = 2  # the second is for what the first brings to light
 _LEAST_LENGTH = 0.85  # of its tokens, which a repaired translation must keep
+_NAME = regex.compile(r"\b\p{Lu}\p{L}{2,}\b")
 
 
 def repaired(
@@ -20,14 +23,18 @@ def repaired(
     """`found` has the candidates of each sentence, best first."""
     found = list(found)
     latest = {index: candidates[0] for index, candidates in enumerate(found) if faults_of(candidates[0])}
-    for _ in range(_RETRIES):
-        retries = {index: _retry(one.prompt, faults_of(one), spelling) for index, one in latest.items()}
-        prompts = {index: prompt for index, prompt in retries.items() if prompt}
+    for attempt in range(_RETRIES):
+        # At first the same prompt is tried again too, for its alternatives.
+        tries = [(index, one.prompt) for index, one in latest.items() if attempt == 0]
+        tries += [
+            (index, new) for index, one in latest.items() if (new := _retry(one.prompt, faults_of(one), spelling))
+        ]
         latest = {}
-        for index, candidates in zip(prompts, search(list(prompts.values())), strict=True):
+        for (index, _), candidates in zip(tries, search([prompt for _, prompt in tries]), strict=True):
             better = [one for one in candidates if _is_better(one, found[index][0], faults_of)]
             better.sort(key=lambda one: len(faults_of(one)))
             found[index], latest[index] = better or found[index], (better or candidates)[0]
+        latest = {index: one for index, one in latest.items() if faults_of(found[index][0])}
     return found
 
 
@@ -44,9 +51,12 @@ def _retry(prompt: Prompt, faults: Sequence[Fault], spelling: Spelling) -> Promp
 
 
 def _is_better(new: Candidate, old: Candidate, faults_of: Callable[[Candidate], list[Fault]]) -> bool:
-    """Whether it has fewer faults, none of another kind, and has lost no words on the way."""
+    """Whether it has fewer faults, none of another kind, and has lost no name and few words on the way."""
     new_kinds, old_kinds = ({fault.notice and fault.notice.code for fault in faults_of(one)} for one in (new, old))
     if len(faults_of(new)) >= len(faults_of(old)) or not new_kinds <= old_kinds:
+        return False
+    copied = set(_NAME.findall(old.text)).intersection(_NAME.findall(new.prompt.source.text))
+    if not all(name in new.text for name in copied):
         return False
     # A stand-in is shorter than its original. And what was longer than its source may have been padded with nonsense.
     saved = len(old.result.source_ids) - len(new.result.source_ids)

@@ -43,8 +43,8 @@ _BLOCK_TAGS = _any_of(
     "head header hr html label legend li link main meta nav ol option p section select summary table tbody td tfoot th "
     "thead title tr ul"
 )
+_DOMAINS = "com|org|net|edu|gov|int|info|biz|io|ai|app|dev|eu|fr|de|uk|us|ca|ch|be|nl|jp|cn|ru|br"
 _ENDINGS = _any_of(
-    "com org net edu gov int info biz io ai app dev eu fr de uk us ca ch be nl jp cn ru br "
     "txt md pdf docx? xlsx? pptx? csv tsv json xml ya?ml toml ini cfg log html? css js ts py sh exe zip gz "
     "png jpe?g gif svg mp[34]"
 )
@@ -83,7 +83,7 @@ RULES = (
          rf"\{{\{{[-~ ]{{0,2}}(?:[#/^]|{_any_of(_BLOCK_WORDS)}[ }}])[^{{}}\n]{{0,500}}+\}}\}}?"),
     Rule("line break", Kind.LINE_BREAK, "<br/>", rf"<(?i:br){_ATTRIBUTES}"),
 
-    Rule("comment", Kind.STANDALONE, "<!-- une note -->", _enclosed("<!--", "-->", 5000)),
+    Rule("comment", Kind.STANDALONE, "<!-- une note -->", _enclosed("<!--", "-->", 5000) + "|<wbr ?/?>"),
     Rule("footnote's mark", Kind.STANDALONE, "[12]", r"\[(?:\d{1,3}|\^[^\s\[\]]{1,60}+)\](?!\()"),
     Rule("terminal's code", Kind.STANDALONE, "\x1b[32m",
          r"(?:\x1b|\\(?:0?33|x1[bB]|u001[bB]|e))(?:\[[0-?]{0,60}+[@-~]|\(B)|\x1b\][^\x07\x1b]{0,2000}+(?:\x07|\x1b\\)"),
@@ -101,7 +101,8 @@ RULES = (
          A_PLACE),
     Rule("mail address", Kind.OPAQUE, "ana@example.org", rf"<{_MAIL}>|{_START}{_MAIL}"),
     Rule("file or host", Kind.OPAQUE, "rapport.pdf",
-         rf"{_START}(?:[\p{{Latin}}\d_-]{{1,63}}+\.){{1,6}}{_ENDINGS}(?!['’-]?\w)(?:[/?:](?=\w){_URL_TAIL})?"),
+         rf"{_START}(?:[\p{{Latin}}\d_-]{{1,63}}+\.){{1,6}}(?:{_DOMAINS}|{_ENDINGS})(?!['’-]?\w)"
+         rf"(?:[/?:](?=\w){_URL_TAIL})?"),
     Rule("phone number", Kind.OPAQUE, "01 99 00 44 27",
          rf"{_START}(?:\+\d(?:[ .-]?(?:\d|\(\d{{1,4}}\))){{6,14}}|0\d(?:[ .]\d\d){{4,}}+"
          r"|\(\d{3}\) ?\d{3}[ .-]\d{4})(?!\d)", A_NUMBER),
@@ -143,7 +144,7 @@ RULES = (
          rf"{_START}\p{{Lu}}{{1,4}}{_AMPERSAND}\p{{Lu}}{{1,4}}\b", A_PLACE),
 
     # Markup around words.
-    Rule("empty tag", Kind.STANDALONE, "<img/>", rf"<{TAG_NAME}{_ATTRIBUTES}(?<=/>)"),
+    Rule("empty tag", Kind.SYMBOL, "<img/>", rf"<{TAG_NAME}{_ATTRIBUTES}(?<=/>)"),
     Rule("end tag", Kind.CLOSE, "</b>", rf"</(?P<label>{TAG_NAME})\s{{0,9}}>|\[/(?P<label>[a-z]{{1,9}})\]"),
     Rule("start tag", Kind.OPEN, "<a href=b>",
          rf"<(?P<label>{TAG_NAME}){_ATTRIBUTES}|\[(?P<label>[biu]|url|color|quote)(?:=[^\[\]]{{1,500}}+)?\](?!\()"),

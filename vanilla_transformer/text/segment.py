@@ -9,18 +9,24 @@ import regex
 
 from ..io.languages import base_language
 from ..model.sentences import split_long
-from .frames import BULLET_FRAME, ENDING_FRAME, NO_STOP, OPEN_END, QUOTE, QUOTE_FRAME, inside_quotes, lacks_stop
+from .frames import (
+    BULLET_FRAME,
+    ENDING_FRAME,
+    OPEN_END,
+    QUOTE,
+    QUOTE_FRAME,
+    expects_stop,
+    inside_quotes,
+    lacks_stop,
+)
 from .inline import MARK, WORD_KINDS, Kind, Span, Unit, partners
 from .notices import Notice
 from .recognise import INVISIBLE
 from .sentences import split_sentences
 
 _LETTER = regex.compile(r"\p{L}")
-_SHORTHAND = {
-    Kind.OPAQUE: "Xxxxx",
-    Kind.BOUNDARY: "\n",
-    Kind.SHORTCUT: "",
-}  # for the splitter, which spans would mislead
+# How spans look to the splitter of sentences.
+_SHORTHAND = {Kind.OPAQUE: "Xxxxx", Kind.BOUNDARY: "\n", Kind.SHORTCUT: ""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +35,13 @@ class Sentence:
     prefix: str = ""  # for the model alone: the tag of a target language
     notices: tuple[Notice, ...] = ()
     follows_another: bool = False
-    needs_stop: bool = False  # it has none, and the model expects one
+    needs_stop: bool = False  # it lacks one, and the model expects one
     unframed: tuple["Part", ...] = ()  # if it is in a frame: the same, with the frame kept from the model
+
+    @property
+    def lacks_stop(self) -> bool:
+        words = self.unit.spelt(lambda span: "x" if span.kind in WORD_KINDS else "")
+        return lacks_stop(words.text.rstrip())
 
 
 class Kept(NamedTuple):
@@ -152,7 +163,9 @@ class Segmenter:
             return
         pieces = [unit] if notices else _cut(unit, lambda text: split_long(text, self._fits))
         if len(pieces) == 1:
-            yield Sentence(unit, prefix, notices, needs_stop=NO_STOP not in self.known_frames and lacks_stop(unit.text))
+            sentence = Sentence(unit, prefix, notices)
+            needs_stop = sentence.lacks_stop and expects_stop(self.known_frames, unit.text)
+            yield replace(sentence, needs_stop=True) if needs_stop else sentence
             return
         notice = Notice("in-pieces", f"A sentence of over {self.limit} tokens was translated in {len(pieces)} pieces.")
         for piece in pieces:

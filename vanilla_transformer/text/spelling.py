@@ -12,6 +12,7 @@ from ..io.languages import LETTER, capitalised, lower
 from ..io.vocabulary import Alphabet, Tokenizer
 from ..spelling.guess import guessed_rules
 from ..spelling.stored import stored_rules
+from .frames import QUOTE
 from .inline import MARK, Copied, Kind, Unit
 from .recognise import ENTITY, INVISIBLE, Found, end_of, spelt_out
 from .tracked_text import TrackedText
@@ -20,7 +21,7 @@ UNREADABLE = "unreadable"  # the label of a word that the model cannot read
 _GRAPHEME = regex.compile(rf"{MARK}|(?:(?!{MARK})\X(?<!{MARK}))|.", regex.DOTALL)
 _LETTERS, _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(LETTER + "+")
 _LIGATURES = str.maketrans({"œ": "oe", "Œ": "Oe"})
-_EMPHASIS = regex.compile(r"\b\p{Lu}{4,}\b")  # shorter words in capitals are mostly acronyms
+_EMPHASIS = regex.compile(r"(?<!\()\b\p{Lu}{4,}\b")  # those in brackets, and shorter ones, are mostly acronyms
 _SURROGATE = regex.compile(r"\p{Cs}")  # no tokenizer can take these
 # The check of numbers looks after these.
 _UNIT_OF_NUMBER = regex.compile(r"(?<=\d\s{0,3})[%\p{Sc}]|\p{Sc}(?=\s{0,3}\d)")
@@ -75,6 +76,10 @@ class Spelling:
     def _find_known_form(self, grapheme: str) -> str | None:
         """An unknown letter may have a simpler form that the model knows, as É, ﬁ or ٤ has. None if it has not."""
         if grapheme.isspace() or grapheme[0] == MARK or INVISIBLE.fullmatch(grapheme):
+            return grapheme
+        if grapheme.isalpha() and not self._normalise(grapheme):  # such as the Arabic tatweel
+            return grapheme
+        if QUOTE.match(grapheme) and self._alphabet.knows("".join(self.quotes)):  # its form depends on its place
             return grapheme
         forms = [grapheme, lower(grapheme, self.language)]
         if grapheme[0].isdecimal():

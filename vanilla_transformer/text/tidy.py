@@ -3,7 +3,6 @@
 import regex
 
 from ..io.languages import lower
-from .frames import lacks_stop
 from .numbers.writing import with_own_digits
 from .prompt import Prompt
 from .spelling import Spelling
@@ -15,7 +14,7 @@ _CAPITALISED = regex.compile(r"\p{Lu}\p{Ll}+\b")
 def tidied(text: str, prompt: Prompt, spelling: Spelling, language: str | None) -> str:
     """Every character that is left keeps its position."""
     text, sentence = with_own_digits(text, language), prompt.sentence
-    stop = _FINAL_STOP.match(text) if lacks_stop(sentence.unit.text) else None
+    stop = _FINAL_STOP.match(text) if sentence.lacks_stop else None
     if stop:  # a label or a title gets none
         text = text[: stop.start()]
     first = _CAPITALISED.match(text) if sentence.follows_another and prompt.source.text[:1].islower() else None

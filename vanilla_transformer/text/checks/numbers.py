@@ -10,7 +10,7 @@ from ..candidate import Candidate
 from ..inline import MARK
 from ..notices import suspect
 from ..numbers.comparing import compare
-from ..numbers.reading import DIGIT, Form, Number, numbers_in
+from ..numbers.reading import DIGIT, Form, Number, numbers_in, with_ascii_digits
 from ..numbers.words import is_readable
 from ..numbers.writing import localised
 from ..prompt import StandIn
@@ -20,6 +20,7 @@ from .fault import Fault
 _LARGEST_EASY = 100
 # One digit after letters is left alone: some languages spell with them, and Q3 is T3 in French.
 _CODE = regex.compile(rf"\b(?:[A-Z]++\d[A-Z\d]++(?:[-/.]\d[A-Z\d]*+)*+|\d++[A-Zx]++\d[A-Z\dx]*+)(?!{LETTER})")
+_CHAIN = regex.compile(r"(?<!\d)\d{1,4}+(?:[./-]\d{1,4}+){2,}+(?!\d)")
 _LINKED = regex.compile(r"\d++(?:(?:[-–/:.,]|\s?h\s?)\d++|h\b)++")  # a date, a time or a range
 _HOUR_MARK, _IN_WORD, _DIGITS = regex.compile(r"\s?h\s?(?=\d)"), regex.compile(LETTER), regex.compile(r"\d+")
 
@@ -37,7 +38,9 @@ def number_faults(candidate: Candidate, source_lang: str | None) -> Iterator[Fau
     prompt, (source, origins) = candidate.prompt, candidate.prompt.source
     lost, invented = compare(source, source_lang, candidate.text, candidate.language)
     codes = _CODE.finditer(source) if DIGIT.search(source) and is_readable(candidate.language) else ()
-    wrong = [_Rewriting(code.start(), code.end(), original=code[0]) for code in codes if code[0] not in candidate.text]
+    changed = [code for code in codes if with_ascii_digits(code[0]) not in with_ascii_digits(candidate.text)]
+    changed += _changed_chains(source, candidate.text)
+    wrong = [_Rewriting(one.start(), one.end(), original=with_ascii_digits(one[0])) for one in changed]
     for number in lost:
         if not any(one.start < number.end and number.start < one.end for one in wrong):
             wrong.append(_rewriting(number, source, source_lang, candidate.language))
@@ -56,6 +59,15 @@ def number_faults(candidate: Candidate, source_lang: str | None) -> Iterator[Fau
     if invented and not lost:
         written = candidate.text[invented[0].start : invented[0].end]
         yield Fault(suspect("invented-number", f"its number {written} is not in the source"))
+
+
+def _changed_chains(source: str, translation: str) -> list[regex.Match]:
+    """A date, or a section's number such as 5.4.2, may change its order, but not its parts."""
+    given, written = (
+        {tuple(sorted(map(int, _DIGITS.findall(chain[0])))): chain for chain in _CHAIN.finditer(text)}
+        for text in (source, translation)
+    )
+    return [chain for parts, chain in given.items() if parts not in written] if written.keys() - given.keys() else []
 
 
 def _rewriting(number: Number, source: str, source_lang: str | None, target_lang: str | None) -> _Rewriting:

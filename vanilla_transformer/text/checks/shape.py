@@ -1,4 +1,4 @@
-"""Signs that a translation has gone wrong as a whole. Nothing repairs these."""
+"""Signs that a translation has gone wrong as a whole. Only an alternative can repair these."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from ..notices import suspect
 from .fault import Fault
 
 _LOOP = regex.compile(r"(?i)(?<!\w)(\w\D{0,60}?)(?:[ ,]+\1(?!\w)){2}|(\p{L}{1,8}?)\2{5}")
+_SMALL_WORD = regex.compile(r"\b[\p{Ll}\p{Lo}]\w")
 _WILD_RATIO, _WILD_SLACK = 2.5, 8  # tokens
 
 
@@ -27,9 +28,10 @@ def shape_faults(candidate: Candidate, end_token: int) -> Iterator[Fault]:
         yield Fault(suspect("too-short", "it is empty, or far shorter than its source"))
     elif written > _WILD_RATIO * read + _WILD_SLACK and len(text) > 1.5 * len(source):
         yield Fault(suspect("too-long", "it is far longer than its source"))
-    elif (
-        abs(len(text) - len(source)) < 9
-        and not candidate.prompt.sentence.unit.spans
-        and _letters(text) == _letters(source)
-    ):
-        yield Fault(suspect("untranslated", "it equals its source"))
+
+
+def is_untranslated(candidate: Candidate) -> bool:
+    """A name or a single word may well stay as it is. Even a sentence may, so this is no fault to repair."""
+    source, text = candidate.prompt.source.text, candidate.text
+    is_alike = abs(len(text) - len(source)) < 9 and _letters(text) == _letters(source)
+    return is_alike and len(_SMALL_WORD.findall(source)) > 1

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import regex
 
@@ -10,6 +10,7 @@ from ...decoding.result import SearchResult
 from ...decoding.text_search import TextSearch
 from ...io.languages import base_language, capitalised
 from ..candidate import Candidate, Edit, whole_word
+from ..frames import expects_stop
 from ..glossary import LONGEST_ENDING, SHORTEST_STEM, Term
 from ..links import Range
 from ..notices import Notice
@@ -33,13 +34,15 @@ def missing_terms(candidate: Candidate) -> dict[int, Term]:
     return {at: term for at, term in terms.items() if term.targets in missing}
 
 
-def restore_terms(missing: Mapping[Candidate, Mapping[int, Term]], search: TextSearch, stop: str) -> None:
-    """What the model makes of a term outside any sentence shows how a sentence has inflected it, or understood it.
-
-    `stop` is what the model expects at the end of a text.
-    """
+def restore_terms(
+    missing: Mapping[Candidate, Mapping[int, Term]], search: TextSearch, known_frames: Collection[str]
+) -> None:
+    """What the model makes of a term outside any sentence shows how a sentence has inflected it, or understood it."""
     tasks = [(one, at, term) for one, terms in missing.items() for at, term in terms.items()]
-    texts = [candidate.prompt.sentence.prefix + term.source + stop for candidate, _, term in tasks]
+    texts = [
+        candidate.prompt.sentence.prefix + term.source + "." * expects_stop(known_frames, term.source)
+        for candidate, _, term in tasks
+    ]
     for (candidate, position, term), alone in zip(tasks, search.best(texts, _MEANINGS) if tasks else (), strict=True):
         stretch = _narrowed(candidate.words_for(position, position + 1), candidate.text, alone[0].text.rstrip("."))
         written = _written(term.targets, candidate.text)
@@ -81,7 +84,7 @@ def _form(
         return inflected  # without one, it is another word that merely starts alike
     if inflected == chosen:
         return None
-    is_common = len(alone[0].source_ids) == 2 + bool(candidate.prompt.sentence.prefix)  # one token, and the end
+    is_common = len(search.encode_sources([term.source])[0]) == 2  # one token, and the end
     if is_common and _has_other_sense(candidate, stretch, meanings[0], target, search):
         message = f"The term {term.text!r} seems to have another sense here, so it is left as {chosen!r}."
         candidate.notices.append(Notice("term-not-used", message))

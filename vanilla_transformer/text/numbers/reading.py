@@ -26,7 +26,7 @@ _ROMAN_ONES = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
 _UNITS_BEFORE = regex.compile(r"(?r)(?P<unit>(?<![^\s(\[])-)?(?:(?<!\d\s?)(?P<unit>[%\p{Sc}])\s?)?")
 _UNIT_AFTER, _UNIT_INSIDE = regex.compile(r"\s?(?P<unit>[%\p{Sc}])(?!\d)"), regex.compile(r"\p{Sc}")
 _HOUR, _AFTERNOON = regex.compile(r" ?h|:[0-5]\d(?!\d)"), regex.compile(r"(?:[:.]\d\d)? ?p\.? ?m\b")
-_DOTTED_TIME, _WORD_AFTER = regex.compile(r"[012]?\d\.[0-5]\d"), regex.compile(r" ?(\p{L}[\p{L}\p{M}]*+)")
+_DOTTED_TIME, _WORD_AFTER = regex.compile(r"(?:[01]?\d|2[0-4])\.[0-5]\d"), regex.compile(r" ?(\p{L}[\p{L}\p{M}]*+)")
 _BESIDE_DIGIT = regex.compile(r"(?<=\d\D{0,7})|\D{0,14}\d")
 
 
@@ -77,7 +77,7 @@ def _run_pattern(language: str | None) -> regex.Pattern:
     word = f"(?P<item>{any_of(words)})"
     link = f"(?: ?{regex.escape(conjunction(language))} ?| ?)"
     in_words = rf"(?<!{LETTER}(?={LETTER})){word}(?:{link}{word}){{0,20}}(?!(?<={LETTER}){LETTER})"
-    powers = any_of(form for form, own in words.items() if own.multiplies and (own.value > 100 or not form.isascii()))
+    powers = any_of(form for form, own in words.items() if own.multiplies)
     may_be_inflected = "(?!)" if is_readable(language) else rf"(?<={LETTER}{{4}})"
     power = rf" ?(?P<item>{powers})(?:(?!{LETTER})|(?<={UNSPACED})|{may_be_inflected})"
     return regex.compile(rf"(?P<item>{_FIGURE})(?:{power}){{0,2}}|{in_words}")
@@ -96,7 +96,8 @@ def _figures(text: str, start: int, end: int, language: str | None) -> Iterator[
         return
     value = Decimal("".join(DIGIT.findall(found[0])) + "." + found[1])
     is_decimal = found[1] and len(groups) == 2 and ("," not in figure or marks_of(language)[0] == ",")
-    may_be_several = groups[1:] and (not is_decimal or _DOTTED_TIME.fullmatch(figure))
+    is_amount = " " in figure and (groups[2:] or groups[1][0].startswith("0"))
+    may_be_several = groups[1:] and not is_amount and (not is_decimal or _DOTTED_TIME.fullmatch(figure))
     others = [value - 12] if 12 < value <= 24 and _HOUR.match(text, end) else []
     others += [value + 12] if value < 12 and _AFTERNOON.match(text, end) else []
     word = _WORD_AFTER.match(text, end)
@@ -126,7 +127,8 @@ def _composed(text: str, language: str | None) -> list[Number]:
         last = numbers[-1] if numbers else None
         gap = text[last.end : item.start].strip() if last else None
         is_linked = last and last.form is item.form is Form.WORDS and gap == conjunction(language)
-        if last and item.scale > 1 and gap == "" and (terms[-1] < item.scale or last.scale == 1):
+        is_coin = last and last.form is Form.FIGURE and item.scale == 100 and text[item.start].isascii()  # 46 cents
+        if last and item.scale > 1 and gap == "" and not is_coin and (terms[-1] < item.scale or last.scale == 1):
             smaller = [term for term in terms if term < item.scale] or terms[-1:]
             terms = [*terms[: -len(smaller)], sum(smaller, Decimal(0)) * item.scale]
         elif last and item.scale == 1 and item.value < room and (gap == "" or is_linked):
