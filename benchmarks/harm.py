@@ -4,7 +4,7 @@ The corpus has people's translations of an English file into other languages. Fo
 them by heart and is kept in FOLDER. Two shares are reported:
 
 - of people's translations, given as the model's output for whatever it is asked, those that come back unchanged and
-  with no warning;
+  with no warning. A source of several sentences is left out, since nobody has translated each by itself;
 - of the toy's translations that are right with `raw`, those that are still right by default.
 """
 
@@ -20,6 +20,7 @@ from vanilla_transformer.decoding.result import SearchResult
 from vanilla_transformer.decoding.text_search import TextSearch
 from vanilla_transformer.io.lines import read_lines
 from vanilla_transformer.io.pairs import Pair
+from vanilla_transformer.text.sentences import split_sentences
 
 from .common import table
 
@@ -65,6 +66,8 @@ def by_people(model: Path, pairs: list[Pair]) -> Share:
     translator, share = Translator.from_pretrained(model), Share()
     person = translator.search = Person(translator.search.model, translator.search.options)
     for pair in pairs:
+        if len(split_sentences(pair.source, translator.config.source_lang)) > 1:
+            continue
         person.answer = pair.target
         (result,) = translator.translate_with_details([pair.source])
         share.add(pair, result.translations[0].text, result.warnings)

@@ -25,6 +25,8 @@ from vanilla_transformer.server.api import Api
 from vanilla_transformer.server.app import application
 from vanilla_transformer.server.batching import Batcher, Way
 from vanilla_transformer.server.directions import Directions
+from vanilla_transformer.text.inline import Unit
+from vanilla_transformer.text.results import Wanted
 
 KEY, FRENCH = "clé 1", {"source": "fr", "target": "en"}
 TEXTS = ["Le chien est noir.", "J'ai une voiture rouge. Il pleut.", ""]
@@ -169,19 +171,19 @@ class Held:
     def __init__(self, translator):
         self.translator, self.go, self.batches = translator, threading.Event(), []
 
-    def translate_with_details(self, texts, **options):
-        self.batches.append(texts)
+    def translate_units(self, units, wanted):
+        self.batches.append(texts := list(map(str, units)))
         assert self.go.wait(60)
         if "secret" in texts:
             raise RuntimeError("secret")
-        return self.translator.translate_with_details(texts, **options)
+        return self.translator.translate_units(units, wanted)
 
 
 def test_requests_share_a_batch_and_a_bad_one_fails_alone(french):
     async def ask():
         tasks = []
         for text in ["Oui.", "Non.", *texts]:
-            tasks.append(asyncio.create_task(batcher.translate(Way(held), [text])))
+            tasks.append(asyncio.create_task(batcher.translate(Way(held, Wanted()), [Unit(text)])))
             await asyncio.sleep(0)
             while len(held.batches) < min(2, len(tasks)):  # until both threads are busy
                 await asyncio.sleep(0.001)
@@ -191,7 +193,7 @@ def test_requests_share_a_batch_and_a_bad_one_fails_alone(french):
     batcher, held, texts = Batcher(), Held(french), [TEXTS[0], "secret", TEXTS[1]]
     first, failure, last = asyncio.run(ask())
     assert texts[:2] in [batch[:2] for batch in held.batches] and isinstance(failure, RuntimeError)
-    assert [first[0].translations[0].text, last[0].translations[0].text] == french.translate(TEXTS[:2])
+    assert [str(first[0].renderings[0].unit), str(last[0].renderings[0].unit)] == french.translate(TEXTS[:2])
 
 
 def test_a_full_queue_is_refused_at_once_and_a_failure_logs_no_text(french, caplog):
@@ -269,8 +271,8 @@ def test_the_page_in_a_browser(address, browser, french, tmp_path):
     translation.send_keys(Keys.RIGHT * 9, Keys.LEFT)
     assert texts(".linked") == ["rouge.", "red"]
 
-    source.send_keys(" L'insuffisance respiratoire s'aggrave. <img src=x onerror=alert(1)> " + "très " * 30)
-    wait_for("#warnings", "suspect")
+    source.send_keys(" L'insuffisance respiratoire s'aggrave. <img src=x onerror=alert(1)> " + "très " * 70)
+    wait_for("#warnings", "in 2 pieces")
     assert texts("#translation .doubtful") and not texts("main img") and "<img src=x" in translation.text
     browser.execute_cdp_cmd(
         "Emulation.setDeviceMetricsOverride", {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": True}

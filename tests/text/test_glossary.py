@@ -137,10 +137,11 @@ chaise montre chapeau robe lune soleil jardin rue pont bateau cheval"""
 @given(
     st.lists(st.sampled_from(NOUNS.split()), min_size=4, max_size=30, unique=True), st.sampled_from([", ", " et le "])
 )
-def test_many_terms_each_come_once(french, nouns, link):
+def test_many_terms_each_come_once_or_get_a_warning(french, nouns, link):
     translator = with_terms(french, {noun: f"zq{noun[::-1]}x" for noun in nouns})
-    words = re.findall(r"\w+", translator.translate_quietly([f"Je vois le {link.join(nouns)}."])[0])
-    assert [[word.lower() for word in words].count(f"zq{noun[::-1]}x") for noun in nouns] == [1] * len(nouns)
+    (result,) = translator.translate_with_details([f"Je vois le {link.join(nouns)}."])
+    words, warned = re.findall(r"\w+", result.translations[0].text.lower()), " ".join(result.warnings)
+    assert [words.count(f"zq{noun[::-1]}x") + warned.count(repr(noun)) for noun in nouns] == [1] * len(nouns)
 
 
 def test_a_first_row_that_may_be_a_header_or_a_pair(tmp_path, command, french):

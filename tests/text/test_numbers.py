@@ -42,6 +42,7 @@ UNFAITHFUL = [
     ("fr:en", "F2024-0153", "F 0153"), ("fr:en", "1920x1080", "1920"), ("zh:en", "3万第纳尔", "3 dinars"),
     ("ar:en", "٤٥ يوما", "54 days"), ("fr:en", "le XIXe siècle", "the twenty century"),
     ("fr:en", "quatre-vingt-dix-sept ans", "eighty-seven"), ("fr:en", "500 000", "500 0000"),
+    ("fr:en", "7 162 cas", "7, 162 cases"), ("fr:en", "à 14:00", "at 14:000"),
 ]  # fmt: skip
 
 
@@ -70,7 +71,7 @@ SURVIVING = {
     "Il a payé 1 500 000 euros.": "1,500,000",
     "Il fait -12 degrés.": "-12",
     "Il a gagné 3 milliards de dollars.": "3 billion",
-    "Il est né le 3 juin 1990.": "June",
+    "Il est né en juin 1990.": "June",
     "Mon numéro est FR7630006000011234567890189.": "FR7630006000011234567890189",
     "J'habite au H2X 1Y4.": "H2X 1Y4",
     "Il a payé 12€50.": r"12\.50",

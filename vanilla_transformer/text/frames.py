@@ -12,7 +12,7 @@ import regex
 from .rules import BULLET
 
 BULLET_FRAME, QUOTE_FRAME, ENDING_FRAME, NO_STOP, LABEL = "bullet", "quote", "ending", "no stop", "label"
-_LONGEST_LABEL = 3  # words
+_LONGEST_LABEL = 2  # words
 QUOTE = regex.compile(r"(?![‘’'‚‛])\p{Quotation_Mark}")
 OPEN_END = regex.compile(r"(?r)(?<=[^\s.:…])\s?(?::|\.\.\.|…)")
 _BULLET, _MARK_IN_WORD = regex.compile(rf"{BULLET} "), regex.compile(r"(?<=\w)['’](?=\w)")

@@ -111,7 +111,8 @@ def _divided(words: list[_Word], candidate: Candidate) -> list[_Word]:
     for match in _DIVIDED_WORD.finditer(unit.text):
         kinds = {span.kind for span in unit.between(*match.span()).spans}
         stretch = candidate.words_for(*match.span()) if kinds <= {Kind.OPEN, Kind.CLOSE, Kind.STANDALONE} else None
-        index = next((i for i, word in enumerate(words) if stretch and word.start == stretch[0]), None)
+        inside = (i for i, word in enumerate(words) if stretch and stretch[0] <= word.start < stretch[1])
+        index = max(inside, key=lambda i: words[i].end - words[i].start, default=None)
         parts = list(regex.finditer(f"[^{MARK}]+", match[0]))
         if index is None or not isinstance(words[index].piece, str):
             continue

@@ -1,6 +1,6 @@
 """Searches again for the sentences in which a check has found a fault, and decides whether that has helped."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import regex
 
@@ -11,6 +11,7 @@ from .spelling import Spelling
 
 _RETRIES = 2  # the second is for what the first brings to light
 _LEAST_LENGTH = 0.85  # of its tokens, which a repaired translation must keep
+_MOST_DOUBT = 3.0  # by which the log-probability of an alternative may be lower
 _NAME = regex.compile(r"\b\p{Lu}\p{L}{2,}\b")
 
 
@@ -22,19 +23,22 @@ def repaired(
 ) -> list[list[Candidate]]:
     """`found` has the candidates of each sentence, best first."""
     found = list(found)
-    latest = {index: candidates[0] for index, candidates in enumerate(found) if faults_of(candidates[0])}
-    for attempt in range(_RETRIES):
-        # At first the same prompt is tried again too, for its alternatives.
-        tries = [(index, one.prompt) for index, one in latest.items() if attempt == 0]
-        tries += [
-            (index, new) for index, one in latest.items() if (new := _retry(one.prompt, faults_of(one), spelling))
-        ]
-        latest = {}
-        for (index, _), candidates in zip(tries, search([prompt for _, prompt in tries]), strict=True):
+
+    def search_again(prompts: Mapping[int, Prompt | None]) -> dict[int, Candidate]:
+        """Gives the newest candidate of each sentence that still has a fault."""
+        wanted, faulty = {index: prompt for index, prompt in prompts.items() if prompt}, {}
+        for index, candidates in zip(wanted, search(list(wanted.values())), strict=True):
             better = [one for one in candidates if _is_better(one, found[index][0], faults_of)]
-            better.sort(key=lambda one: len(faults_of(one)))
-            found[index], latest[index] = better or found[index], (better or candidates)[0]
-        latest = {index: one for index, one in latest.items() if faults_of(found[index][0])}
+            found[index] = sorted(better, key=lambda one: len(faults_of(one))) or found[index]
+            if faults_of(found[index][0]):
+                faulty[index] = found[index][0] if better else candidates[0]
+        return faulty
+
+    latest = first = {index: own[0] for index, own in enumerate(found) if faults_of(own[0])}
+    for _ in range(_RETRIES):
+        latest = search_again({index: _retry(one.prompt, faults_of(one), spelling) for index, one in latest.items()})
+    # Where no stand-in has helped, one of the model's own alternatives may.
+    search_again({index: one.prompt for index, one in first.items() if found[index][0] is one})
     return found
 
 
@@ -54,6 +58,8 @@ def _is_better(new: Candidate, old: Candidate, faults_of: Callable[[Candidate], 
     """Whether it has fewer faults, none of another kind, and has lost no name and few words on the way."""
     new_kinds, old_kinds = ({fault.notice and fault.notice.code for fault in faults_of(one)} for one in (new, old))
     if len(faults_of(new)) >= len(faults_of(old)) or not new_kinds <= old_kinds:
+        return False
+    if new.prompt is old.prompt and new.result.log_probability < old.result.log_probability - _MOST_DOUBT:
         return False
     copied = set(_NAME.findall(old.text)).intersection(_NAME.findall(new.prompt.source.text))
     if not all(name in new.text for name in copied):

@@ -118,7 +118,7 @@ RULES = (
     Rule("variable", Kind.OPAQUE, "$HOME", r"\$t?\([^()\n]{1,200}+\)|\$[A-Za-z_]\w*+\$?|\$\d(?![.,]?\d)"),
     Rule("name in per cent signs", Kind.OPAQUE, "%PATH%", r"%[A-Z][A-Z\d_]{1,60}+%|%[a-z]{2}[a-z\d_]{0,60}+%"),
     Rule("printf's field", Kind.OPAQUE, "%2$s",
-         rf"(?!(?<=\d)%\p{{L}}{{2}}){_PRINTF}[diuoxXfFeEgGcsSprvq@]|%L?[0-9]{{1,2}}(?![.,]?\d)|%%"),
+         rf"(?!(?<=\d)%\p{{L}}{{2}}){_PRINTF}[diuoxXfFeEgGcsSprvq@]|%L?[0-9](?![.,]?\d)|%%"),
     Rule("name after a sign", Kind.OPAQUE, "@ana",
          rf"(?<!\S):[a-z_]{{2,40}}+:?(?!\w)|{_START}[@#]\w++(?:[.-]\w++)*+"),
     Rule("command's flag", Kind.OPAQUE, "--dry-run", r"(?<![^\s(\[])(?:--[a-z][\w-]*+|-[A-Za-z])(?![\w'’-])"),

@@ -15,7 +15,7 @@ _OTHER_END = regex.compile(rf"(?:{_OTHER_STOP}\s*+)++(?P<closes>[\p{{Pe}}\p{{Pf}
 _MAY_HAVE_SEVERAL = regex.compile(r"[\p{Sentence_Terminal}།༎…\n\r\v\f\x1c-\x1e\x85\u2028\u2029]\P{L}*+\p{L}")
 _LATIN_STOP = regex.compile(r"[.!?…．][\s\p{P}]*$")
 _INITIAL = regex.compile(r"(?r)(?<!\S)(?!I)\p{Lu}\.\s*+")  # "M. Dupont" goes on
-_RUN_TOGETHER = regex.compile(r"(?<=\p{Ll}{2}[.!?])\p{Lu}|(?<=[!?．])\p{Lo}")
+_RUN_TOGETHER = regex.compile(r"(?<=\p{Ll}{2}[.!?])\p{Lu}|(?<=[\d)][.!?])\p{Lu}\p{Ll}|(?<=[!?．])\p{Lo}")
 _OPENING, _CLOSING = regex.compile(r"[\p{Ps}\p{Pi}]"), regex.compile(r"[\p{Pe}\p{Pf}]")
 
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 
 import regex
@@ -18,6 +19,7 @@ from .recognise import ENTITY, INVISIBLE, Found, end_of, spelt_out
 from .tracked_text import TrackedText
 
 UNREADABLE = "unreadable"  # the label of a word that the model cannot read
+_FEWEST_LETTERS = 20  # of a script that a model has learnt
 _GRAPHEME = regex.compile(rf"{MARK}|(?:(?!{MARK})\X(?<!{MARK}))|.", regex.DOTALL)
 _LETTERS, _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(LETTER + "+")
 _LIGATURES = str.maketrans({"œ": "oe", "Œ": "Oe"})
@@ -41,9 +43,13 @@ def _character_offsets(normaliser: tokenizers.normalizers.Normalizer) -> tokeniz
     return tokenizer
 
 
+def _script(letter: str) -> str:
+    return unicodedata.name(letter[0], "").partition(" ")[0]
+
+
 class Spelling:
     def __init__(self, tokenizer: Tokenizer, alphabet: Alphabet, source_lang: str | None) -> None:
-        self._alphabet, self._ids, self.language = alphabet, alphabet.ids, source_lang
+        self._tokenizer, self._alphabet, self._ids, self.language = tokenizer, alphabet, alphabet.ids, source_lang
         rules = stored_rules(tokenizer) or guessed_rules(tokenizer, alphabet, source_lang)
         normaliser = tokenizers.normalizers.Sequence(rules)
         self._normalise, self._offsets = normaliser.normalize_str, _character_offsets(normaliser)
@@ -86,7 +92,15 @@ class Spelling:
             forms.append(str(unicodedata.decimal(grapheme[0])))
         if grapheme[0].isalpha():
             forms.append(unicodedata.normalize("NFKC", grapheme).translate(_LIGATURES))
-        return next(filter(self._knows, forms), None)
+        is_native = unicodedata.category(grapheme[0]) == "Lo" and _script(grapheme) in self._scripts
+        return next(filter(self._knows, forms), grapheme if is_native else None)
+
+    @functools.cached_property
+    def _scripts(self) -> set[str]:
+        """Those without case that it has learnt. A rare letter of one is part of a word, not a name to be copied."""
+        letters = set("".join(self._tokenizer.get_vocab()))
+        counts = Counter(_script(letter) for letter in letters if unicodedata.category(letter) == "Lo")
+        return {script for script, count in counts.items() if count >= _FEWEST_LETTERS}
 
     def _is_plain(self, text: str) -> bool:
         if self._plain.issuperset(text):

@@ -8,14 +8,16 @@ from .prompt import Prompt
 from .spelling import Spelling
 
 _FINAL_STOP = regex.compile(r"(?r)(?<=[^\s.])(?<!\.\w{1,2})\s*[.。]")  # but not that of "U.S." or an ellipsis
+_LONGEST_TITLE = 6  # words; after more, a model that has learnt to do without a stop decides
 _CAPITALISED = regex.compile(r"\p{Lu}\p{Ll}+\b")
 
 
 def tidied(text: str, prompt: Prompt, spelling: Spelling, language: str | None) -> str:
     """Every character that is left keeps its position."""
     text, sentence = with_own_digits(text, language), prompt.sentence
-    stop = _FINAL_STOP.match(text) if sentence.lacks_stop else None
-    if stop:  # a label or a title gets none
+    is_label = sentence.needs_stop or len(prompt.source.text.split()) <= _LONGEST_TITLE
+    stop = _FINAL_STOP.match(text) if is_label and sentence.lacks_stop else None
+    if stop:
         text = text[: stop.start()]
     first = _CAPITALISED.match(text) if sentence.follows_another and prompt.source.text[:1].islower() else None
     if first and spelling.is_common_word(first[0]) and not any(first[0] == one.word for one in prompt.stand_ins):

@@ -19,8 +19,9 @@ from .fault import Fault
 
 _LARGEST_EASY = 100
 # One digit after letters is left alone: some languages spell with them, and Q3 is T3 in French.
-_CODE = regex.compile(rf"\b(?:[A-Z]++\d[A-Z\d]++(?:[-/.]\d[A-Z\d]*+)*+|\d++[A-Zx]++\d[A-Z\dx]*+)(?!{LETTER})")
-_CHAIN = regex.compile(r"(?<!\d)\d{1,4}+(?:[./-]\d{1,4}+){2,}+(?!\d)")
+_ONE_CODE = rf"\b(?:[A-Z]++\d[A-Z\d]++(?:[-/.]\d[A-Z\d]*+)*+|\d++[A-Zx]++\d[A-Z\dx]*+)(?!{LETTER})"
+_CODE = regex.compile(f"{_ONE_CODE}(?: {_ONE_CODE})*+")
+_CHAIN = regex.compile(r"(?<!\d)\d{1,4}+([./-])\d{1,4}+(?:\1\d{1,4}+)++(?!\d)")
 _LINKED = regex.compile(r"\d++(?:(?:[-–/:.,]|\s?h\s?)\d++|h\b)++")  # a date, a time or a range
 _HOUR_MARK, _IN_WORD, _DIGITS = regex.compile(r"\s?h\s?(?=\d)"), regex.compile(LETTER), regex.compile(r"\d+")
 

@@ -36,7 +36,7 @@ def _may_lack_scale(number: Number, side: Side) -> bool:
 
 
 def _are_same(one: Number, side: Side, other: Number, other_side: Side) -> bool:
-    if one.value and any(_LEADING_ZERO.fullmatch(own.figure) for own in (one, other)):  # a code, such as 007
+    if any(_LEADING_ZERO.fullmatch(own.figure) for own in (one, other)):  # a code, such as 007
         return one.figure == other.figure
     if {one.value, *one.other_values} & {other.value, *other.other_values}:
         return True
@@ -44,8 +44,11 @@ def _are_same(one: Number, side: Side, other: Number, other_side: Side) -> bool:
         return True
     if _significant_digits(one) != _significant_digits(other):
         return False
+    smaller, smaller_side = (one, side) if one.value < other.value else (other, other_side)
     if one.scale > 1 or other.scale > 1:
         return _may_lack_scale(one, side) or _may_lack_scale(other, other_side)
+    if max(one.value, other.value) >= 1000 * smaller.value and not is_readable(smaller_side.language):
+        return True  # a word that we cannot read may multiply it
     are_marks_sure = is_readable(side.language) and is_readable(other_side.language)
     return not are_marks_sure and DIGIT.findall(one.figure) == DIGIT.findall(other.figure)
 
@@ -85,7 +88,8 @@ def _lacks_unit(number: Number, other: Side) -> bool:
     if not number.units or not is_readable(other.language):
         return False
     present = {unit for one in other.numbers for unit in one.units}
-    missing = [unit for unit in number.units if unit not in present and (unit == "-" or unit not in other.text)]
+    marks = {unit: unit + number.figure if unit == "-" else unit for unit in number.units}
+    missing = [unit for unit in number.units if unit not in present and marks[unit] not in other.text]
     names = [unit_words(unit, other.language) for unit in missing]
     has_zero = "-" in missing and any(one.value == 0 for one in other.numbers)  # as in "below zero"
     return not has_zero and any(words and not _mentions(other, words) for words in names)
@@ -96,7 +100,7 @@ def _cannot_hide(number: Number, side: Side, largest: int) -> bool:
     if number.form is not Form.FIGURE:
         return False
     largest = _LARGEST_IN_WORDS if _AFTER_LETTER.match(side.text, number.start) else largest
-    return number.value > largest or number.value != int(number.value)
+    return number.value > largest or number.value != int(number.value) or bool(_LEADING_ZERO.fullmatch(number.figure))
 
 
 def _are_rivals(lost: Number, new: Number) -> bool:
@@ -127,7 +131,14 @@ def compare(
 
     has_date = any(one.form is Form.MONTH for one in given.numbers)  # no word of grammar does duty for its day
     largest = _LARGEST_IN_WORDS if not is_readable(target_lang) else 0 if has_date else _LARGEST_IN_GRAMMAR
-    lost = [one for one in absent if _cannot_hide(one, given, largest) or any(_are_rivals(one, own) for own in new)]
+    are_words_sure = is_readable(source_lang) and is_readable(target_lang)
+    rivals = [one for one in new if are_words_sure or one.form is not Form.WORDS]
+    absent_surely = [one for one in absent if are_words_sure or one.form is not Form.WORDS]
+    lost = [
+        one
+        for one in absent_surely
+        if _cannot_hide(one, given, largest) or any(_are_rivals(one, own) for own in rivals)
+    ]
     lost += [one for one in given.numbers if one not in absent and _lacks_unit(one, written)]
     invented = [one for one in new if is_readable(source_lang) and _cannot_hide(one, written, _LARGEST_IN_WORDS)]
     return lost, invented

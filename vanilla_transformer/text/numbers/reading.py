@@ -96,7 +96,7 @@ def _figures(text: str, start: int, end: int, language: str | None) -> Iterator[
         return
     value = Decimal("".join(DIGIT.findall(found[0])) + "." + found[1])
     is_decimal = found[1] and len(groups) == 2 and ("," not in figure or marks_of(language)[0] == ",")
-    is_amount = " " in figure and (groups[2:] or groups[1][0].startswith("0"))
+    is_amount = " " in figure and (is_readable(language) or groups[2:] or groups[1][0].startswith("0"))
     may_be_several = groups[1:] and not is_amount and (not is_decimal or _DOTTED_TIME.fullmatch(figure))
     others = [value - 12] if 12 < value <= 24 and _HOUR.match(text, end) else []
     others += [value + 12] if value < 12 and _AFTERNOON.match(text, end) else []
