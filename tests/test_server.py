@@ -271,7 +271,7 @@ def test_the_page_in_a_browser(address, browser, french, tmp_path):
     translation.send_keys(Keys.RIGHT * 9, Keys.LEFT)
     assert texts(".linked") == ["rouge.", "red"]
 
-    source.send_keys(" L'insuffisance respiratoire s'aggrave. <img src=x onerror=alert(1)> " + "très " * 70)
+    source.send_keys(" L'insuffisance respiratoire s'aggrave. <img src=x onerror=alert(1)> " + "a " * 150)
     wait_for("#warnings", "in 2 pieces")
     assert texts("#translation .doubtful") and not texts("main img") and "<img src=x" in translation.text
     browser.execute_cdp_cmd(

@@ -1,6 +1,5 @@
 """One translation of one sentence, from the model's output until it is a unit again."""
 
-import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +15,8 @@ from .numbers.reading import Form, numbers_in
 from .prompt import Prompt, StandIn
 
 _LEAST_SHARE = 0.4  # of some word's attention, or the source's words count as dropped
+_IN_WORD = regex.compile(f"(?<={LETTER})(?={LETTER})")
+_IN_NUMBER_OR_NAME, _NUMBER_GOES_ON = regex.compile(r"(?<=\d[.,]?|\p{Latin})"), regex.compile(r"[.,]?\d")
 
 
 class Edit(NamedTuple):
@@ -29,12 +30,17 @@ class Edit(NamedTuple):
     stretch: Range | None
 
 
-@functools.lru_cache(maxsize=4096)
-def whole_word(word: str) -> regex.Pattern:
-    """Finds it where it is no part of a longer word or number."""
-    before = r"(?<!\d[.,]?|\p{Latin})" if word[0].isdecimal() else f"(?<!{LETTER}(?={LETTER}))"
-    after = r"(?![.,]?\d)" if word[-1].isdecimal() else f"(?!(?<={LETTER}){LETTER})"
-    return regex.compile(before + regex.escape(word) + after)
+def occurrences(word: str, text: str) -> list[Range]:
+    """Where the text has it, and not as a part of a longer word or number."""
+    found, start = [], text.find(word) if word else -1
+    while start >= 0:
+        end = start + len(word)
+        goes_back = _IN_NUMBER_OR_NAME if word[0].isdecimal() else _IN_WORD
+        goes_on = _NUMBER_GOES_ON if word[-1].isdecimal() else _IN_WORD
+        if not goes_back.match(text, start) and not goes_on.match(text, end):
+            found.append((start, end))
+        start = text.find(word, start + 1)
+    return found
 
 
 @dataclass(eq=False)
@@ -52,7 +58,7 @@ class Candidate:
     def find(self, stand_in: StandIn) -> Range | None:
         """Where the output has the stand-in, if it has it just once."""
         word, original = stand_in.word, stand_in.original
-        stretches = [match.span() for match in whole_word(word).finditer(self.text)] if word else []
+        stretches = occurrences(word, self.text)
         if not stretches and word.isdecimal():  # in words, or in another script
             numbers = (one for one in numbers_in(self.text, self.language) if one.form is not Form.MONTH)
             stretches = [(one.start, one.end) for one in numbers if one.value == int(word) and not one.units]
@@ -66,9 +72,14 @@ class Candidate:
         return bool(text.strip()) and self.text.count(text) == 1 and text not in self.prompt.source.text
 
     def is_free(self, stretch: Range) -> bool:
-        return all(
-            edit.stretch[1] <= stretch[0] or stretch[1] <= edit.stretch[0] for edit in self.edits if edit.stretch
-        )
+        return not self._edited()[slice(*stretch)].any()
+
+    def _edited(self) -> np.ndarray:
+        """For each character of the output, whether an edit replaces it."""
+        edited = np.zeros(len(self.text), bool)
+        for stretch in filter(None, (edit.stretch for edit in self.edits)):
+            edited[slice(*stretch)] = True
+        return edited
 
     def words_for(self, start: int, end: int) -> Range | None:
         """The free stretch of the output that owes most to this stretch of the sentence. None if that was dropped."""
@@ -77,7 +88,7 @@ class Candidate:
         shares = self.links.weights[:, (origins[:, 1] >= start) & (origins[:, 0] < end)].sum(1)
         is_word = np.array([self.text[first].isalnum() for first, _ in words], dtype=bool)
         gains = np.where(is_word, shares - _LEAST_SHARE, -0.01)
-        run = best_run(gains, np.array(list(map(self.is_free, words))))
+        run = best_run(gains, ~self._edited()[[first for first, _ in words]])
         if run is None or gains[slice(*run)].sum() <= 0:
             return None
         return words[run[0]][0], words[run[1] - 1][1]

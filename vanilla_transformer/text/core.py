@@ -32,7 +32,6 @@ from .tidy import tidied
 from .tracked_text import TrackedText
 
 _SPARE_HYPOTHESES = 2  # different tokens can spell the same text
-_HYPOTHESES_OF_RETRY = 4
 
 
 @dataclass(frozen=True)
@@ -76,8 +75,7 @@ class Core:
         count, faults_of = self._hypotheses(wanted.n_best), functools.cache(self._faults)
         found = self._search(list(map(self._first_prompt, sentences)), count)
         if not self.raw:
-            retry = functools.partial(self._search, count=max(count, _HYPOTHESES_OF_RETRY))
-            found = repaired(found, retry, faults_of, self.preparer.spelling)
+            found = repaired(found, self._search, faults_of, self.preparer.spelling, count)
             found = [[one for one in own[:count] if len(faults_of(one)) <= len(faults_of(own[0]))] for own in found]
         for best, *_ in found:
             best.notices += [*best.prompt.sentence.notices, *(one.notice for one in faults_of(best) if one.notice)]

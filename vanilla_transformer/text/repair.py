@@ -10,6 +10,7 @@ from .prompt import Prompt, free_words, prompt_for
 from .spelling import Spelling
 
 _RETRIES = 2  # the second is for what the first brings to light
+_ALTERNATIVES = 4
 _LEAST_LENGTH = 0.85  # of its tokens, which a repaired translation must keep
 _MOST_DOUBT = 3.0  # by which the log-probability of an alternative may be lower
 _NAME = regex.compile(r"\b\p{Lu}\p{L}{2,}\b")
@@ -17,17 +18,18 @@ _NAME = regex.compile(r"\b\p{Lu}\p{L}{2,}\b")
 
 def repaired(
     found: Sequence[list[Candidate]],
-    search: Callable[[Sequence[Prompt]], list[list[Candidate]]],
+    search: Callable[[Sequence[Prompt], int], list[list[Candidate]]],
     faults_of: Callable[[Candidate], list[Fault]],
     spelling: Spelling,
+    count: int,
 ) -> list[list[Candidate]]:
-    """`found` has the candidates of each sentence, best first."""
+    """`found` has up to `count` candidates of each sentence, best first."""
     found = list(found)
 
-    def search_again(prompts: Mapping[int, Prompt | None]) -> dict[int, Candidate]:
+    def search_again(prompts: Mapping[int, Prompt | None], count: int) -> dict[int, Candidate]:
         """Gives the newest candidate of each sentence that still has a fault."""
         wanted, faulty = {index: prompt for index, prompt in prompts.items() if prompt}, {}
-        for index, candidates in zip(wanted, search(list(wanted.values())), strict=True):
+        for index, candidates in zip(wanted, search(list(wanted.values()), count), strict=True):
             better = [one for one in candidates if _is_better(one, found[index][0], faults_of)]
             found[index] = sorted(better, key=lambda one: len(faults_of(one))) or found[index]
             if faults_of(found[index][0]):
@@ -36,9 +38,12 @@ def repaired(
 
     latest = first = {index: own[0] for index, own in enumerate(found) if faults_of(own[0])}
     for _ in range(_RETRIES):
-        latest = search_again({index: _retry(one.prompt, faults_of(one), spelling) for index, one in latest.items()})
+        retries = {index: _retry(one.prompt, faults_of(one), spelling) for index, one in latest.items()}
+        latest = search_again(retries, count)
     # Where no stand-in has helped, one of the model's own alternatives may.
-    search_again({index: one.prompt for index, one in first.items() if found[index][0] is one})
+    search_again(
+        {index: one.prompt for index, one in first.items() if found[index][0] is one}, max(count, _ALTERNATIVES)
+    )
     return found
 
 

@@ -9,7 +9,7 @@ import regex
 from ...decoding.result import SearchResult
 from ...decoding.text_search import TextSearch
 from ...io.languages import base_language, capitalised
-from ..candidate import Candidate, Edit, whole_word
+from ..candidate import Candidate, Edit, occurrences
 from ..frames import expects_stop
 from ..glossary import LONGEST_ENDING, SHORTEST_STEM, Term
 from ..links import Range
@@ -17,6 +17,7 @@ from ..notices import Notice
 
 _MEANINGS = 4  # how many of the model's own translations of a term to consider
 _LEAST_MISFIT = 2.5  # the log-probability that a sentence must lose by a word for that word not to fit
+_MOST_SPANS = 8  # of a sentence in which senses are doubted, since each doubt takes passes over all of it
 _WORD = regex.compile(r"\w")
 # CLDR has no English spelling: "an" before a vowel's sound, and the plurals "cities" and "boxes".
 _A_OR_AN = regex.compile(r"(?r)\b[Aa]n?(?= $) ")
@@ -57,15 +58,15 @@ def restore_terms(
 
 def _narrowed(stretch: Range | None, text: str, meaning: str) -> Range | None:
     """The links may take in an article or a preposition, which the term's own translation lacks."""
-    found = whole_word(meaning).search(text, *stretch) if stretch and meaning else None
-    return found.span() if found else stretch
+    inside = (own for own in occurrences(meaning, text) if stretch and stretch[0] <= own[0] and own[1] <= stretch[1])
+    return next(inside, stretch)
 
 
 def _written(targets: Sequence[str], text: str) -> set[Range]:
     """The first word may have a capital."""
-    found = {match.span() for target in targets for match in whole_word(target).finditer(text)}
-    first = (whole_word(capitalised(target)).search(text) for target in targets)
-    return found | {match.span() for match in first if match and not _WORD.search(text, 0, match.start())}
+    found = {stretch for target in targets for stretch in occurrences(target, text)}
+    with_capital = (stretch for target in targets for stretch in occurrences(capitalised(target), text))
+    return found | {stretch for stretch in with_capital if not _WORD.search(text, 0, stretch[0])}
 
 
 def _form(
@@ -85,7 +86,8 @@ def _form(
     if inflected == chosen:
         return None
     is_common = len(search.encode_sources([term.source])[0]) == 2  # one token, and the end
-    if is_common and _has_other_sense(candidate, stretch, meanings[0], target, search):
+    is_plain = len(candidate.prompt.sentence.unit.spans) <= _MOST_SPANS
+    if is_common and is_plain and _has_other_sense(candidate, stretch, meanings[0], target, search):
         message = f"The term {term.text!r} seems to have another sense here, so it is left as {chosen!r}."
         candidate.notices.append(Notice("term-not-used", message))
         return None
