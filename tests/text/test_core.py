@@ -41,6 +41,11 @@ def test_placeholders_stand_where_their_words_would(french):
     assert french.translate(f"Je vais à {address} demain.").endswith(f" to {address} tomorrow.")
 
 
+def test_an_address_that_is_no_word_of_its_sentence_changes_no_other(french):
+    plain, marked = french.translate(["J'espère te revoir bientôt.", "J'espère te www.example.org revoir bientôt."])
+    assert marked.replace(" www.example.org", "") == plain != marked
+
+
 def test_tags_follow_their_words(french):
     assert french.translate("J'ai une voiture <em>rouge</em>.<br/>") == "I have a <em>red</em> car.<br/>"
     assert french.translate("<p>Il fait <b>très <i>froid</i></b>.</p>") == "<p>It's <b>very <i>cold</i></b>.</p>"

@@ -25,7 +25,7 @@ from .notices import Notice, suspect
 from .place import NoPlace, place, unplaced
 from .prepare import Preparer
 from .prompt import Prompt, first_stand_ins, prompt_for
-from .repair import repaired
+from .repair import repaired, without_misfits
 from .results import Outcome, Rendering, TokenConfidence, Wanted, joined
 from .segment import Kept, Part, Sentence
 from .tidy import tidied
@@ -75,6 +75,7 @@ class Core:
         count, faults_of = self._hypotheses(wanted.n_best), functools.cache(self._faults)
         found = self._search(list(map(self._first_prompt, sentences)), count)
         if not self.raw:
+            found = without_misfits(found, self._search, self.preparer.spelling, count)
             found = repaired(found, self._search, faults_of, self.preparer.spelling, count)
             found = [[one for one in own[:count] if len(faults_of(one)) <= len(faults_of(own[0]))] for own in found]
         for best, *_ in found:

@@ -6,19 +6,44 @@ import regex
 
 from .candidate import Candidate
 from .checks.fault import Fault
-from .prompt import Prompt, free_words, prompt_for
-from .spelling import Spelling
+from .inline import Span
+from .prompt import Prompt, StandIn, free_words, prompt_for
+from .rules import A_PLACE
+from .spelling import UNREADABLE, Spelling
 
 _RETRIES = 2  # the second is for what the first brings to light
 _ALTERNATIVES = 4
 _LEAST_LENGTH = 0.85  # of its tokens, which a repaired translation must keep
 _MOST_DOUBT = 3.0  # by which the log-probability of an alternative may be lower
 _NAME = regex.compile(r"\b\p{Lu}\p{L}{2,}\b")
+_UNSURE, _LEAST_GAIN = -0.3, 1.0  # log-probabilities: of a token, and of a sentence
+Search = Callable[[Sequence[Prompt], int], list[list[Candidate]]]
+
+
+def without_misfits(
+    found: Sequence[list[Candidate]], search: Search, spelling: Spelling, count: int
+) -> list[list[Candidate]]:
+    """An address or a placeholder need not be a word of its sentence. Then the model does far better without it."""
+    found, prompts = list(found), {}
+    for index, (best, *_) in enumerate(found):
+        stand_ins = [one._replace(word="") if _may_be_no_word(one) else one for one in best.prompt.stand_ins]
+        is_unsure = best.result.log_probability < _UNSURE * len(best.result.tokens)
+        if is_unsure and stand_ins != list(best.prompt.stand_ins):
+            prompts[index] = prompt_for(best.prompt.sentence, spelling, stand_ins)
+    for index, candidates in zip(prompts, search(list(prompts.values()), count), strict=True):
+        if candidates[0].result.log_probability > found[index][0].result.log_probability + _LEAST_GAIN:
+            found[index] = candidates
+    return found
+
+
+def _may_be_no_word(stand_in: StandIn) -> bool:
+    span = stand_in.original
+    return isinstance(span, Span) and span.label != UNREADABLE and span.sample in ("", A_PLACE)
 
 
 def repaired(
     found: Sequence[list[Candidate]],
-    search: Callable[[Sequence[Prompt], int], list[list[Candidate]]],
+    search: Search,
     faults_of: Callable[[Candidate], list[Fault]],
     spelling: Spelling,
     count: int,
@@ -41,9 +66,8 @@ def repaired(
         retries = {index: _retry(one.prompt, faults_of(one), spelling) for index, one in latest.items()}
         latest = search_again(retries, count)
     # Where no stand-in has helped, one of the model's own alternatives may.
-    search_again(
-        {index: one.prompt for index, one in first.items() if found[index][0] is one}, max(count, _ALTERNATIVES)
-    )
+    unchanged = {index: one.prompt for index, one in first.items() if found[index][0] is one}
+    search_again(unchanged, max(count, _ALTERNATIVES))
     return found
 
 
