@@ -75,7 +75,9 @@ def compared(
     for hypotheses in systems:
         _require_pairs(hypotheses, references)
     metrics = {key: _metric(key, target_lang, references) for key in MEASURES}
-    named = [(str(number), composed(hypotheses)) for number, hypotheses in enumerate(systems)]
+    named: list[tuple[str, Sequence[str]]] = [
+        (str(number), composed(hypotheses)) for number, hypotheses in enumerate(systems)
+    ]
     test: Any = PairedTest(named, metrics, list(map(composed, [references, *further])), "bs", RESAMPLES)
     signatures, found = test()
     results: list[dict[str, Any]] = [{} for _ in systems]

@@ -15,7 +15,10 @@ ITEMS = [
     "(514) 555-0199",
     "+33 1 23 45 67 89", "123e4567-e89b-12d3-a456-426614174000", "🎂", "👩‍👩‍👧", "👍🏽", "🇫🇷", "1️⃣", "❤️",
     "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08", "data:image/png;base64,iVBORw0KGgo=", "2+2=4",
-    "dd/MM/yyyy", "getUserName()", "-q",
+    "dd/MM/yyyy", "getUserName()", "-q", "f(x) = 2x + 1", "2 + 2 = 4", "$x^2 + y^2$", "1,5e-3", "rgb(255, 0, 0)",
+    "079 123 45 67", "FR76 3000 6000 0112 189", "2001:db8::1", "amazon.it", "src/components/button", "maisonId",
+    "prénom_client", "__main__", "%Y-%m-%d", "JJ/MM/AAAA", "%prénom%", ":firstName", "Ym9uam91cg==", "--couleur=rouge",
+    "[sic]", "[code]le chien[/code]",
 ]  # fmt: skip
 UNSEEN = ["東京", "Łukasz", "Привет", "→", "\ufffc", "\0"]
 FRENCH = ["le", "chat", "mange", "une", "pomme", "rouge", "Il", "pleut", "l'eau", "TRÈS", "ici.", "et", "vite,", "?"]

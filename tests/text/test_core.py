@@ -41,9 +41,10 @@ def test_placeholders_stand_where_their_words_would(french):
     assert french.translate(f"Je vais à {address} demain.").endswith(f" to {address} tomorrow.")
 
 
-def test_an_address_that_is_no_word_of_its_sentence_changes_no_other(french):
-    plain, marked = french.translate(["J'espère te revoir bientôt.", "J'espère te www.example.org revoir bientôt."])
-    assert marked.replace(" www.example.org", "") == plain != marked
+def test_a_placeholder_that_is_no_word_of_its_sentence_changes_no_other():
+    translator = Translator.from_pretrained(bundled_model_path("fr-en-2"))
+    plain, marked = translator.translate(["Je ne vois pas d'alternative.", "Je ne vois {name} pas d'alternative."])
+    assert marked.replace(" {name}", "") == plain != marked
 
 
 def test_tags_follow_their_words(french):
@@ -297,6 +298,8 @@ RIGHT = {
     "<span>rouge</span><span>bleu</span>": "<span>red</span><span>blue</span>",
     "<b>Bon</b><i>jour</i>": "<b>Hel</b><i>lo</i>",
     "Une voiture {% if a %}rouge{% else %}bleue{% endif %}.": "A car {% if a %}red{% else %}blue{% endif %}.",
+    "Il est {if $a}rouge{else}bleu{/if}.": "He is {if $a}red{else}blue{/if}.",
+    "Le chien est [s]noir[/s].": "The dog is [s]black[/s].",
     "**chien *maison***": "**dog *house***",
     "« Ils m’ont dit que oui.": '"They told me that yes.',
     "Les <g>mesures</g> liées à la sécurité sont bonnes.": "Security <g>measures</g> are good.",

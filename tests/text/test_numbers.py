@@ -30,7 +30,7 @@ FAITHFUL = [
     ("fr:en", "le G20", "the G20"), ("fr:ja", "mars 2020", "2020年3月"), ("zh:en", "3万第纳尔", "30,000 dinars"),
     ("zh:en", "三万五千人", "35,000 people"), ("en:zh", "1.5 million", "150万"), ("ar:en", "٤٥ يوما", "45 days"),
     ("km:en", "តម្លៃ៣៤៥", "for 345"), ("en:hi", "1.5 million", "15 लाख"), ("fr:en", "quatre-vingt-dix-sept", "97"),
-    ("fr:en", "46 cents par an", "46 cents a year"),
+    ("fr:en", "46 cents par an", "46 cents a year"), ("fr:en", "5 M€", "€5 million"), ("fr:en", "20 °C", "20 degrees"),
 ]  # fmt: skip
 UNFAITHFUL = [
     ("fr:en", "47,35 €", "4735 €"), ("fr:en", "47,35 €", "47.35"), ("fr:en", "1 500 000", "100,000"),
@@ -42,7 +42,9 @@ UNFAITHFUL = [
     ("fr:en", "F2024-0153", "F 0153"), ("fr:en", "1920x1080", "1920"), ("zh:en", "3万第纳尔", "3 dinars"),
     ("ar:en", "٤٥ يوما", "54 days"), ("fr:en", "le XIXe siècle", "the twenty century"),
     ("fr:en", "quatre-vingt-dix-sept ans", "eighty-seven"), ("fr:en", "500 000", "500 0000"),
-    ("fr:en", "7 162 cas", "7, 162 cases"), ("fr:en", "à 14:00", "at 14:000"),
+    ("fr:en", "7 162 cas", "7, 162 cases"), ("fr:en", "à 14:00", "at 14:000"), ("fr:en", "5 M€", "€5"),
+    ("fr:en", "3 Md€", "€3m"), ("fr:en", "1.234,56 €", "€1.234.56"), ("fr:en", "1.000 chats", "1.000 cats"),
+    ("fr:en", "20 °C", "20 days"),
 ]  # fmt: skip
 
 
@@ -99,6 +101,10 @@ def test_numbers_survive_in_every_alternative(options):
 def test_a_section_s_number_keeps_its_parts(french, number, is_right):
     (result,) = answering(french, f"See section {number} here.").translate_with_details(["Voir l'article 5.4.2 ici."])
     assert (not result.warnings) == is_right
+
+
+def test_a_huge_number_is_no_trouble(french):
+    assert "9" * 23 in french.translate_quietly(["9" * 23 + " million"])[0]
 
 
 def test_a_glossary_term_stays_when_a_number_is_mended():

@@ -29,6 +29,9 @@ def test_each_kind_of_span_is_found_whole(item):
         "Ça coûte $4.50 : cher.",
         "2 * 3 * 4",
         "J.K. l'a.",
+        "Attention :le prix est 5 euros /personne, pour 1 500 000 chiens.",
+        "J`ai 20 %d'eau et j`aime les chat(s) à 12:30:45.",
+        "Il a dit <<bonjour mon ami>>.",
         "It was approved.US labs began.",
     ],
 )

@@ -5,7 +5,7 @@ import os
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ MAX_TERM_CHARACTERS = 200
 LONGEST_ENDING = 3  # letters that a plural may add to a word
 SHORTEST_STEM = 3
 _WORD = regex.compile(rf"{LETTER}+|[^\S\p{{Zs}}]|[^\s\p{{Cf}}]\p{{M}}*+")
+_COMPOUND = regex.compile(r"-\p{Ll}")
 _ALIKE = str.maketrans({"’": "'", "œ": "oe", "Œ": "OE", **dict.fromkeys("‐‑–", "-")})
 GlossarySource = str | os.PathLike | Mapping[str, str] | Iterable[tuple[str, str]]
 
@@ -33,7 +34,7 @@ class _Entry(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Term(Copied):
-    """A glossary's term where it stands in a text. Unless it is exact, it has the ending of a plural."""
+    """A glossary's term where it stands in a text. Unless it is exact, it is a plural or starts a compound."""
 
     source: str = ""
     targets: tuple[str, ...] = ()  # any one will do
@@ -53,7 +54,7 @@ def _plural_endings(language: str | None) -> list[str]:
     """Those that CLDR's names of units have, shortest first. Another ending may make another word."""
     locale, endings = locale_of(language), set[str]()
     for unit in locale.unit_display_names if locale else ():
-        singular, *plurals = (format_unit(count, unit, locale=locale).lower().split() for count in (1, 2, 5))
+        singular, *plurals = (format_unit(count, str(unit), locale=locale).lower().split() for count in (1, 2, 5))
         pairs = (pair for plural in plurals for pair in zip(singular, plural, strict=False))
         endings.update({many[len(one) :] for one, many in pairs if many.startswith(one)})
     return sorted((ending for ending in endings if ending.isalpha() and len(ending) <= LONGEST_ENDING), key=len)
@@ -104,7 +105,8 @@ class Glossary:
             found = list(self._terms_from(words, first, first, self._root, True)) if first >= done else []
             if found:
                 done, term = max(found, key=lambda one: (one[0], one[1].is_exact))
-                yield matches[first].start(), matches[done - 1].end(), term
+                end = matches[done - 1].end()
+                yield matches[first].start(), end, replace(term, is_exact=False) if _COMPOUND.match(text, end) else term
 
     def _terms_from(
         self, words: Sequence[str], first: int, index: int, node: _Node, is_exact: bool

@@ -15,7 +15,7 @@ _TEXT, _IN_WORD = regex.compile(r"[\p{L}\p{N}]"), regex.compile(LETTER)
 _WORD_BEFORE, _WORD_AFTER = regex.compile(rf"(?r){LETTER}{{1,60}}+"), regex.compile(rf"{LETTER}{{1,60}}+")
 _RAISED = regex.compile(rf"(?:{LETTER}{{1,60}}+(?:[.,]\d++)?{MARK}[-−+]?\d[\d,–+-]{{0,20}}+{MARK})++{LETTER}*+")
 _JOINTS = ("", "/", ":", "-", "_", ".", "=")
-_BOXES = ("a", "span")  # tags that a style sheet often sets apart
+_BOXES = ("a", "span", "del", "ins")  # tags that are often set apart without a space, as a template's <c:if> is
 _SPACING = rf"[\p{{Zs}}{MARK}]{{0,300}}+"
 _GOES_ON = regex.compile(rf"{_SPACING}[\p{{Ll}}.,;:!?]")
 _NEW_SENTENCE = regex.compile(rf"{_SPACING}(\p{{Lu}}\p{{Ll}}*+)[\p{{Zs}}'’,-]{{1,300}}+\p{{Ll}}")
@@ -126,5 +126,6 @@ def _parts_two_words(unit: Unit, closing: int) -> bool:
         return False
     if before[0][-1].isdecimal() or after[0][0].isdecimal():
         return before[0][-1].isdecimal() == after[0][0].isdecimal()
-    is_box = unit.span_at[closing].label.rpartition(" ")[2] in _BOXES and min(len(before[0]), len(after[0])) > 2
+    name = unit.span_at[closing].label.rpartition(" ")[2]
+    is_box = (name in _BOXES or ":" in name) and min(len(before[0]), len(after[0])) > 2
     return is_box or (before[0][-1].islower() and after[0][0].isupper())

@@ -43,10 +43,10 @@ _BLOCK_TAGS = _any_of(
     "head header hr html label legend li link main meta nav ol option p section select summary table tbody td tfoot th "
     "thead title tr ul"
 )
-_DOMAINS = "com|org|net|edu|gov|int|info|biz|io|ai|app|dev|eu|fr|de|uk|us|ca|ch|be|nl|jp|cn|ru|br"
+_DOMAINS = "com|org|net|edu|gov|int|info|biz|io|ai|app|dev|eu|fr|de|uk|us|ca|ch|be|nl|jp|cn|ru|br|es|it|pt|pl|co|tv"
 _ENDINGS = _any_of(
     "txt md pdf docx? xlsx? pptx? csv tsv json xml ya?ml toml ini cfg log html? css js ts py sh exe zip gz "
-    "png jpe?g gif svg mp[34]"
+    "png jpe?g gif svg mp[34] java cpp go rs rb php sql [jt]sx"
 )
 _URL_TAIL = r"""(?:[^\s<>"«»“”()\[\]`。、，]|\([^\s<>()]{0,200}+\)|\[[^\s<>\[\]]{0,200}+\])*(?<![.,;:!?'’*…])"""
 _MAIL = r"[\p{Latin}\d_.+%-]{1,64}+@[\p{Latin}\d-]{1,63}+(?:\.[\p{Latin}\d-]{1,63}+)++"
@@ -58,10 +58,11 @@ BULLET = r"(?:[-*+•–—>]|#{1,6}|\d{1,3}\.|\(?(?:\d{1,3}|[A-Za-z]|[ivx]{2,4}
 _EMPHASIS = r"(?P<label>\*{1,3}+|_{1,2}+|~~)"
 _LINK_TARGET = r"""\((?:\{\{?[^{}\n]{1,200}+\}|[^()\s]|\([^()\s]{0,200}+\)){0,2000}+(?: "[^"\n]{0,200}+")?\)"""
 _LINK_LABEL = r"\[[^\[\]\n]{1,200}+\]"
-_BLOCK_WORDS = "if unless else elif elsif case when for each end"  # of template languages
+_BLOCK_WORDS = "if unless else elif elsif elseif case when for each foreach while end endif endforeach endwhile"
 _OPERAND = r"(?:[\p{Latin}\p{Greek}\d_²³]|(?<=\d)[.,](?=\d)|\([^\s()]{1,60}+\)){1,60}+"
 _ENCODED = r"[A-Za-z\d+/_-]"
-_FIELD = r"(?P<field>[dDMyYhHms])(?P=field){0,3}+"  # of a date's pattern
+_FIELD = r"(?P<field>[AaDdHhJjMmsTYy])(?P=field){0,3}+"  # of a date's pattern
+_TERM = r"(?:\d++(?:[.,]\d++)?[a-z]?|[A-Za-z](?:\([a-z\d]\))?)[²³]?(?![\w'’])"  # of a formula with spaces
 
 # fmt: off
 RULES = (
@@ -81,6 +82,9 @@ RULES = (
          _enclosed(r"\{%", r"%\}", 500, ".") + "|" + _enclosed("<%(?!=)", "%>", 500, ".")),
     Rule("template's block", Kind.BOUNDARY, "{{#if a}}",
          rf"\{{\{{[-~ ]{{0,2}}(?:[#/^]|{_any_of(_BLOCK_WORDS)}[ }}])[^{{}}\n]{{0,500}}+\}}\}}?"),
+    Rule("template's branch", Kind.BOUNDARY, "<?php else: ?>",
+         rf"<\?(?:php)?\s++(?:{_any_of(_BLOCK_WORDS)}\b|\}})[^\n]{{0,500}}?\?>"
+         r"|\{(?:/(?:if|foreach)|else|(?:if|elseif|foreach) [^{}\n]{1,500}+)\}"),
     Rule("line break", Kind.LINE_BREAK, "<br/>", rf"<(?i:br){_ATTRIBUTES}"),
 
     Rule("comment", Kind.STANDALONE, "<!-- une note -->", _enclosed("<!--", "-->", 5000) + "|<wbr ?/?>"),
@@ -96,8 +100,11 @@ RULES = (
          A_PLACE),
     Rule("Windows path", Kind.OPAQUE, r"C:\Users\a.txt", rf"{_START}(?:[A-Za-z]:\\|\\\\)(?=\w){_URL_TAIL}", A_PLACE),
     Rule("Unix path", Kind.OPAQUE, "~/le/chat",
-         rf"""(?<![^\s("'«“>\ufffc])(?:~|\.\.?)?/(?=[\w.]){_URL_TAIL}""", A_PLACE),
+         rf"""(?<![^\s("'«“>\ufffc])(?<!\d \w{{0,9}} ?)(?:~|\.\.?|src|lib|bin|docs)?/(?=[\w.]){_URL_TAIL}""", A_PLACE),
     Rule("IP address", Kind.OPAQUE, "10.0.0.1:80", rf"{_START}\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?::\d{{1,5}})?(?!\.?\d)",
+         A_PLACE),
+    Rule("IPv6 address", Kind.OPAQUE, "2001:db8::1",
+         rf"{_START}(?=[\p{{AHex}}:]*?(?:::|[a-f]))(?=\S{{0,9}}\d)\p{{AHex}}{{1,4}}+(?:::?\p{{AHex}}{{1,4}}+){{2,7}}{_END}",
          A_PLACE),
     Rule("mail address", Kind.OPAQUE, "ana@example.org", rf"<{_MAIL}>|{_START}{_MAIL}"),
     Rule("file or host", Kind.OPAQUE, "rapport.pdf",
@@ -106,28 +113,41 @@ RULES = (
     Rule("phone number", Kind.OPAQUE, "01 99 00 44 27",
          rf"{_START}(?:\+\d(?:[ .-]?(?:\d|\(\d{{1,4}}\))){{6,14}}|0\d(?:[ .]\d\d){{4,}}+"
          r"|\(\d{3}\) ?\d{3}[ .-]\d{4})(?!\d)", A_NUMBER),
+    Rule("digits in groups", Kind.OPAQUE, "4970 1012 3456",
+         rf"{_START}(?:[A-Z]{{2}}\d\d(?: [A-Z\d]{{4}}){{2,7}}+(?: \d{{1,3}})?"
+         rf"|(?<!\d )(?![1-9]\d?\d?(?: \d{{3}})++(?!\d| \d))\d{{2,4}}+(?: \d{{2,4}}+){{2,9}}+){_END}", A_NUMBER),
 
     # Code and placeholders.
-    Rule("code in backticks", Kind.OPAQUE, "`le code`", r"(?<!`)(?P<ticks>`{1,3}+)[^\n]{1,2000}?(?<!`)(?P=ticks)(?!`)"),
-    Rule("code in tags", Kind.OPAQUE, "<kbd>le code</kbd>", _elements("code kbd samp var tt", 5000)),
+    Rule("code in backticks", Kind.OPAQUE, "`le code`",
+         r"(?<![`\p{Latin}])(?P<ticks>`{1,3}+)[^\n]{1,2000}?(?<!`)(?P=ticks)(?!`)"),
+    Rule("code in tags", Kind.OPAQUE, "<kbd>le code</kbd>",
+         _elements("code kbd samp var tt", 5000) + "|" + _enclosed(r"\[code\]", r"\[/code\]", 5000)),
+    Rule("LaTeX", Kind.OPAQUE, "$x^2 + y$",
+         r"(?<![\w$])\$(?=[a-z\\])(?=[^$\n]{0,200}?[\^\\=+])[^$\n]{1,200}+(?<!\s)\$(?!\w)"),
     Rule("template's value", Kind.OPAQUE, "<%= a %>",
          _enclosed("<%", "%>", 500, ".") + "|" + _enclosed(r"<\?", r"\?>", 500, ".")),
     Rule("name in brackets", Kind.OPAQUE, "[NAME]",
-         r"\[\[[^\[\]\n]{1,200}+\]\]|\[[A-Z][A-Z\d_]{1,40}+\](?!\()|>>[\w-]{2,20}+<<"),
+         r"\[\[[^\[\]\n]{1,200}+\]\]|\[(?:[A-Z][A-Z\d_]{1,40}+|sic)\](?!\()|>>[\w-]{2,20}+<<"),
     Rule("braces", Kind.OPAQUE, "{{ user }}", rf"[$#%]?{_BRACES}"),
     Rule("variable", Kind.OPAQUE, "$HOME", r"\$t?\([^()\n]{1,200}+\)|\$[A-Za-z_]\w*+\$?|\$\d(?![.,]?\d)"),
-    Rule("name in per cent signs", Kind.OPAQUE, "%PATH%", r"%[A-Z][A-Z\d_]{1,60}+%|%[a-z]{2}[a-z\d_]{0,60}+%"),
+    Rule("name in per cent signs", Kind.OPAQUE, "%PATH%", r"%[A-Z][A-Z\d_]{1,60}+%|%\p{Ll}{2}\w{0,60}+%"),
+    Rule("strftime's pattern", Kind.OPAQUE, "%Y-%m-%d", r"%[A-Za-z](?:[-/:.]%[A-Za-z])++"),
     Rule("printf's field", Kind.OPAQUE, "%2$s",
-         rf"(?!(?<=\d)%\p{{L}}{{2}}){_PRINTF}[diuoxXfFeEgGcsSprvq@]|%L?[0-9](?![.,]?\d)|%%"),
+         rf"(?!(?<=\d)%\p{{L}}{{2}}|(?<=\d )%d['’]){_PRINTF}[diuoxXfFeEgGcsSprvq@]|%L?[0-9](?![.,]?\d)|%%"),
     Rule("name after a sign", Kind.OPAQUE, "@ana",
-         rf"(?<!\S):[a-z_]{{2,40}}+:?(?!\w)|{_START}[@#]\w++(?:[.-]\w++)*+"),
-    Rule("command's flag", Kind.OPAQUE, "--dry-run", r"(?<![^\s(\[])(?:--[a-z][\w-]*+|-[A-Za-z])(?![\w'’-])"),
+         rf"(?<!\S):(?:[a-z][A-Za-z_]{{3,40}}+:?|[a-z]{{2,3}}:|id|m(?:ax|in)|url)(?!\w)|{_START}[@#]\w++(?:[.-]\w++)*+"),
+    Rule("command's flag", Kind.OPAQUE, "--dry-run",
+         r"(?<![^\s(\[])(?:--[a-z][\w-]*+(?:=[\w/-]++)?|-[A-Za-z])(?![\w'’-])"),
 
     # Strings that no language would spell so.
     Rule("regular expression", Kind.OPAQUE, r"^[a-z]+\d$",
-         r"(?<!\S)(?=\S{0,200}?(?:\[\^?\w-\w|\\[dws][+*{]|\.[*+][?$)]))[!-~]++(?<![.,;:])"),
+         r"(?<!\S)(?=\S{0,200}?(?:\[\^?\w-\w|\\[dws][+*{]|\.[*+][?$)])|\^\S{1,200}\$)[!-~]++(?<![.,;:])"),
     Rule("formula", Kind.OPAQUE, "2+2=4",
          rf"{_START}(?=[^\s=^*]{{1,100}}+(?:[=^]|(?<=\d)\*\d)){_OPERAND}(?:(?:[-+*/^]|[<>!=]?=){_OPERAND})++{_END}"),
+    Rule("formula with spaces", Kind.OPAQUE, "f(x) = 2x + 1",
+         rf"(?<![\w'’.,])(?:{_TERM} ?[-+*/×^] ?){{0,20}}{_TERM} = {_TERM}(?: ?[-+*/×^=] ?{_TERM}){{0,20}}+"),
+    Rule("call or exponent", Kind.OPAQUE, "rgb(255, 0, 0)",
+         rf"{_START}(?:[a-z]{{1,30}}+\(\d[\d.%]*+(?:, ?[\d.%]++)++\)|\d++(?:[.,]\d++)?e[-+]\d++{_END})"),
     Rule("pattern of a date", Kind.OPAQUE, "dd/MM/yyyy",
          rf"{_START}(?=\S{{0,9}}(?i:yy|mm)){_FIELD}(?:[-/.:]{_FIELD})++{_END}"),
     Rule("checksum or key", Kind.OPAQUE, "9f86d081",
@@ -135,9 +155,10 @@ RULES = (
          rf"|0x\p{{AHex}}++|(?=\d*+[a-f]++\d++[a-f]|[a-f]*+\d++[a-f]++\d)[\da-f]{{7,}}+){_END}"),
     Rule("encoded data", Kind.OPAQUE, "aGVsbG8gd29ybGQhIQ==",
          rf"(?<!{_ENCODED})(?=(?:{_ENCODED}{{0,20}}?(?:[a-z][A-Z]|\d[A-Za-z])){{3}})(?=[^\s]{{0,40}}?[A-Za-z\d]{{12}})"
-         rf"{_ENCODED}{{16,}}+={{0,2}}{_END}"),
+         rf"{_ENCODED}{{16,}}+={{0,2}}{_END}|(?<!{_ENCODED})(?:{_ENCODED}{{4}})++{_ENCODED}{{2}}==(?![=\w])"),
     Rule("identifier", Kind.OPAQUE, "max_length",
-         rf"{_START}(?:[A-Za-z\d]++(?:_++[A-Za-z\d]++)++|__[A-Z\d_]{{1,60}}__|[a-z]{{2,}}+(?:[A-Z][a-z]{{2,}}+)++"
+         rf"{_START}(?:[\p{{Latin}}\d]++(?:_++[\p{{Latin}}\d]++)++|[a-z]{{2,}}+(?:[A-Z][a-z]++)++"
+         r"|__(?:[A-Z\d_]{1,60}|init|main|name|file|all)__"
          rf"|[A-Za-z]{{2,}}+(?:(?:\.|::)[A-Za-z]{{2,}}+){{2,}}+|[A-Za-z][\w.]{{0,60}}+(?=\(\))){_END}(?:\(\))?"),
     Rule("version", Kind.OPAQUE, "v1.2.3", rf"{_START}v\d++(?:\.\d++)++"),
     Rule("initials with an ampersand", Kind.OPAQUE, "AT&T",
@@ -147,7 +168,8 @@ RULES = (
     Rule("empty tag", Kind.SYMBOL, "<img/>", rf"<{TAG_NAME}{_ATTRIBUTES}(?<=/>)"),
     Rule("end tag", Kind.CLOSE, "</b>", rf"</(?P<label>{TAG_NAME})\s{{0,9}}>|\[/(?P<label>[a-z]{{1,9}})\]"),
     Rule("start tag", Kind.OPEN, "<a href=b>",
-         rf"<(?P<label>{TAG_NAME}){_ATTRIBUTES}|\[(?P<label>[biu]|url|color|quote)(?:=[^\[\]]{{1,500}}+)?\](?!\()"),
+         rf"(?<!<)<(?P<label>{TAG_NAME}){_ATTRIBUTES}"
+         r"|\[(?P<label>[a-z]{1,9}+)(?:=[^\[\]]{1,500}+)?\](?:(?<=\[[biu]\])(?!\()|(?=.{0,2000}?\[/(?P=label)\]))"),
     Rule("closing bracket", Kind.CLOSE, "](a.html)", rf"(?P<label>\])(?:{_LINK_TARGET}|{_LINK_LABEL})?"),
     Rule("opening bracket", Kind.OPEN, "[",
          r"(?:!(?=\[[^\[\]\n]{0,500}+\][(\[]))?\[(?=[^\[\]\n]{0,500}+(?P<label>\]))"),
@@ -166,5 +188,5 @@ RULES = (
 # Every match has one of these. Most sentences have none, and skip the long search, which also takes long to compile.
 HINT = (
     r"[^\p{L}\p{M}\p{Zs}\d.,!?;:'’\"«»“”()\-]|[.:][\w(:)-]|;[-()DP]|[a-z][A-Z]|\d\p{L}|\p{L}\d|[\s(]-\S|\(\)"
-    r"|^\s*+\S{0,5}[-.)]|\d\d \d\d \d|\d\) ?\d|\p{Extended_Pictographic}|\u20e3|-\d{4}-"
+    r"|^\s*+\S{0,5}[-.)]|\d\d \d{2,4} \d|\w\(\d|\d\) ?\d|\p{Extended_Pictographic}|\u20e3|-\d{4}-"
 )

@@ -22,6 +22,9 @@ def readable(core: Core, text: str) -> TrackedText:
 def score_pairs(core: Core, sources: Sequence[str], translations: Sequence[str], alignment: bool) -> list[Translation]:
     """Each pair is one segment, as in training."""
     search, prefix = core.search, core.tags.usual()
+    sources, translations = (
+        [text.encode(errors="replace").decode() for text in side] for side in (sources, translations)
+    )
     prompts = [Prompt(Sentence(Unit(one.replace(MARK, "?")), prefix), readable(core, one)) for one in sources]
     source_ids = search.encode_sources([prefix + prompt.source.text.strip() for prompt in prompts])
     target_ids = search.encode_targets([text.strip() for text in translations])

@@ -111,17 +111,17 @@ def _inflected(target: str, plain: str, chosen: str, language: str | None) -> st
 
 
 def _has_other_sense(candidate: Candidate, stretch: Range, usual: str, target: str, search: TextSearch) -> bool:
-    """Whether the word's usual translation does not fit here, and the glossary's fits even less."""
+    """Whether neither the word's usual translation nor the glossary's fits here."""
     before, chosen, after = candidate.text[: stretch[0]], candidate.text[slice(*stretch)], candidate.text[stretch[1] :]
     is_related = any(_shared_length(word, own) >= SHORTEST_STEM for word in chosen.split() for own in (usual, target))
-    if is_related or len(chosen) <= SHORTEST_STEM or " " in usual or not _WORD.search(before + after):
+    if is_related or " " in usual or not _WORD.search(before + after):
         return False
     texts = [before + (word if before else capitalised(word)) + after for word in (chosen, usual, target)]
     results = [SearchResult("", candidate.result.source_ids, tokens) for tokens in search.encode_targets(texts)]
     if max(len(result.tokens) for result in results) > search.ceiling:
         return False
     as_it_is, with_usual, with_target = (sum(log_probs) for log_probs, _ in search.examine(results))
-    return with_target < with_usual < as_it_is - _LEAST_MISFIT
+    return max(with_target, with_usual) < as_it_is - _LEAST_MISFIT
 
 
 def _replace(candidate: Candidate, stretch: Range, position: int, form: str) -> None:

@@ -31,7 +31,7 @@ def _significant_digits(number: Number) -> str:
 
 def _may_lack_scale(number: Number, side: Side) -> bool:
     """Whether a word that we cannot read, or one that ends a range, may multiply it."""
-    is_certain = is_readable(side.language) and not _LETTER.match(side.text, number.end)
+    is_certain = is_readable(side.language) and (number.other_values or not _LETTER.match(side.text, number.end))
     return number.scale == 1 and (not is_certain or any(other.scale > 1 for other in side.numbers))
 
 
@@ -88,7 +88,7 @@ def _lacks_unit(number: Number, other: Side) -> bool:
     if not number.units or not is_readable(other.language):
         return False
     present = {unit for one in other.numbers for unit in one.units}
-    marks = {unit: unit + number.figure if unit == "-" else unit for unit in number.units}
+    marks = {unit: unit + number.figure if unit == "-" else unit[0] for unit in number.units}
     missing = [unit for unit in number.units if unit not in present and marks[unit] not in other.text]
     names = [unit_words(unit, other.language) for unit in missing]
     has_zero = "-" in missing and any(one.value == 0 for one in other.numbers)  # as in "below zero"

@@ -24,7 +24,7 @@ _ROMAN = regex.compile(
 )
 _ROMAN_ONES = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
 _UNITS_BEFORE = regex.compile(r"(?r)(?P<unit>(?<![^\s(\[])-)?(?:(?<!\d\s?)(?P<unit>[%\p{Sc}])\s?)?")
-_UNIT_AFTER, _UNIT_INSIDE = regex.compile(r"\s?(?P<unit>[%\p{Sc}])(?!\d)"), regex.compile(r"\p{Sc}")
+_UNIT_AFTER, _UNIT_INSIDE = regex.compile(r"\s?(?P<unit>[%\p{Sc}]|°(?:[CF]\b)?)(?!\d)"), regex.compile(r"\p{Sc}")
 _HOUR, _AFTERNOON = regex.compile(r" ?h|:[0-5]\d(?!\d)"), regex.compile(r"(?:[:.]\d\d)? ?p\.? ?m\b")
 _DOTTED_TIME, _WORD_AFTER = regex.compile(r"(?:[01]?\d|2[0-4])\.[0-5]\d"), regex.compile(r" ?(\p{L}[\p{L}\p{M}]*+)")
 _BESIDE_DIGIT = regex.compile(r"(?<=\d\D{0,7})|\D{0,14}\d")
@@ -96,12 +96,17 @@ def _figures(text: str, start: int, end: int, language: str | None) -> Iterator[
         return
     value = Decimal("".join(DIGIT.findall(found[0])) + "." + found[1])
     is_decimal = found[1] and len(groups) == 2 and ("," not in figure or marks_of(language)[0] == ",")
-    is_amount = " " in figure and (is_readable(language) or groups[2:] or groups[1][0].startswith("0"))
+    is_spaced = " " in figure and (groups[2:] or groups[1][0].startswith("0"))
+    is_amount = is_spaced or (is_readable(language) and _GROUPED.fullmatch(figure))
     may_be_several = groups[1:] and not is_amount and (not is_decimal or _DOTTED_TIME.fullmatch(figure))
     others = [value - 12] if 12 < value <= 24 and _HOUR.match(text, end) else []
     others += [value + 12] if value < 12 and _AFTERNOON.match(text, end) else []
     word = _WORD_AFTER.match(text, end)
-    others += [value * abbreviations(language)[word[1]]] if word and word[1] in abbreviations(language) else []
+    scale = abbreviations(language).get(word[1], 1) if word else 1
+    if scale > 1 and _UNIT_INSIDE.match(text, word.end()):  # 5 M€ is no length
+        yield Number(start, word.end(), Form.FIGURE, value * scale, figure, scale)
+        return
+    others += [value * scale] if scale > 1 else []
     parts = tuple(Decimal(group[0]) for group in groups if may_be_several)
     yield Number(start, end, Form.FIGURE, value, figure, other_values=tuple(others), parts=parts)
 
@@ -128,7 +133,8 @@ def _composed(text: str, language: str | None) -> list[Number]:
         gap = text[last.end : item.start].strip() if last else None
         is_linked = last and last.form is item.form is Form.WORDS and gap == conjunction(language)
         is_coin = last and last.form is Form.FIGURE and item.scale == 100 and text[item.start].isascii()  # 46 cents
-        if last and item.scale > 1 and gap == "" and not is_coin and (terms[-1] < item.scale or last.scale == 1):
+        is_power = item.form is Form.WORDS and item.scale > 1
+        if last and is_power and gap == "" and not is_coin and (terms[-1] < item.scale or last.scale == 1):
             smaller = [term for term in terms if term < item.scale] or terms[-1:]
             terms = [*terms[: -len(smaller)], sum(smaller, Decimal(0)) * item.scale]
         elif last and item.scale == 1 and item.value < room and (gap == "" or is_linked):

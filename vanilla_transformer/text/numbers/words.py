@@ -117,7 +117,7 @@ def month_names(language: str | None) -> dict[str, int]:
 
 @functools.cache
 def unit_words(symbol: str, language: str | None) -> list[str]:
-    """The words of the name of a currency, or of the per cent or the minus sign."""
+    """The words of the name of a currency, or of the sign for per cent, degrees or minus."""
     from babel.units import get_unit_name
 
     locale = locale_of(language)
@@ -125,6 +125,8 @@ def unit_words(symbol: str, language: str | None) -> list[str]:
         return []
     if symbol == "%":
         names = [(get_unit_name("concentr-percent", locale=locale) or "").replace(" ", "")]
+    elif symbol[0] == "°":
+        names = [get_unit_name("angle-degree", locale=locale) or ""]
     elif symbol == "-":
         names = [form.removesuffix(cardinal(5, language) or "") for form in spellings(-5, language)]
     else:

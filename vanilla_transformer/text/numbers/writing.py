@@ -8,6 +8,8 @@ from babel.numbers import format_compact_decimal, format_decimal
 from ...io.languages import locale_of, script_of
 from .reading import Form, Number, marks_of, parsed, with_ascii_digits
 
+_LARGEST_FORMATTED = 10**15
+
 
 def localised(number: Number, source_lang: str | None, target_lang: str | None) -> str:
     """Gives it the target language's marks, and its unit on the side where that language has it."""
@@ -15,7 +17,9 @@ def localised(number: Number, source_lang: str | None, target_lang: str | None) 
     assert locale is not None
     if number.form is Form.MONTH:
         return locale.months["format"]["wide"][int(number.value)]
-    if number.form is Form.FIGURE and number.scale >= 10**6:
+    if number.scale > 1 and number.value > _LARGEST_FORMATTED:
+        figure = f"{number.value:f}"
+    elif number.form is Form.FIGURE and number.scale >= 10**6:
         figure = format_compact_decimal(number.value, format_type="long", locale=locale, fraction_digits=12)
     elif number.form is Form.WORDS or number.scale > 1:
         figure = format_decimal(number.value, locale=locale)
@@ -28,6 +32,8 @@ def localised(number: Number, source_lang: str | None, target_lang: str | None) 
     for unit in reversed(number.units):
         if unit == "-":
             figure = unit + figure
+        elif unit[0] == "°":
+            figure += " " * (unit != "°") + unit
         else:
             pattern = locale.percent_formats[None] if unit == "%" else locale.currency_formats["standard"]
             before, after = (regex.sub("[%¤]", unit, affixes[0]) for affixes in (pattern.prefix, pattern.suffix))
