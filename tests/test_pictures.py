@@ -95,6 +95,31 @@ def test_in_a_browser_one_picks_a_view_and_hovers_over_a_word(browser, french, t
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 
+def test_in_a_browser_it_fits_a_dark_phone_and_its_labels_fit_its_view_after_going_back(browser, french, tmp_path):
+    from selenium.webdriver.support.select import Select
+
+    maps, phone = french.attention(SENTENCE), {"width": 340, "height": 700, "deviceScaleFactor": 1, "mobile": True}
+    maps.save(tmp_path / "page.html")
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    browser.execute_cdp_cmd(
+        "Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": "dark"}]}
+    )
+    try:
+        browser.get((tmp_path / "page.html").as_uri())
+        assert browser.execute_script("return document.documentElement.scrollWidth") == 340
+        assert (
+            browser.find_element("tag name", "body").value_of_css_property("background-color") == "rgba(20, 24, 30, 1)"
+        )
+        Select(browser.find_element("id", "kind")).select_by_value("encoder")
+        browser.get("about:blank")
+        browser.back()
+        shown = getattr(maps, browser.find_element("id", "kind").get_property("value"))
+        assert [word.text for word in words(browser, "queries")] == shown.queries
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
+
+
 @pytest.mark.parametrize("in_notebook", [False, True])
 def test_in_a_browser_markup_stays_text(browser, french, tmp_path, in_notebook):
     maps, path = french.attention(MARKUP, MARKUP), tmp_path / "page.html"

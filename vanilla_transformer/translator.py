@@ -195,18 +195,30 @@ class Translator:
         *,
         format: str | None = None,
         overwrite: bool = False,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
         source_lang: Language = None,
         target_lang: Language = None,
     ) -> None:
-        """Translates a document, or each one in a folder. Left out, the format follows from a file's ending."""
-        from .documents.files import translate_files
+        """Translates a document, or each one in a folder. Left out, the format follows from a file's ending.
+
+        The patterns `include` and `exclude` choose among a folder's files. Those that are not chosen are copied.
+        """
+        from .documents.files import translate_file
+        from .documents.folders import Selection, translate_folder
 
         if self._raw:
             format = format or "lines"
             if format != "lines":
                 raise UserError(f"The format {format} needs the text handling that raw turns off.")
         chosen, warn = self.towards(source_lang, target_lang), functools.partial(warnings.warn, stacklevel=3)
-        translate_files(Path(source), Path(target), format, overwrite, chosen.direction(), chosen.translate_units, warn)
+        paths, languages = (Path(source), Path(target)), chosen.direction()
+        if paths[0].is_dir():
+            selection = Selection(*([own] if isinstance(own, str) else own for own in (include, exclude)))
+            translate_folder(*paths, format, selection, overwrite, languages, chosen.translate_units, warn)
+        else:
+            for warning in translate_file(*paths, format, overwrite, languages, chosen.translate_units):
+                warnings.warn(warning, stacklevel=2)
 
     @overload
     def score(  # type: ignore[overload-overlap]
@@ -241,14 +253,14 @@ class Translator:
         )
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} sources but {len(targets)} translations; they must match.")
-        scored = score_pairs(self.towards(None, target_lang)._core(), sources, targets, alignment)
+        scored = score_pairs(self.towards(None, target_lang).core(), sources, targets, alignment)
         return scored[0] if isinstance(source, str) else scored
 
     def attention(self, text: str, translation: str | None = None, *, target_lang: Language = None) -> "AttentionMaps":
         """What each head attends to as the model reads `text`, as one segment, and writes its translation or yours."""
         from .text.attention_maps import attention_maps
 
-        core = self.towards(None, target_lang)._core()
+        core = self.towards(None, target_lang).core()
         return attention_maps(self.search, readable(core, text).text, translation, core.tags.usual())
 
     # The commands, the server, the pipeline and the trainer use the following too. The manual does not promise them.
@@ -295,7 +307,7 @@ class Translator:
 
     def translate_units(self, units: Sequence[Unit], wanted: Wanted = _BEST_ALONE) -> Iterator[Outcome]:
         for start in range(0, len(units), _WINDOW):
-            yield from self._core().translate(units[start : start + _WINDOW], wanted)
+            yield from self.core().translate(units[start : start + _WINDOW], wanted)
 
     def _start(
         self,
@@ -316,7 +328,7 @@ class Translator:
             glossary = list(glossary)  # each direction reads it
         self._glossary, self._memory, self._raw, self._asked = glossary, memory, raw, (source_lang, target_lang)
         self._derive()
-        memory_of = self._core().preparer.memory
+        memory_of = self.core().preparer.memory
         if memory_of and not self._directions[1:]:
             memory_of()  # a bad file is refused now
         loaded.engine()  # and so is a backend that cannot serve
@@ -349,7 +361,7 @@ class Translator:
         memory = functools.cache(functools.partial(Memory, Path(self._memory), *direction)) if self._memory else None
         return Preparer(spelling, segmenter, Glossary(term_pairs(self._glossary, *direction), direction[0]), memory)
 
-    def _core(self) -> Core:
+    def core(self) -> Core:
         # Marian's tokenizer has its source vocabulary as `encoder`.
         tags = LanguageTags(self._directions, self._tags, getattr(self.search.tokenizer, "encoder", ()))
         return Core(self.search, self._preparers[self._directions[0]], tags, self._heads, self._raw)

@@ -58,7 +58,7 @@ def run(text, style=""):
     return f'<w:r>{style and f"<w:rPr><w:{style}/></w:rPr>"}<w:t xml:space="preserve">{html.escape(text)}</w:t></w:r>'
 
 
-def docx(body, header="", footnote=""):
+def docx(body, header="", footnote="", **others):
     spaces, kind = (
         f'xmlns:w="{WORD}" xmlns:r="{_OFFICE}"',
         "application/vnd.openxmlformats-officedocument.wordprocessingml",
@@ -89,7 +89,7 @@ def docx(body, header="", footnote=""):
         f"<w:p>{footnote}</w:p></w:footnote></w:footnotes>",
     }
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
+        for name, content in (files | others).items():
             archive.writestr(name, content)
     return data.getvalue()
 
@@ -107,7 +107,9 @@ def holding(format, a, b, c):
         f"{x} <b>{y}</b>\n\nid\n00:09.000 --> 00:10.000\n{z}",
         "po": po(f'#, fuzzy\nmsgid "1 {a}"\nmsgstr "{b}"', f'# {c}\nmsgctxt "c"\nmsgid "{b}"\nmsgstr ""'),
         "json": json.dumps(
-            {"la clé": [a, 1.0, None], "b": f"{b} {{n, plural, other {{{c}}}}}"}, indent=3, ensure_ascii=False
+            {"la clé": [a, 1.0, None], "b": f"{b} {{n, plural, one {{{c}}} other {{{c}}}}}"},
+            indent=3,
+            ensure_ascii=False,
         ),
         "xliff": xliff_1(f'<trans-unit id="1"><source>{x} <g id="1">{y}</g><x id="2"/> {z}</source></trans-unit>'),
         "docx": docx(f"<w:p>{run(a + ' ')}{run(b, 'b')}</w:p>", header=run(c)),

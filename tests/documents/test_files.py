@@ -39,7 +39,7 @@ def test_the_command_and_the_library_pick_the_format_by_its_ending(format, frenc
     assert written.rstrip() == (tmp_path / "c").read_bytes().rstrip()
 
 
-def test_lines_stay_the_format_of_other_endings_and_of_flags_that_work_on_lines(command, refusal, tmp_path):
+def test_lines_stay_the_format_of_a_corpus_and_of_flags_that_work_on_lines(command, refusal, tmp_path):
     source = saved(tmp_path / "a.json", "Il\npleut.\n")
     for flags in (["--json"], ["--n-best", 2], ["--alignment"], ["--confidences"], ["--raw"], ["--format", "Lines"]):
         assert command("translate", FRENCH_MODEL, "--input", source, *flags).out.count("\n") >= 2
@@ -48,22 +48,15 @@ def test_lines_stay_the_format_of_other_endings_and_of_flags_that_work_on_lines(
     assert "choose from lines, paragraphs" in refusal("translate", "--input", source, "--format", "pdf")
 
 
-def test_a_folder_is_checked_whole_and_then_translated_file_by_file(command, refusal, tmp_path):
-    source, target = tmp_path / "fr", tmp_path / "en"
-    files = {"a.md": "# Le chien", "b/c.txt": "Le chien\r\n", "b/d.png": b"\0\xff", ".git/e.md": "", "z.json": "[\n,"}
-    for name, content in files.items():
-        saved(source / name, content)
-    arguments = "translate", FRENCH_MODEL, "--input", source, "--output"
-    assert "z.json:2: " in refusal(*arguments, target) and not target.exists()
-    saved(source / "z.json", '["Le chien"]')
-    notes = command(*arguments, target).err
-    assert "d.png: It is copied" in notes and ".git: It is left out" in notes
-    assert re.fullmatch(rb"# .*dog", (target / "a.md").read_bytes()) and (target / "b/c.txt").read_bytes().endswith(
-        b"dog\r\n"
-    )
-    assert (target / "b/d.png").read_bytes() == files["b/d.png"] and not (target / ".git").exists()
-    assert "--overwrite" in refusal(*arguments, target) and command(*arguments, target, "--overwrite")
-    assert "overlap" in refusal(*arguments, source / "en") and "needs a folder" in refusal(*arguments[:-1])
+@pytest.mark.parametrize(("name", "kind"), [("a.YAML", "YAML"), ("a.pdf", "PDF"), ("a.arb", "ARB"), ("a.py", ".py")])
+def test_a_file_with_no_reader_is_refused_with_a_way_forward(name, kind, french, command, refusal, tmp_path):
+    source = saved(tmp_path / name, b"\xff" if kind == "PDF" else "accueil: Le chien\n")
+    said = refusal("translate", FRENCH_MODEL, "--input", source, "--output", tmp_path / "b")
+    assert all(words in said for words in (f"no reader for {kind} files", "--format", "PO or XLIFF"))
+    with pytest.raises(ValueError, match="no reader"):
+        french.translate_file(source, tmp_path / "b")
+    assert not (tmp_path / "b").exists()
+    assert kind == "PDF" or "dog" in command("translate", FRENCH_MODEL, "--input", source, "--format", "lines").out
 
 
 def test_a_file_is_never_lost_or_half_written(french, tmp_path, monkeypatch):
@@ -77,9 +70,31 @@ def test_a_file_is_never_lost_or_half_written(french, tmp_path, monkeypatch):
     assert target.read_text() == "old" and len(list(tmp_path.iterdir())) == 2
 
 
-def test_warnings_name_their_line(french, tmp_path):
-    with pytest.warns(UserWarning, match=r"a\.md:3: The text is left as it is"):
-        french.translate_file(saved(tmp_path / "a.md", "Il pleut.\n\nПривет мир"), tmp_path / "b.md")
+@pytest.mark.parametrize(
+    ("name", "content", "place"),
+    [
+        ("a.md", "Il pleut.\n\nПривет мир", "a.md:3"),
+        ("a.txt", "Il pleut.\nПривет мир", "line 2"),
+        ("a.docx", docx(f"<w:p/><w:p>{run('Привет мир')}</w:p>"), "a.docx:paragraph 2"),
+    ],
+    ids=["markdown", "lines", "docx"],
+)
+def test_a_warning_has_its_place_code_and_text_and_the_last_line_counts_them(command, tmp_path, name, content, place):
+    said = command(
+        "translate", FRENCH_MODEL, "--input", saved(tmp_path / name, content), "--output", tmp_path / "b"
+    ).err
+    assert re.fullmatch(
+        rf"Warning: .*{place}: The text is left .* \[unknown-letters\] 'Привет мир'\n1 warning\.\n", said
+    )
+
+
+def test_a_catalogue_s_syntax_is_not_translated(french, tmp_path):
+    texts = ['Voir $t(maison, {"count": 2}) ici', "dd/MM/yyyy", "{n} chat{n, plural, one {} other {s}}"]
+    french.translate_file(saved(tmp_path / "a.json", json.dumps(texts)), tmp_path / "b.json")
+    nested, date, plural = json.loads((tmp_path / "b.json").read_text())
+    assert '$t(maison, {"count": 2})' in nested and date == texts[1]
+    assert plural == "{n} {n, plural, one {cat} other {cats}}"
+    assert french.translate("  -q, --calme  Je suis fatigué.") == "  -q, --calme  I'm tired."
 
 
 def test_styles_follow_their_words_and_libreoffice_opens_the_result(french, tmp_path):

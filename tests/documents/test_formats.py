@@ -9,6 +9,7 @@ import zipfile
 
 import polib
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
@@ -99,13 +100,16 @@ CASES = {
         "TITRE\n=====\n\n  UN DEUX TROIS\n  QUATRE CINQ.\n\n* SIX SEPT\n  HUIT\n* NEUF\n\n> DIX ONZE\n> DOUZE\n",
     ],
     "markdown": [
-        "---\ntitle: le titre\n---\nTITRE\n=====\n\n## UN `le code` ##\n\n    le code\n\n- ```\n  le code\n  ```\n",
-        "+++\ntitle = 'le titre'\n+++\n\n- [x] FAIT \\*PAS\\*\n- [ ] **À** _FAIRE_ ~~PAS~~\n",
+        "---\ntitle: LE TITRE\nlayout: page\n---\n"
+        "TITRE\n=====\n\n## UN `le code` ##\n\n    le code\n\n- ```\n  le code\n  ```\n",
+        "+++\ntitle = \"LE TITRE\"\nslug = 'le titre'\n+++\n\n- [x] FAIT \\*PAS\\*\n- [ ] **À** _FAIRE_ ~~PAS~~\n",
         "> [!⟦NOTE⟧]\n> UNE NOTE QUI EST\n> LONGUE.\n\n:::tip\nUN MOT\n:::\n",
         '[LE LIVRE][guide] ET [ICI](/ici "le titre") OU <http://a.b/c> ![UN *CHAT*](chat.png)\n\n[guide]: /le/guide\n',
         '# UN \\#\n\n<a href="a">\nDEUX</a>\n\n' + "![" * 40 + "TROIS" + "](a)" * 40,
         "## 1. UN\n\nDEUX <nom> TROIS.\n{: .le-style}\n\nUN\n: DEUX\n\n> [!⟦TIP⟧] UN\n> DEUX\n",
         "{% highlight c %}\nx\n\nx\n{% endhighlight %}\n\n!!! note\n\n    UN\n\n    - DEUX\n\nUN\n\n    le code\n",
+        '=== "LE JARDIN"\n\n    UN MOT\n\n!!! tip "À SAVOIR"\n    DEUX\n',
+        "::: tip BON À SAVOIR\nUN\n:::\n\n:::note[UN]\n:::\n",
         "| UN | UN |\n|----|:--:|\n|DEUX \\| TROIS|`a \\| b` QUATRE|\n| | CINQ |\n",
         "UNE NOTE[^note] ET $x + y$ POUR 5 $.\n\n[^note]: SON TEXTE\n    QUI SUIT.\n\n$$\nle calcul\n$$\n",
         '<div align="center">\n  <img alt="UN CHAT">\n  <p>UN MOT</p>\n</div>\n\n'
@@ -119,7 +123,7 @@ CASES = {
         '<input placeholder="NOM" value="le nom"><input type=submit value="ENVOYER"><img alt="UN CHAT" src="le chat">',
         '<div translate="no">le <div>mot</div> <img alt="le mot"> <i translate="yes">UN</i></div>DEUX',
         '<ul><li class="a notranslate">le mot<li>UN <span class=notranslate>le mot</span> <q lang="la">sic</q></ul>',
-        "---\nt: le titre\n---\n<p>{% if a > b %}UN {{ a && b }} <%= le %> DEUX{% endif %}",
+        "---\nt: le titre\ntitle: UN\n---\n<p>{% if a > b %}UN {{ a && b }} <%= le %> DEUX{% endif %}",
         "<script>if (a < b) { x = '<p>le mot</p>' }</script><textarea>le mot</textarea>UN <code>le code</code><a b='",
     ],
     "srt": [
@@ -130,11 +134,13 @@ CASES = {
     ],
     "vtt": [
         "⟦WEBVTT⟧\n\n00:01.000 --> 00:02.000\n \nUN<00:01.400><c> DEUX.</c>\n \nid\n00:08.000 --> 00:09.000\nSIX.\n",
+        "⟦WEBVTT⟧\n\n00:01.000 --> 00:02.000\nUN <lang de>das wort</lang> DEUX.\n",
         "⟦WEBVTT⟧ le titre\nkind: captions\n\n⟦STYLE⟧\n::cue { le: style }\n\n"
         "le nom\n00:01.000 --> 00:02.000 align:start\n"
         "<v le héros>UN &amp; <00:01.500>DEUX.\n\n⟦NOTE⟧\nla note\n",
     ],
     "json": [
+        '{"dir": "ltr", "menu_icon": "maison", "$schema": "v2", "titre": "MAISON", "lang": "FRANÇAIS"}',
         '{"la clé" :["UN\\n\\"DEUX\\"", 1.50, 1e999, true],\n\t"la clé": {"": "", "b": "TROIS"}}',
         '"UN {n, plural, offset:1 =0 {RIEN} one {# CHAT} other {# CHATS {g, select, f {À ELLE} other {À {qui}}}}}."',
         "\"L''UN '{le mot}' {n, number, ::percent} {n, selectordinal, other {#E}}\"",
@@ -228,7 +234,7 @@ def test_po_gets_fuzzy_translations_in_the_plural_forms_of_its_language(source, 
     )
     assert ENTRIES[1] in written and not kept.fuzzy and last.fuzzy and last.previous_msgid == "trop" and not old.msgstr
     assert list(plural.msgstr_plural.values()) == ["%d cat" + "s" * (count > 1) for count in counts]
-    assert [span.sample for unit in units for span in unit.spans] == list(map(str, counts))
+    assert [span.sample for unit in units for span in unit.spans if span.sample] == list(map(str, counts))
     assert catalogue.metadata["Language"] == language and convert(written, "po", languages=("fr", language)) == written
     if not shutil.which("msgfmt"):
         pytest.skip("msgfmt is not on the PATH")
@@ -289,7 +295,7 @@ def test_xliff_as_cat_tools_and_angular_write_it():
             languages='source-language="fr" target-language="en"',
         )
 
-    plural = '{n, plural, =0 {RIEN} other {<x id="1"/> <g id="2">CHATS</g>}}'
+    plural = '{n, plural, =0 {RIEN} =1 {UN} other {<x id="1"/> <g id="2">CHATS</g>}}'
     assert convert(file(""), "xliff") == file(f"<target {REVIEW}>{plural}</target>", "DEUX")
 
 
@@ -297,6 +303,57 @@ def test_a_po_file_keeps_the_plural_rule_that_its_translations_were_written_for(
     entry = '#à revoir\nmsgid "a"\nmsgid_plural "b"\nmsgstr[0] "c"\nmsgstr[1] "d"'
     source = po(entry, header="Language: \\nPlural-Forms: nplurals=2; plural=(n > 1);\\n")
     assert convert(source, "po", languages=("en", "fr")).endswith(f"\n\n{entry}\n")
+
+
+def test_xliff_translates_a_bare_copy_and_just_what_is_marked_for_it():
+    def targets(file):
+        return list(etree.fromstring(convert(file, "xliff").encode()).iter("{*}target"))
+
+    copied = '<trans-unit id="1"><source>un mot</source><target xml:lang="fr">un mot</target></trans-unit>'
+    ((text, language),) = ((own.text, own.values()[0]) for own in targets(xliff_1(copied)))
+    assert (text, language) == ("UN MOT", "en")
+    sources = [
+        '<unit id="1" translate="no">',
+        '<segment><source>un <mrk id="a" translate="yes">deux</mrk></source></segment></unit>',
+        '<unit id="2"><segment><source>un <sm id="b" translate="no"/>one.</source></segment>',
+        '<segment><source>two<em startRef="b"/> trois</source></segment></unit>',
+    ]
+    assert ["".join(own.itertext()) for own in targets(xliff_2(*sources))] == ["un DEUX", "UN one.", "two TROIS"]
+
+
+def test_a_heading_keeps_the_anchor_that_a_link_leads_to():
+    source = "# L'été\n\n# Un\n\n# Un\n\n[a](#l%C3%A9t%C3%A9) [b](#un-1) [c](https://a.b/#un)"
+    assert convert(source, "markdown").startswith('# <a id="lété"></a>L\'ÉTÉ\n\n# UN\n\n# <a id="un-1"></a>UN\n')
+
+
+@pytest.mark.parametrize("value", ["le titre", '"le titre"', "'le titre'", ">\n  le\n  titre", "le titre # la note"])
+def test_a_title_in_front_matter_stays_a_string(value):
+    written = convert(f"---\ntitle: {value}\nn: 1\n---\n", "markdown", lambda _: "Yes: it's #1")
+    assert yaml.safe_load(written.strip("-\n")) == {"title": "Yes: it's #1", "n": 1}
+
+
+def test_the_direction_follows_the_language():
+    into, back = ("en", "fa"), ("fa", "en")
+    assert convert('<html lang="en" dir="ltr"><p>a', "html", languages=into) == '<html lang="fa" dir="rtl"><p>A'
+    assert convert("<html><p>a", "html", languages=into) == '<html lang="fa" dir="rtl"><p>A'
+    assert convert('<p dir="rtl">a<p dir="auto">b', "html", languages=back) == '<p dir="ltr">A<p dir="auto">B'
+    assert convert('{"dir": "ltr", "lang": "en"}', "json", languages=into) == '{"dir": "rtl", "lang": "fa"}'
+    source = docx(f"<w:p><w:pPr><w:keepNext/><w:jc/></w:pPr>{run('un', 'b')}</w:p>")
+    written = convert(source, "docx", languages=into)
+    assert [etree.QName(own).localname for own in part_of(written).find(".//{*}pPr")] == ["keepNext", "bidi", "jc"]
+    assert runs_of(written) == [("UN", "brtl")]
+    assert part_of(convert(written, "docx", str.lower, back)).find(".//{*}bidi").values() == ["0"]
+
+
+def test_docx_leaves_other_languages_alone_and_updates_the_property_that_a_title_shows():
+    core = '<core xmlns:dc="http://purl.org/dc/elements/1.1/"><dc:title>le titre</dc:title></core>'
+    binding = """<w:dataBinding w:prefixMappings="xmlns:a='http://purl.org/dc/elements/1.1/'" """
+    binding += """w:xpath="/core[1]/a:title[1]"/>"""
+    title = f"<w:sdt><w:sdtPr>{binding}</w:sdtPr><w:sdtContent>{run('le titre')}</w:sdtContent></w:sdt>"
+    english, canadian = run("Please keep this.", 'lang w:val="en-GB"'), run(" un mot", 'lang w:val="fr-CA"')
+    written = convert(docx(f"<w:p>{title}</w:p><w:p>{english}{canadian}</w:p>", **{"docProps/core.xml": core}), "docx")
+    assert [own[0] for own in runs_of(written)] == ["LE TITRE", "Please keep this.", " UN MOT"]
+    assert b">LE TITRE<" in zipfile.ZipFile(io.BytesIO(written)).read("docProps/core.xml")
 
 
 def field(kind):

@@ -43,7 +43,7 @@ def test_placeholders_stand_where_their_words_would(french):
 
 def test_a_placeholder_that_is_no_word_of_its_sentence_changes_no_other():
     translator = Translator.from_pretrained(bundled_model_path("fr-en-2"))
-    plain, marked = translator.translate(["Je ne vois pas d'alternative.", "Je ne vois {name} pas d'alternative."])
+    plain, marked = translator.translate(["Chaque crime doit être puni.", "Chaque {name} crime doit être puni."])
     assert marked.replace(" {name}", "") == plain != marked
 
 
@@ -211,7 +211,7 @@ def test_a_label_keeps_its_ending_and_its_shortcut_and_asks_nothing(french):
 @pytest.mark.parametrize(("text", "count"), [("Le chat dort.", 1), ("Burundi", 0), ("New York City", 0)])
 def test_a_sentence_that_equals_its_source_gets_a_warning_but_a_name_does_not(french, text, count):
     (result,) = answering(french, text).translate_with_details([text])
-    assert result.warnings == ["A translation is suspect: it equals its source."] * count
+    assert result.warnings == [f"A translation is suspect: it equals its source. [untranslated] {text!r}"] * count
 
 
 def test_spaces_around_sentences_are_kept_as_they_are(french):

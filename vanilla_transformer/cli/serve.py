@@ -1,3 +1,5 @@
+import functools
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +19,10 @@ def serve(
     api_key: Annotated[
         str | None, typer.Option(metavar="KEY", envvar="VANILLA_TRANSFORMER_API_KEY", help="Clients must send this.")
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ORIGIN", help="A site whose pages may call the server, as in https://example.org, or *."),
+    ] = None,
     beam_size: BeamSize = None,
     glossary: Annotated[Path | None, typer.Option(metavar="FILE", help="Terms to enforce.")] = None,
     memory: Annotated[Path | None, typer.Option(metavar="FILE.tmx", help="A translation memory.")] = None,
@@ -28,6 +34,9 @@ def serve(
     """Serve models by LibreTranslate's API, with a page to translate in."""
     if api_key is not None and not api_key.strip():
         raise UserError("--api-key is empty; give a key, or leave the flag out.")
+    for origin in allow_origin or ():
+        if not re.fullmatch(r"\*|[\w-]+://[^/*\s]+/?", origin):
+            raise UserError(f"--allow-origin takes a scheme and a host, as in https://example.org, and not {origin}.")
     try:
         from ..server.running import run
     except ModuleNotFoundError as error:
@@ -38,4 +47,5 @@ def serve(
     keep_freed_memory()
     options: dict[str, Any] = {"precision": precision, "device": device, "backend": backend, "beam_size": beam_size}
     options |= {"glossary": glossary, "memory": memory, "trust_remote_code": trust_remote_code}
-    run(models or [bundled_model_path()], lambda name: Translator.from_pretrained(name, **options), host, port, api_key)
+    load = functools.partial(Translator.from_pretrained, **options)
+    run(models or [bundled_model_path()], load, host, port, api_key, allow_origin or [])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..bundled import bundled_model_path
-from ..documents.formats import ENDINGS, format_named, format_of
+from ..documents.formats import ENDINGS, format_named, format_of, require_format
 from ..errors import UserError
 from ..io.directions import Direction, matching, require_one
 from ..io.lines import read_lines, stream_lines
@@ -56,6 +56,12 @@ def translate(
     format: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"{', '.join(ENDINGS)}. Left out: by the ending of --input.")
     ] = None,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Of a folder, translate only these, as in 'docs/*.md'.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Of a folder, copy these untranslated.")
+    ] = None,
     source_lang: SourceLang = None,
     target_lang: TargetLang = None,
     ensemble: Ensemble = None,
@@ -83,13 +89,15 @@ def translate(
     """Translate a document, a folder, or text: one line out for each line in."""
     is_folder = bool(input and input.is_dir())
     by_line = {"--json": as_json, "--n-best": n_best > 1, "--alignment": alignment, "--confidences": confidences}
+    is_by_ending = format is None
     format = _chosen_format(format, input, [flag for flag, is_set in {**by_line, "--raw": raw}.items() if is_set])
     if is_folder and (output is None or any(by_line.values())):
         raise UserError(f"{input} is a folder, which needs a folder as --output, and none of {', '.join(by_line)}.")
     is_stream = format == "lines" and not is_folder
-    total = (
-        sum(1 for _ in read_lines(input)) if is_stream and input and (input.is_file() or not input.exists()) else None
-    )
+    if (include or exclude) and not is_folder:
+        raise UserError("--include and --exclude choose among the files of a folder, and --input is none.")
+    if input and not input.exists():
+        raise UserError(f"{input}: no such file or folder.")
     require_distinct(output, input=input, glossary=glossary, memory=memory)
     if output:
         require_free(output, overwrite)
@@ -120,6 +128,9 @@ def translate(
         loading = LoadOptions(backend, precision, place, trust_remote_code=trust_remote_code)
         loaded = open_model([model or bundled_model_path(), *(ensemble or ())], loading)
         directions = matching(loaded.config, source_lang, target_lang)
+        if input and is_by_ending and not is_folder:
+            require_format(input, [source for source, _ in directions])
+        total = sum(1 for _ in read_lines(input)) if is_stream and input and input.is_file() else None
         if glossary or memory or not is_stream:
             require_one(directions, 1)
         terms = _read_terms(glossary, directions[0], columns, is_main) if glossary else None
@@ -134,7 +145,9 @@ def translate(
             target_lang=target_lang,
         )
         if not is_stream:
-            return _translate_documents(translator, input, output, format, overwrite) if is_main else None
+            if is_main:
+                _translate_documents(translator, input, output, format, overwrite, (include or [], exclude or []))
+            return
         if alignment:  # also if there is no input
             translator.translate_with_details([], alignment=True)
         details = functools.partial(
@@ -151,15 +164,22 @@ def translate(
         bar = stack.enter_context(
             tqdm(total=total, unit=" lines", delay=2, disable=None if total and is_main else True)
         )
-        numbers = itertools.count(1)
+        numbers, warned = itertools.count(1), 0
         for results in _translated_windows(details, marked, size, ranks):
             for result, number in zip(results if is_main else (), numbers, strict=False):
                 rows = [_as_json(result)] if as_json or confidences else _as_text(result, number, n_best > 1)
                 sink.write("".join(row + ends[-1] for row in rows).encode())
                 for warning in result.warnings:
                     tqdm.write(f"Warning: line {number}: {warning}", file=sys.stderr)
+                warned += len(result.warnings)
             sink.flush()
             bar.update(len(results))
+    if warned:
+        print(f"{_counted(warned, 'warning')}.", file=sys.stderr)
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _chosen_format(given: str | None, input: Path | None, flags: list[str]) -> str | None:
@@ -174,11 +194,17 @@ def _chosen_format(given: str | None, input: Path | None, flags: list[str]) -> s
 
 
 def _translate_documents(
-    translator: "Translator", input: Path | None, output: Path | None, format: str | None, overwrite: bool
+    translator: "Translator",
+    input: Path | None,
+    output: Path | None,
+    format: str | None,
+    overwrite: bool,
+    patterns: tuple[list[str], list[str]],
 ) -> None:
     from tqdm import tqdm
 
-    from ..documents.files import translate_files
+    from ..documents.files import translate_file
+    from ..documents.folders import Selection, translate_folder
 
     def translate(units: Sequence["Unit"]) -> Iterable["Outcome"]:
         return tqdm(
@@ -187,8 +213,18 @@ def _translate_documents(
 
     def warn(warning: str) -> None:
         print(f"Warning: {warning}", file=sys.stderr)
+        warnings.append(warning)
 
-    translate_files(input, output, format, overwrite, translator.direction(), translate, warn)
+    warnings, languages = list[str](), translator.direction()
+    if input and output and input.is_dir():
+        tally = translate_folder(input, output, format, Selection(*patterns), overwrite, languages, translate, warn)
+        files = ", ".join(f"{count:,} {outcome}" for outcome, count in tally.most_common())
+        print(f"Files: {files}. {_counted(len(warnings), 'warning')}.", file=sys.stderr)
+        return
+    for warning in translate_file(input, output, format, overwrite, languages, translate):
+        warn(warning)
+    if warnings:
+        print(f"{_counted(len(warnings), 'warning')}.", file=sys.stderr)
 
 
 def _read_terms(path: Path, direction: tuple[str, str], columns: str | None, speaks: bool) -> list[tuple[str, str]]:
@@ -197,7 +233,7 @@ def _read_terms(path: Path, direction: tuple[str, str], columns: str | None, spe
 
     terms = read_glossary(path, *direction, report := Report(), column_names(columns))
     if speaks:
-        print("\n  ".join([f"{path}: {len(terms):,} term{'s' * (len(terms) > 1)}", *report.remarks()]), file=sys.stderr)
+        print("\n  ".join([f"{path}: {_counted(len(terms), 'term')}", *report.remarks()]), file=sys.stderr)
     return terms
 
 

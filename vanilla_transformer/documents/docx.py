@@ -3,15 +3,20 @@
 import copy
 import io
 import itertools
+import typing
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
 
+import regex
 from lxml import etree
 
 from ..text.inline import Kind, Piece, dissolved
+from ..text.notices import Notice
 from .document import Document, Inline
+from .docx_settings import is_foreign, set_direction, set_language, update_bound_properties
 from .xml import Elements, local_name, read_xml, sibling_tag, written_xml
 
 MAX_UNZIPPED_BYTES, MAX_FILES = 2**28, 10_000
@@ -27,16 +32,31 @@ _KINDS = {
     "oMath": Kind.OPAQUE,
 }
 _FIELD, _STYLE, _HOLDER = "field", "style", "holder"
+_PART = regex.compile(r"(?:word/.*|docProps/(?:core|app)|customXml/item\d+)\.xml")
+_ENDS_SENTENCE = regex.compile(r"(?r)\p{Sentence_Terminal}\s*$")
+Runs = set[etree._Element]
 
 
 def read_docx(data: bytes, document: Document) -> Callable[[], bytes]:
-    files = [(member, _read_part(content, member.filename, document)) for member, content in _unzipped(data, document)]
+    files = list(_unzipped(data, document))
+    roots = {
+        member.filename: read_xml(content, f"{document.name}/{member.filename}")
+        for member, content in files
+        if _PART.fullmatch(member.filename)
+    }
+    before = {name: etree.tostring(root) for name, root in roots.items()}
+    stores = [root for name, root in roots.items() if not name.startswith("word/")]
+    fillings = [_read_part(root, name, stores, document) for name, root in roots.items() if name.startswith("word/")]
 
     def write() -> bytes:
+        for fill in fillings:
+            fill()
         output = io.BytesIO()
         with zipfile.ZipFile(output, "w") as archive:
             for member, content in files:
-                archive.writestr(copy.copy(member), content())
+                root = roots.get(member.filename)
+                is_same = root is None or etree.tostring(root) == before[member.filename]
+                archive.writestr(copy.copy(member), content if is_same else written_xml(root, content))
         return output.getvalue()
 
     return write
@@ -59,28 +79,31 @@ def _unzipped(data: bytes, document: Document) -> Iterator[tuple[zipfile.ZipInfo
         raise document.fault(None, cause) from None
 
 
-def _read_part(data: bytes, name: str, document: Document) -> Callable[[], bytes]:
-    if not (name.startswith("word/") and name.endswith(".xml")):
-        return lambda: data
-    root = read_xml(data, f"{document.name}/{name}")
+def _read_part(root: etree._Element, name: str, stores: list[etree._Element], document: Document) -> Callable[[], None]:
+    """`stores` are the parts that hold the document's properties."""
+    part = PurePosixPath(name).stem
     if "wordprocessingml" not in root.tag:
-        if "/drawing" not in name and any(text.text for text in root.iter("{*}t")):
-            document.warn(None, f"The text of a chart or a diagram is left as it is, in {name.rpartition('/')[2]}.")
-        return lambda: data
-    before = etree.tostring(root)
-    for language in root.iter(sibling_tag(root, "lang")):  # or the spelling checker would mark every word
-        if document.target_lang and document.is_source(stated := language.get(key := sibling_tag(root, "val"), "")):
-            language.set(key, stated if document.is_target(stated) else document.target_lang.replace("_", "-"))
+        if "/drawing" not in name and (texts := [text.text for text in root.iter("{*}t") if text.text]):
+            document.warn(part, Notice("chart", "The text of a chart or a diagram is left as it is.", " ".join(texts)))
+        return lambda: None
     styles = {paragraph: _usual_style(paragraph) for paragraph in root.iter(sibling_tag(root, "p"))}
-    slots = {own: document.add(_with_whole_fields(_pieces(own, usual)), None) for own, usual in styles.items()}
+    foreign, slots = {run for run in root.iter(sibling_tag(root, "r")) if is_foreign(run, document)}, {}
+    for number, (paragraph, usual) in enumerate(styles.items(), 1):
+        place = f"paragraph {number}" if part == "document" else f"{part}, paragraph {number}"
+        slots[paragraph] = document.add(_with_whole_fields(_pieces(paragraph, usual, foreign)), place)
+    kept, whole = (sum(len(own.text or "") for run in runs for own in run.iter("{*}t")) for runs in (foreign, [root]))
+    if part == "document" and 2 * kept > whole:
+        message = "Most of its text is marked as another language, and is left alone. If that is wrong, set it in Word."
+        document.warn(None, Notice("other-language", message))
 
-    def write() -> bytes:
+    def fill() -> None:
+        set_language(root, document)
         for paragraph, slot in slots.items():
             if slot.is_changed:
-                _fill(paragraph, slot.translation, styles[paragraph])
-        return data if etree.tostring(root) == before else written_xml(root, data)
+                _fill(paragraph, slot.translation, styles[paragraph], document.new_direction)
+        update_bound_properties(root, stores)
 
-    return write
+    return fill
 
 
 def _style_of(run: etree._Element) -> etree._Element | None:
@@ -102,21 +125,23 @@ def _usual_style(paragraph: etree._Element) -> etree._Element | None:
     return styles[()] if lengths[()] else styles[lengths.most_common(1)[0][0]] if styles else None
 
 
-def _atoms(holder: etree._Element) -> Iterator[tuple[etree._Element | None, str | etree._Element]]:
-    """Each text with its style, and each other element."""
+def _atoms(holder: etree._Element, foreign: Runs) -> Iterator[tuple[etree._Element | None, str | etree._Element]]:
+    """Each text with its style, and each other element. Text in another language is one of those."""
     for child in holder:
         if local_name(child) not in ("r", *_PROPERTIES, *_REBUILT_BY_WORD):
             yield None, child
         for part in list(child) if child.tag == sibling_tag(holder, "r") else ():
-            if (name := local_name(part)) == "t" or name in _CHARACTERS:
+            name = local_name(part)
+            is_kept = child in foreign and any(map(str.isalpha, part.text or ""))
+            if (name == "t" and not is_kept) or name in _CHARACTERS:
                 yield _style_of(child), _CHARACTERS.get(name) or part.text or ""
             elif name not in ("rPr", *_REBUILT_BY_WORD):
                 yield None, part
 
 
-def _pieces(holder: etree._Element, usual: etree._Element | None) -> Iterator[Piece]:
+def _pieces(holder: etree._Element, usual: etree._Element | None, foreign: Runs) -> Iterator[Piece]:
     for look, group in itertools.groupby(
-        _atoms(holder), lambda atom: _look(atom[0]) if isinstance(atom[1], str) else None
+        _atoms(holder, foreign), lambda atom: _look(atom[0]) if isinstance(atom[1], str) else None
     ):
         atoms = list(group)
         if look is not None:
@@ -127,8 +152,11 @@ def _pieces(holder: etree._Element, usual: etree._Element | None) -> Iterator[Pi
         for _, element in atoms:
             if local_name(element) in _HOLD_RUNS:
                 yield Elements(Kind.OPEN, [element], label=_HOLDER)
-                yield from _pieces(element, usual)
+                yield from _pieces(element, usual, foreign)
                 yield Elements(Kind.CLOSE, label=_HOLDER)
+            elif local_name(element) == "t":
+                is_sentence = _ENDS_SENTENCE.search(typing.cast(etree._Element, element).text)
+                yield Elements(Kind.BOUNDARY if is_sentence else Kind.OPAQUE, [element])
             else:
                 yield Elements(_KINDS.get(local_name(element), Kind.STANDALONE), [element])
 
@@ -170,7 +198,7 @@ def _emptied(holder: etree._Element) -> etree._Element:
     return holder
 
 
-def _fill(paragraph: etree._Element, inline: Inline, usual: etree._Element | None) -> None:
+def _fill(paragraph: etree._Element, inline: Inline, usual: etree._Element | None, direction: str | None) -> None:
     holders, styles = [_emptied(paragraph)], [usual]
     for piece in inline:
         if not isinstance(piece, Elements):
@@ -178,6 +206,8 @@ def _fill(paragraph: etree._Element, inline: Inline, usual: etree._Element | Non
             text.text = piece
             text.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
             holders[-1].append(_run(paragraph, styles[-1], text))
+            if direction:
+                set_direction(holders[-1][-1], direction)
         elif piece.label not in (_STYLE, _HOLDER):
             holders[-1].extend([_in_own_run(element) for element in piece.elements])
         elif piece.kind is Kind.CLOSE:
@@ -187,6 +217,8 @@ def _fill(paragraph: etree._Element, inline: Inline, usual: etree._Element | Non
         else:
             holders[-1].append(_emptied(piece.elements[0]))
             holders.append(piece.elements[0])
+    if direction:
+        set_direction(paragraph, direction)
 
 
 def _in_own_run(element: etree._Element) -> etree._Element:

@@ -1,8 +1,10 @@
 """The formats, by name and by the ending of a file."""
 
+from collections.abc import Iterable
 from pathlib import PurePath
 
 from ..errors import UserError
+from ..io.languages import closeness
 
 ENDINGS = {
     "lines": (".txt",),
@@ -16,6 +18,38 @@ ENDINGS = {
     "json": (".json",),
     "docx": (".docx",),
 }
+# Formats with text in them, but with no reader here.
+UNREAD = {
+    ending: name
+    for name, endings in {
+        "Android or other XML": ".xml",
+        "Apple strings": ".strings .stringsdict .xcstrings",
+        "ARB": ".arb",
+        "AsciiDoc": ".adoc .asciidoc",
+        "CSV or TSV": ".csv .tsv",
+        "EPUB": ".epub",
+        "Excel": ".xlsx .xls",
+        "Fluent": ".ftl",
+        "Java properties": ".properties",
+        "JSON Lines": ".jsonl",
+        "Jupyter notebook": ".ipynb",
+        "LaTeX": ".tex",
+        "MDX": ".mdx",
+        "old Word or RTF": ".doc .rtf",
+        "OpenDocument": ".odt .ods .odp",
+        "PDF": ".pdf",
+        "PowerPoint": ".pptx .ppt",
+        "reStructuredText": ".rst",
+        "ResX": ".resx",
+        "SubStation Alpha": ".ass .ssa",
+        "TMX": ".tmx",
+        "TOML or INI": ".toml .ini",
+        "YAML": ".yaml .yml",
+    }.items()
+    for ending in endings.split()
+}
+WAY_FORWARD = "Convert it to PO or XLIFF, translate that, and convert it back (see docs/documents.md)"
+_PLAIN_ENDINGS = ("", ".text", ".src", ".source", ".in", ".tok", ".raw")
 _ALIASES = {"webvtt": "vtt", **{ending[1:]: name for name, endings in ENDINGS.items() for ending in endings}}
 
 
@@ -25,6 +59,22 @@ def format_named(name: str) -> str:
     return found
 
 
+def ending_of(path: PurePath) -> str:
+    return PurePath(path.name.lower().removesuffix(".gz")).suffix
+
+
 def format_of(path: PurePath) -> str | None:
-    ending = PurePath(path.name.lower().removesuffix(".gz")).suffix
-    return next((name for name, endings in ENDINGS.items() if ending in endings), None)
+    return next((name for name, endings in ENDINGS.items() if ending_of(path) in endings), None)
+
+
+def require_format(path: PurePath, source_langs: Iterable[str | None]) -> str:
+    """A corpus's file, such as test.fr, is lines. Any other ending may have a syntax that translating would ruin."""
+    ending = ending_of(path)
+    is_corpus = ending not in UNREAD and any(language and closeness(ending[1:], language) for language in source_langs)
+    format = format_of(path) or ("lines" if is_corpus or ending in _PLAIN_ENDINGS or ending[1:].isdecimal() else None)
+    if format is None:
+        raise UserError(
+            f"{path}: there is no reader for {UNREAD.get(ending, ending)} files. {WAY_FORWARD}. "
+            f"If it is plain text or another of {', '.join(ENDINGS)}, name that with --format, as in --format lines."
+        )
+    return format

@@ -10,6 +10,7 @@ import regex
 
 from ..text.inline import Kind, Piece, Span
 from .document import MAX_DEPTH, TOO_DEEP, Document, Markup, Skeleton, Text, spelling_of, written
+from .front_matter import FRONT_MATTER, read_front_matter
 from .wrapping import flowed, unwrapped
 
 
@@ -34,7 +35,6 @@ _ENDED_BY = {
 _READ_BY_PEOPLE = _names("alt aria-label label placeholder title")
 _READ_META = _names("description og:description og:title twitter:description twitter:title")
 _ATTRIBUTE = regex.compile(r"""(?<![^\s/"'])([^\s/>="']++)(\s*+=\s*+)("[^"]*+"|'[^']*+'|[^\s>]*+)""")
-FRONT_MATTER = r"\A(?P<rule>---|\+\+\+) *\n(?!\n)(?s:.*?)\n(?:(?P=rule)|\.\.\.) *(?=\n|\Z)"
 _TEMPLATE = regex.compile(
     r"(?P<value>\{\{[^{}]{0,500}+\}\}|<%=[^%]{0,500}+%>)|\{%[^%]{0,500}+%\}|<%[^%]{0,500}+%>|" + FRONT_MATTER
 )
@@ -42,7 +42,7 @@ _OTHER_CHARSET = regex.compile(r"""(?i)<meta[^<>]{0,200}charset=["']?+(?!utf-?8)
 
 
 class Token(NamedTuple):
-    """`kind` is text, start, end, empty, other, or value for what a template fills in."""
+    """`kind` is text, start, end, empty, other, front matter, or value for what a template fills in."""
 
     kind: str
     line: int
@@ -105,7 +105,9 @@ def _apart_from_templates(token: Token) -> Iterator[Token]:
     position = 0
     for found in _TEMPLATE.finditer(token.source):
         yield token._replace(source=token.source[position : found.start()])
-        yield token._replace(kind="value" if found["value"] else "other", source=found[0])
+        yield token._replace(
+            kind="value" if found["value"] else "front matter" if found["rule"] else "other", source=found[0]
+        )
         position = found.end()
     yield token._replace(source=token.source[position:])
 
@@ -125,6 +127,8 @@ class Elements:
         if token.kind == "text":
             is_kept = not self.translates and bool(token.source.strip())
             return Markup(Kind.OPAQUE, token.source) if is_kept else html.unescape(token.source)
+        if token.kind == "front matter":
+            return Markup(Kind.BOUNDARY, read_front_matter(token.source, self.document))
         if token.kind in ("other", "value"):
             return Markup(Kind.STANDALONE if token.kind == "other" else Kind.OPAQUE, token.source)
         source = self._leave(token) if token.kind == "end" else self._enter(token)
@@ -160,9 +164,11 @@ class Elements:
             self._open.append((token.tag, translates and token.tag not in _NOT_LANGUAGE))
         if len(self._open) > MAX_DEPTH + 1:
             raise self.document.fault(token.line, TOO_DEEP)
-        if token.tag == "html" and language is None and "lang" not in attributes and self.document.target_lang:
-            return f'{token.source[:5]} lang="{html.escape(self.document.target_lang)}"{token.source[5:]}'
         parts, position = list[Text](), 0
+        if token.tag == "html":
+            wanted = {"lang": None if language else self.document.target_lang, "dir": self.document.new_direction}
+            added = (f' {name}="{html.escape(own)}"' for name, own in wanted.items() if own and name not in attributes)
+            parts, position = [token.source[:5], *added], 5
         for found in _ATTRIBUTE.finditer(token.source) if translates else ():
             parts += [token.source[position : found.start()], self._attribute(found, token)]
             position = found.end()
@@ -176,6 +182,8 @@ class Elements:
         new: Text = value
         if name in ("lang", "xml:lang"):
             new = self.document.target_lang or value
+        elif name == "dir" and value.lower() in ("ltr", "rtl"):
+            new = self.document.new_direction or value
         elif name in _READ_BY_PEOPLE or is_description or (name == "value" and is_button):
             new = self.document.add([value], token.line).text
 

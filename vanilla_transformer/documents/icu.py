@@ -1,11 +1,12 @@
 """Messages in ICU's syntax, whose plurals and selects have a message in each branch."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import regex
 
-from ..io.languages import locale_of
+from ..io.languages import LETTER, locale_of
 from ..text.inline import MARK, Kind, Piece, Span, Unit, dissolved, partners, text_of
 from ..text.rules import A_NUMBER
 from .document import MAX_DEPTH, TOO_DEEP, Document, Inline, Skeleton, count_that
@@ -17,6 +18,10 @@ _TOKEN = regex.compile(
     rf"|''|[^'{{}}#<{MARK}]++|.|$"
 )
 _BRANCH, _END = regex.compile(r"\s*+([^\s{}]++)\s*+\{"), regex.compile(r"\s*+\}")
+_ENDINGS = regex.compile(
+    rf"(?<!{LETTER})(?P<stem>{LETTER}++)(?P<head>{_CHOICE})(?:(?P<key>\s*+[^\s{{}}]++\s*+)\{{(?P<ending>\p{{L}}*+)\}})++\s*+\}}"
+)
+_DEEPEST_GROWTH = 3  # plurals inside plurals multiply their new branches
 Writer = Callable[[], Inline]
 
 
@@ -50,8 +55,31 @@ def read_inline(inline: Inline, document: Document, line: int) -> Writer:
     return lambda: dissolved(write())
 
 
+@functools.cache
+def _counts_by_category(language: str | None) -> dict[str, str]:
+    """A sample for each plural form that everyday counts call for."""
+    locale = locale_of(language)
+    if locale is None:
+        return {}
+    categories = dict.fromkeys(map(locale.plural_form, range(200)))
+    return {own: count_that(lambda number: locale.plural_form(number) == own) for own in categories}  # noqa: B023
+
+
+def _is_spelt_out(category: str, keys: set[str], language: str | None) -> bool:
+    """Whether branches such as =1 serve all its counts."""
+    locale = locale_of(language)
+    return not locale or all(f"={count}" in keys for count in range(200) if locale.plural_form(count) == category)
+
+
+def _with_whole_words(found: regex.Match) -> str:
+    """An ending cannot be translated, so chat{n, plural, one {} other {s}} gets the whole word in each branch."""
+    branches = zip(found.captures("key"), found.captures("ending"), strict=True)
+    return found["head"] + "".join(f"{key}{{{found['stem']}{ending}}}" for key, ending in branches) + "}"
+
+
 class _Reader:
     def __init__(self, unit: Unit, document: Document, line: int) -> None:
+        unit = Unit(_ENDINGS.sub(_with_whole_words, unit.text), unit.spans)
         self.unit, self.document, self.line, self.position = unit, document, line, 0
         self.message_of: dict[Span, int] = {}  # for each span of the format, where its message starts
 
@@ -99,16 +127,23 @@ class _Reader:
         return "'" if token[0] == "''" else source[0]
 
     def _branches(self, head: regex.Match, count: str | None, depth: int) -> Writer:
-        locale, branches = locale_of(self.document.target_lang), list[tuple[str, Writer]]()
+        """A plural gains the branches that the target language needs, as translations of its `other`."""
+        counts = _counts_by_category(self.document.target_lang) if head["choice"] == "plural" else {}
+        branches, keys = list[tuple[str, Writer]](), set[str]()
         while branch := self._take(_BRANCH):
-            if head["choice"] == "plural" and locale:
-                count = count_that(lambda number: locale.plural_form(number) == branch[1])
-            elif head["choice"] != "select":
-                count = A_NUMBER
-            branches.append((branch[0], self.message(count, depth + 1)))
+            keys.add(branch[1])
+            own = count if head["choice"] == "select" else counts.get(branch[1], A_NUMBER)
+            if branch[1] == "other":
+                other = len(branches), self.position, branch[0]
+            branches.append((branch[0], self.message(own, depth + 1)))
         end = self._take(_END)
         if not end:
             raise self._broken()
+        needed = [key for key in counts if key not in keys and not _is_spelt_out(key, keys, self.document.target_lang)]
+        for category in reversed(needed if "other" in keys and depth < _DEEPEST_GROWTH else []):
+            index, self.position, spelling = other
+            branches.insert(index, (spelling.replace("other", category), self.message(counts[category], depth + 1)))
+        self.position = end.end()
         return lambda: [head[0], *(piece for key, write in branches for piece in (key, *write(), "}")), end[0]]
 
     def _spelt(self, text: str, in_plural: bool) -> str:

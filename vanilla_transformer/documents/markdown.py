@@ -1,6 +1,7 @@
 """CommonMark with tables, footnotes and formulas. A paragraph is replaced where it stands, so the rest is untouched."""
 
 import functools
+import html
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,14 +13,18 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
 from ..text.inline import Kind, Piece, Span, dissolved, text_of
+from .anchors import Anchors, linked_anchors
 from .document import MAX_DEPTH, TOO_DEEP, Document, Inline, Markup, Skeleton, spelling_of
-from .html import FRONT_MATTER, Elements, is_placeholder, read_html, tokens_of
+from .front_matter import FRONT_MATTER, read_front_matter
+from .html import Elements, is_placeholder, read_html, tokens_of
 from .wrapping import unwrapped, wrapped
 
 _NOT_MARKDOWN = regex.compile(FRONT_MATTER + r"|(?ms:^\{% highlight (?:(?!^\{% highlight ).)*?\{% endhighlight %\})")
 # Alerts, and the directives of site generators.
-_KEPT_LINE = regex.compile(r"(?:\[![\w-]+\][+-]?|\[TOC\]|\{%.*%\}|\{\{[<%].*\}\}|\{:.*\})\s*$|:::|(?:!!!|\?\?\?\+?) ")
-_TITLE, _DEFINITION, _ADMONITION = map(regex.compile, (r"\[![\w-]+\]", r": ", r"!!! |\?\?\?"))
+_OPENS_BLOCK = r'(?:!!!|\?\?\?\+?) |===[+!]? "'  # MkDocs indents what follows these
+_KEPT_LINE = regex.compile(r"(?:\[![\w-]+\][+-]?|\[TOC\]|\{%.*%\}|\{\{[<%].*\}\}|\{:.*\})\s*$|:::|" + _OPENS_BLOCK)
+_BLOCK_TITLE = regex.compile(r'(?|[!?=][^"]*+"(.+)"|:::++ ?[\w-]++(?|\[(.+)\]| ++([^{\s].*?)))\s*$')
+_TITLE, _DEFINITION, _ADMONITION = map(regex.compile, (r"\[![\w-]+\]", r": ", _OPENS_BLOCK))
 _LONE_TAG = regex.compile(r"\A(<[^<>]*+>) (?! *\n)")  # only alone on its line does any tag start a block
 _LEAD = regex.compile(r"(?:\[[ xX]\]|\[![\w-]+\][+-]?|:) +|")  # a checkbox, an alert or a definition
 _MARKUP = regex.compile(r"[\\`*\[\]<$]|~(?=~)|(?<=~)~|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|!$")
@@ -72,7 +77,9 @@ def _paragraphs(lines: Lines) -> Iterator[Lines]:
         if part and (is_kept or _DEFINITION.match(line) or _TITLE.match(part[-1][1])):
             yield part
             part = []
-        if not is_kept:
+        if is_kept:
+            yield [(number, line)]
+        else:
             part.append((number, line))
     if part:
         yield part
@@ -80,12 +87,8 @@ def _paragraphs(lines: Lines) -> Iterator[Lines]:
 
 class _Markdown:
     def __init__(self, text: str, document: Document) -> None:
-        self.text, self.document, self.elements, self.references = (
-            text,
-            document,
-            Elements(document),
-            dict[str, object](),
-        )
+        self.text, self.document, self.elements = text, document, Elements(document)
+        self.references, self.anchors = dict[str, object](), Anchors([*linked_anchors(text), *document.linked])
         self.closed = set(regex.findall(r"</([\w-]+)", text.lower()))
         self.starts = list(itertools.accumulate((len(line) + 1 for line in text.split("\n")), initial=0))
 
@@ -105,6 +108,9 @@ class _Markdown:
         body, blocks = _NOT_MARKDOWN.sub(lambda found: "\n" * found[0].count("\n"), self.text), list[Token]()
         _parser().block.parse(body, _parser(), self.references, blocks)
         done, in_admonition = 0, False
+        if settings := regex.match(FRONT_MATTER, self.text):
+            skeleton = read_front_matter(settings[0], self.document)
+            yield lambda: (0, settings.end(), skeleton())
         for before, block in itertools.pairwise([Token("", "", 0), *blocks]):
             if not block.map:
                 continue
@@ -127,7 +133,25 @@ class _Markdown:
                 in_admonition = bool(_ADMONITION.match(content))
                 escaped = _ENDS_HEADING if before.markup.startswith("#") else _STARTS_BLOCK
                 for part in _paragraphs([(number, line.lstrip(" \t")) for number, line in lines]):
-                    yield self._paragraph(part, escaped)
+                    if _KEPT_LINE.match(part[0][1]):
+                        yield self._title(part)
+                    else:
+                        anchors = self.anchors.of(content) if before.type == "heading_open" else []
+                        yield self._paragraph(part, escaped, anchors)
+
+    def _title(self, lines: Lines) -> Change:
+        """Of a line such as `::: tip Its title`. It may have none."""
+        ((number, line),) = lines
+        found = _BLOCK_TITLE.match(line)
+        if not found:
+            return lambda: None
+        translation = self._translation(self._parse(found[1]), found[1], number + 1)
+
+        def change() -> Edit | None:
+            new = translation()
+            return self._edit(lines, line[: found.start(1)] + self._spelt(new) + line[found.end(1) :]) if new else None
+
+        return change
 
     def _cell(self, content: str, line: int, start: int, end: int) -> Change:
         translation = self._translation(self._parse(content), content, line)
@@ -138,10 +162,12 @@ class _Markdown:
 
         return change
 
-    def _paragraph(self, lines: Lines, escaped: regex.Pattern) -> Change:
+    def _paragraph(self, lines: Lines, escaped: regex.Pattern, anchors: list[str]) -> Change:
         source = "\n".join(line for _, line in lines).rstrip()
         lead, width = _LEAD.match(source)[0], max(len(line) for _, line in lines) if len(lines) > 1 else 0
         translation = self._translation(self._parse(source[len(lead) :]), source, lines[0][0] + 1)
+        lead = "".join(f'<a id="{html.escape(anchor)}"></a>' for anchor in anchors) + lead
+        self.document.anchors += anchors
 
         def change() -> Edit | None:
             new = translation()
@@ -228,6 +254,7 @@ class _Markdown:
         lines = self._spelt(translation, hides_spaces=True).replace(" <", f"{_KEPT_SPACE}<").split("\n")
         lines = [part for own in lines for part in _wrapped(own, width)]
         text = "\n".join(escaped.sub(r"\g<0>\\", own) if escaped else own for own in lines)
+        text = regex.sub(r"^\t", "&#9;", text)  # or it would start a block of code
         return text.replace(_KEPT_SPACE, " ").replace(_KEPT_LINE_END, "\n")
 
     def _spelt(self, inline: Inline, hides_spaces: bool = False) -> str:

@@ -4,17 +4,17 @@ import codecs
 import functools
 import importlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from ..io.lines import decode
-from .document import Document
+from .document import Document, Languages
 
 _MODULES = {"lines": "plain", "paragraphs": "plain", "srt": "subtitles", "vtt": "subtitles"}
 _READ_BYTES = ("xliff", "docx")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-def open_document(name: str, data: bytes, format: str, languages: tuple[str | None, str | None]) -> Document:
+def open_document(name: str, data: bytes, format: str, languages: Languages, linked: Collection[str] = ()) -> Document:
     """A format of text sees only line feeds. The file keeps its line ends, and its byte order mark."""
     read = getattr(importlib.import_module(f".{_MODULES.get(format, format)}", __package__), f"read_{format}")
 
@@ -31,4 +31,4 @@ def open_document(name: str, data: bytes, format: str, languages: tuple[str | No
 
         return write
 
-    return Document(name, functools.partial(read, data) if format in _READ_BYTES else read_as_text, languages)
+    return Document(name, functools.partial(read, data) if format in _READ_BYTES else read_as_text, languages, linked)

@@ -9,9 +9,9 @@ import regex
 from babel.messages.plurals import get_plural
 
 from ..io.languages import locale_of
-from ..text.inline import Kind, text_of
-from .document import Document, Markup, Skeleton, Text, count_that, fault, spelling_of, written
-from .icu import read_inline
+from ..text.notices import Notice
+from .document import Document, Skeleton, Text, count_that, fault, written
+from .format_strings import COUNT, read_format_string
 
 _STRINGS = r'(?:[ \t\n]*+"(?:[^"\\\n]|\\.)*+")++'
 _MESSAGE = regex.compile(
@@ -21,9 +21,6 @@ _MESSAGE = regex.compile(
 )
 _KEYWORD = regex.compile(r"(?m)^[ \t]*+(msgid)\s")
 _PLURAL_FORMS = regex.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
-_COUNT = regex.compile(
-    r"%(?:\d\$|\(\w+\))?'?\d*[lzj]{0,2}[diu]|%n|\{(?:n|num\w*|count|0|)(?::[d,n])?\}|%\((?:n|num\w*|count)\)s"
-)
 _HEADER = {"MIME-Version": "1.0", "Content-Transfer-Encoding": "8bit"}
 
 
@@ -51,7 +48,8 @@ def _header(catalogue: polib.POFile, document: Document) -> dict[str, str]:
     if not is_theirs and document.target_lang:
         fields["Language"] = document.target_lang.replace("-", "_")
         if language and is_begun:
-            document.warn(None, f"Its language is {language}, and the translations that it has are kept.")
+            message = f"Its language is {language}, and the translations that it has are kept."
+            document.warn(None, Notice("other-language", message))
     keeps_rule = (is_theirs or (is_begun and not language)) and _plural_rule(fields.get("Plural-Forms", ""))
     if not keeps_rule and ("Plural-Forms" in fields or any(entry.msgid_plural for entry in catalogue)):
         fields["Plural-Forms"] = get_plural(locale_of(fields.get("Language")) or "en").plural_forms
@@ -108,8 +106,8 @@ def _translation(entry: polib.POEntry, fields: dict[str, str], document: Documen
     if not entry.msgid_plural:
         if entry.msgstr:
             return None
-        message = read_inline([entry.msgid], document, line)
-        return lambda: _value(msgstr=text_of(message()))
+        message = read_format_string(entry.msgid, entry.flags, "", document, line)
+        return lambda: _value(msgstr=message())
     (count, form_of), given = _plural_rule(fields["Plural-Forms"]), entry.msgstr_plural  # type: ignore[misc]
     if any(text for form, text in given.items() if form >= count):
         raise document.fault(
@@ -118,7 +116,13 @@ def _translation(entry: polib.POEntry, fields: dict[str, str], document: Documen
     if all(given.get(form) for form in range(count)):
         return None
     forms = [given.get(form) or _plural_form(entry, form, form_of, document, line) for form in range(count)]
-    return lambda: _value(msgid_plural="-", msgstr_plural=dict(enumerate(map(written, forms))))
+
+    def write() -> str:
+        texts = list(map(written, forms))
+        texts = texts if all(texts) else [given.get(form, "") for form in range(count)]
+        return _value(msgid_plural="-", msgstr_plural=dict(enumerate(texts)))
+
+    return write
 
 
 def _plural_form(
@@ -126,12 +130,6 @@ def _plural_form(
 ) -> Skeleton:
     """Russian's first form serves 21 too, so a singular without its number will not do."""
     is_only_one = all(form_of(number) != form for number in range(2, 200))
-    is_singular = form_of(1) == form != form_of(2) and (is_only_one or _COUNT.search(entry.msgid))
+    is_singular = form_of(1) == form != form_of(2) and (is_only_one or COUNT.search(entry.msgid))
     number = count_that(lambda number: form_of(number) == form and (number == 1) == bool(is_singular))
-    source = entry.msgid if is_singular else entry.msgid_plural
-    found = _COUNT.search(source)
-    if not found:
-        return document.add([source], line).text
-    count = Markup(Kind.OPAQUE, found[0], sample=number)
-    slot = document.add([source[: found.start()], count, source[found.end() :]], line)
-    return lambda: "".join(map(spelling_of, slot.translation))
+    return read_format_string(entry.msgid if is_singular else entry.msgid_plural, entry.flags, number, document, line)

@@ -16,6 +16,7 @@ _TIME = r"(?:\d{1,4}:)?\d\d?:\d\d?[,.]\d{1,3}"
 _TIMING = regex.compile(rf"\s*({_TIME})\s*-->\s*({_TIME})(?!\d)")
 _NO_CUE = regex.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?!\S)")
 _TAG = regex.compile(r"<(/?)([a-zA-Z]++)[^<>]*+>|<\d[\d:.]*+>|\{\\[^{}]*+\}")
+_LANGUAGE = regex.compile(r"(?s)<lang(?:\.[^\s<>]++)? ([\w-]++)>.*?(?:</lang>|\Z)")
 _NEW_SPEAKER = regex.compile(r"(?:<[^<>]*+>|\{[^{}]*+\})*?\s*(?:[-–—♪\[(]|>>|&gt;&gt;|\p{Lu}[\p{Lu} ]++:)")
 _VOICE = regex.compile(r"<v[ .][^<>]*+>")
 _STYLE_GOES_ON = regex.compile(r"</([ibu])>(\n)<\1>")
@@ -85,7 +86,7 @@ def _speeches(lines: list[str], document: Document, is_vtt: bool) -> Iterator[_S
         )
         is_text = bool(line.strip()) and not timings[number] and not is_name
         if own and times and (not is_text or _NEW_SPEAKER.match(line) or _VOICE.match(line)):
-            yield _speech(number - len(own), own, times, is_vtt)
+            yield _speech(number - len(own), own, times, document, is_vtt)
             own = []
         if is_vtt and times and line.isspace() and "".join(lines[number + 1 : number + 2]).strip():
             continue  # only an empty line ends a cue
@@ -101,12 +102,17 @@ def _speeches(lines: list[str], document: Document, is_vtt: bool) -> Iterator[_S
             raise document.fault(at + 1, f"expected the times of a cue, as in {example}")
 
 
-def _speech(number: int, lines: list[str], times: regex.Match, is_vtt: bool) -> _Speech:
+def _speech(number: int, lines: list[str], times: regex.Match, document: Document, is_vtt: bool) -> _Speech:
     text, pieces, position = _STYLE_GOES_ON.sub(r"\2", "\n".join(lines).strip()), list[Piece](), 0
-    for tag in _TAG.finditer(text):
-        kind = Kind.STANDALONE if not tag[2] else Kind.CLOSE if tag[1] else Kind.OPEN
-        pieces += [text[position : tag.start()], Markup(kind, tag[0], label=(tag[2] or "").lower())]
-        position = tag.end()
+    while tag := _TAG.search(text, position):
+        kind, spelling = Kind.STANDALONE if not tag[2] else Kind.CLOSE if tag[1] else Kind.OPEN, tag[0]
+        marked = _LANGUAGE.match(text, tag.start())
+        if marked and document.is_source(marked[1]):
+            spelling = spelling.replace(f" {marked[1]}", f" {document.target_lang or marked[1]}")
+        elif marked:
+            kind, spelling = Kind.OPAQUE, marked[0]
+        pieces += [text[position : tag.start()], Markup(kind, spelling, label=(tag[2] or "").lower())]
+        position = marked.end() if kind is Kind.OPAQUE else tag.end()
     inline = dissolved(
         html.unescape(one) if is_vtt and isinstance(one, str) else one for one in [*pieces, text[position:]]
     )

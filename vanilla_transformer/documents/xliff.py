@@ -1,6 +1,7 @@
 """XLIFF 1.2 and 2.x. A unit that has no translation gets one that is marked for review."""
 
 import copy
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -13,13 +14,17 @@ from .wrapping import flowed
 from .xml import Elements, local_name, read_xml, sibling_tag, written_xml
 
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _UNTRANSLATED = ("new", "needs-translation", "initial")
 _FOR_REVIEW = {
     "trans-unit": {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"},
     "segment": {"state": "translated", "subState": "mt:needs-review"},
 }
+_MOST_SEGMENTS = 200  # that a marker is followed across
 _IN_CORPUS = {Kind.LINE_BREAK: " ", Kind.OPAQUE: "{}"}
 _HALVES = dict.fromkeys(("bpt", "bx", "sc", "sm"), Kind.OPEN) | dict.fromkeys(("ept", "ex", "ec", "em"), Kind.CLOSE)
+
+Scopes = list[tuple[str, bool]]  # those that are open, outermost first: the id of each, and whether it translates
 
 
 class Entry(NamedTuple):
@@ -50,12 +55,18 @@ class Entry(NamedTuple):
         return is_closed or (has_text and self.stated.get("state") not in _UNTRANSLATED)
 
     @property
+    def is_copy(self) -> bool:
+        """Many tools fill a new target with its source, and give it no state."""
+        is_stated = self.stated.get("state") or self.element.get("approved") == "yes"
+        return not is_stated and self.text("target") == self.text("source")
+
+    @property
     def needs_review(self) -> bool:
         return "needs-" in self.stated.get("state", "") + self.stated.get("subState", "")
 
     def text(self, name: str) -> str:
         side = self.side(name)
-        pieces = () if side is None else _pieces(side)
+        pieces = () if side is None else _pieces(side, [("", True)])
         return text_of(flowed([own if isinstance(own, str) else _IN_CORPUS.get(own.kind, "") for own in pieces])[1])
 
     def gaps(self) -> list[tuple[etree._Element, etree._Element]]:
@@ -87,18 +98,38 @@ def _inherited(element: etree._Element, attribute: str) -> str | None:
     return next((value for own in (element, *element.iterancestors()) if (value := own.get(attribute))), None)
 
 
-def _pieces(element: etree._Element) -> Iterator[Piece]:
+def _setting(element: etree._Element) -> bool | None:
+    """Whether it says that what it marks is to be translated. None if it says nothing."""
+    return False if element.get("mtype") == "protected" else {"yes": True, "no": False}.get(element.get("translate"))
+
+
+def _follow(marker: etree._Element, scopes: Scopes) -> None:
+    """XLIFF 2 marks a stretch with <sm/> and <em/>, which may be in different segments."""
+    if local_name(marker) == "em":
+        scopes[1:] = [scope for scope in scopes[1:] if scope[0] != marker.get("startRef")]
+    elif local_name(marker) == "sm" and (setting := _setting(marker)) is not None:
+        scopes.append((marker.get("id"), setting))
+
+
+def _text(text: str | None, scopes: Scopes) -> Piece:
+    """Kept words may be part of a sentence. In a unit that is kept, it is the other way round."""
+    if scopes[-1][1] or not (text and text.strip()):
+        return text or ""
+    return Markup(Kind.OPAQUE if scopes[0][1] else Kind.BOUNDARY, text)
+
+
+def _pieces(element: etree._Element, scopes: Scopes) -> Iterator[Piece]:
     """An element that holds text is a pair of spans with no label."""
-    yield element.text or ""
-    kept_until = None
+    yield _text(element.text, scopes)
     for child in element:
         name, key = local_name(child), child.get("rid") or child.get("startRef") or child.get("id") or "?"
-        is_kept = child.get("translate") == "no" or child.get("mtype") == "protected"
-        if name in ("g", "pc", "mrk") and not is_kept and not kept_until:
-            whole = [Elements(Kind.OPEN, [child]), *_pieces(child), Elements(Kind.CLOSE, [child])]
+        if name in ("g", "pc", "mrk"):
+            setting = _setting(child)
+            inner = _pieces(child, scopes if setting is None else [*scopes, (key, setting)])
+            whole = [Elements(Kind.OPEN, [child]), *inner, Elements(Kind.CLOSE, [child])]
             yield from [Markup(Kind.BOUNDARY), *whole, Markup(Kind.BOUNDARY)] if child.get("mtype") == "seg" else whole
         elif name in _HALVES:
-            kept_until = key if is_kept else None if key == kept_until else kept_until
+            _follow(child, scopes)
             yield Elements(_HALVES[name], [child], label=key)
         elif name == "x" and key.startswith(("START_", "CLOSE_")):  # as Angular writes tags
             yield Elements(
@@ -108,7 +139,7 @@ def _pieces(element: etree._Element) -> Iterator[Piece]:
             yield Elements(Kind.LINE_BREAK, [child])
         else:
             yield Elements(Kind.STANDALONE if name in ("", "it", "cp") else Kind.OPAQUE, [child])
-        yield Markup(Kind.OPAQUE, child.tail) if kept_until and child.tail else child.tail or ""
+        yield _text(child.tail, scopes)
 
 
 def _fill(target: etree._Element, inline: Inline) -> None:
@@ -138,9 +169,11 @@ def read_xliff(data: bytes, document: Document) -> Callable[[], bytes]:
             ours = f"{document.source_lang} to {document.target_lang}"
             cause = f"the file is from {source_lang or '?'} to {target_lang or '?'}, but the model translates {ours}"
             raise document.fault(unit.holder.sourceline, cause)
-        if (unit.gaps() or not unit.is_translated) and _inherited(unit.element, "translate") != "no":
+        scopes = _scopes(unit, document)
+        has_text = any(own for _, own in scopes) or any(map(_setting, unit.element.iterfind("{*}source//*")))
+        if has_text and (unit.gaps() or not unit.is_translated or unit.is_copy):
             unit.holder.set(unit.keys[1], target_lang or (document.target_lang or "und").replace("_", "-"))
-            fillings += [_filling(*sides, document) for sides in unit.gaps() or [_whole(unit)]]
+            fillings += [_filling(*sides, scopes, document) for sides in unit.gaps() or [_whole(unit)]]
             unit.stated.attrib.update(_FOR_REVIEW[local_name(unit.element)])
 
     def write() -> bytes:
@@ -149,6 +182,17 @@ def read_xliff(data: bytes, document: Document) -> Callable[[], bytes]:
         return written_xml(root, data)
 
     return write
+
+
+def _scopes(unit: Entry, document: Document) -> Scopes:
+    """Those that are open where its source starts."""
+    language = next((own.get(_LANG) for own in unit.element.iterfind("{*}source")), None)
+    scopes = [("", _inherited(unit.element, "translate") != "no" and (not language or document.is_source(language)))]
+    earlier = unit.element.itersiblings(preceding=True) if local_name(unit.element) == "segment" else ()
+    for segment in reversed(list(itertools.islice(earlier, _MOST_SEGMENTS))):
+        for marker in segment.iterfind("{*}source//*"):
+            _follow(marker, scopes)
+    return scopes
 
 
 def _whole(unit: Entry) -> tuple[etree._Element, etree._Element]:
@@ -162,8 +206,10 @@ def _whole(unit: Entry) -> tuple[etree._Element, etree._Element]:
     return source, target
 
 
-def _filling(source: etree._Element, target: etree._Element, document: Document) -> Callable[[], None]:
-    pieces = list(_pieces(source))
+def _filling(source: etree._Element, target: etree._Element, scopes: Scopes, document: Document) -> Callable[[], None]:
+    if target.get(_LANG) and document.target_lang and not document.is_target(target.get(_LANG)):
+        target.set(_LANG, document.target_lang.replace("_", "-"))
+    pieces = list(_pieces(source, list(scopes)))
     before, inline, after = ("", pieces, "") if _inherited(source, _SPACE) == "preserve" else flowed(pieces)
     translation = read_inline(inline, document, source.sourceline)
     return lambda: _fill(target, [before, *translation(), after])

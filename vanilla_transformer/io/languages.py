@@ -124,6 +124,21 @@ def spaces_words(language: str | None) -> bool:
     return script_of(language) not in ("Hans", "Hant", "Jpan")
 
 
+def is_right_to_left(language: str | None) -> bool:
+    locale = locale_of(f"und_{script_of(language)}") if locale_of(language) is None else locale_of(language)
+    return locale is not None and locale.text_direction == "rtl"
+
+
+def standard_code(label: str) -> str:
+    """As browsers and other programs name it: en for eng, and pt-BR for pt_br."""
+    tag = _parse(label)
+    return (
+        "-".join(filter(None, (tag.language, tag.script, tag.region)))
+        if is_language(label) and not tag.variant
+        else label
+    )
+
+
 def conjunction(language: str | None) -> str:
     """Its word for "and", if that stands between spaces."""
     locale = locale_of(language)

@@ -1,6 +1,7 @@
 """Files and folders that appear whole or not at all."""
 
 import errno
+import functools
 import gzip
 import os
 import re
@@ -86,6 +87,19 @@ def remove_folder(path: Path) -> None:
     shutil.rmtree(path.rename(path.with_name(path.name + PARTIAL)))
 
 
+@functools.lru_cache(maxsize=256)
+def _stale_drafts(folder: Path) -> dict[str, list[Path]]:
+    """Those that a killed process left, by the name of their file. A folder is listed once, however many it gets."""
+    drafts: dict[str, list[Path]] = {}
+    for path in folder.glob(f".*{PARTIAL}"):
+        import psutil
+
+        name, _, process = path.name[1:].removesuffix(PARTIAL).rpartition(".")
+        if process.isdecimal() and len(process) < 10 and not psutil.pid_exists(int(process)):
+            drafts.setdefault(name, []).append(path)
+    return drafts
+
+
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """Gives a file to write, which then replaces `path` in one step. A pipe or a device is written directly."""
@@ -97,6 +111,8 @@ def new_file(path: Path) -> Iterator[Path]:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
     target = path.resolve()  # a link stays a link
     draft = target.with_name(f".{target.name[:100]}.{os.getpid()}{PARTIAL}")
+    for stale in _stale_drafts(target.parent).pop(target.name[:100], ()):
+        stale.unlink(missing_ok=True)
     try:
         draft.touch()
         if target.exists():

@@ -1,9 +1,10 @@
-"""The routes, and all that a request passes on its way to one: limits, parsing, the key and the queue."""
+"""The routes, and all that a request passes on its way to one: its origin, limits, parsing, the key and the queue."""
 
+import asyncio
 import hmac
 import json
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.datastructures import ImmutableMultiDict, QueryParams
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
@@ -23,6 +26,8 @@ from .openapi import Endpoint, reference_page, specification
 MAX_TEXT_BYTES, MAX_FILE_BYTES = 2**21, 2**24
 # A request weighs its size, within bounds: the queue holds 1,000 sentences, or 20 of the largest requests.
 _QUEUE_SIZE, _LEAST_WEIGHT = 20 * MAX_CHARACTERS, 2000
+_STALL_SECONDS = 10  # that a client may pause for in the middle of its body
+_STOPPING = "The server is stopping; try again shortly."
 _NOTHING_FROM_ELSEWHERE = {
     "Content-Security-Policy": "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:"
@@ -48,7 +53,11 @@ def _limited(request: Request, limit: int) -> Request:
 
     async def receive() -> Any:
         nonlocal size
-        message = await request.receive()
+        try:
+            async with asyncio.timeout(_STALL_SECONDS):
+                message = await request.receive()
+        except TimeoutError:
+            raise HTTPException(408, f"Nothing of the request's body came for {_STALL_SECONDS} seconds.") from None
         require_within(size := size + len(message.get("body", b"")))
         return message
 
@@ -78,14 +87,28 @@ async def _fields(request: Request) -> dict[str, Any]:
     return fields | {name: value for name, value in body.items() if value is not None}
 
 
-class _Gate:
-    def __init__(self, key: str | None) -> None:
-        self.key, self.load = key, 0
+async def _cancel_when_gone(request: Request, job: asyncio.Task) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    job.cancel()
+
+
+class Gate:
+    """`origins` are the other sites whose pages may call the server."""
+
+    def __init__(self, key: str | None, origins: Collection[str] = ()) -> None:
+        self.key, self.origins = key, [origin.rstrip("/").lower() for origin in origins]
+        self.load, self.is_stopping, self.jobs = 0, False, set[asyncio.Task]()
 
     def handler(self, endpoint: Endpoint) -> Handler:
         async def handle(request: Request) -> Response:
             try:
+                self._require_own_origin(request)
+                if self.is_stopping and (endpoint.takes or endpoint.path == "/health"):
+                    raise HTTPException(503, _STOPPING)
                 reply = await (self._admit(endpoint, request) if endpoint.takes else endpoint.answer(None, request))
+            except asyncio.CancelledError:  # or its client has gone, and reads nothing
+                return _json({"error": _STOPPING}, 503)
             except (HTTPException, ClientDisconnect) as error:
                 return await _refusal(request, error if isinstance(error, HTTPException) else HTTPException(400))
             except ValidationError as error:
@@ -102,8 +125,19 @@ class _Gate:
 
         return handle
 
-    async def _admit(self, endpoint: Endpoint, request: Request) -> Any:
-        request = _limited(request, MAX_FILE_BYTES if endpoint.takes is schemas.FileRequest else MAX_TEXT_BYTES)
+    def _require_own_origin(self, request: Request) -> None:
+        """A browser sends another site's form without asking first, so CORS alone would not stop the work."""
+        origin = request.headers.get("origin", "").lower()
+        is_own = origin.partition("://")[2] == request.headers.get("host", "").lower()
+        is_own |= request.headers.get("sec-fetch-site") == "same-origin"  # a proxy may have changed the host
+        if origin and not is_own and origin not in self.origins and "*" not in self.origins:
+            raise HTTPException(403, f"Pages of {origin[:100]} may not call this server; see --allow-origin.")
+
+    async def _admit(self, endpoint: Endpoint, connection: Request) -> Any:
+        request = _limited(connection, MAX_FILE_BYTES if endpoint.takes is schemas.FileRequest else MAX_TEXT_BYTES)
+        job = asyncio.current_task()
+        assert job is not None
+        self.jobs.add(job)
         try:
             fields = await _fields(request)
             given = str(fields.get("api_key", "")).encode(errors="replace")
@@ -113,11 +147,14 @@ class _Gate:
                 raise HTTPException(429, "The server's queue is full; try again shortly.", {"Retry-After": "1"})
             weight = min(max(int(request.headers.get("content-length", MAX_CHARACTERS)), _LEAST_WEIGHT), MAX_CHARACTERS)
             self.load += weight
+            watch = asyncio.create_task(_cancel_when_gone(connection, job))
             try:
                 return await endpoint.answer(endpoint.takes.model_validate(fields), request)
             finally:
+                watch.cancel()
                 self.load -= weight
         finally:
+            self.jobs.remove(job)
             await request.close()
 
 
@@ -128,7 +165,7 @@ def _always(response: Response) -> Handler:
     return handle
 
 
-def application(api: Api) -> Starlette:
+def application(api: Api, gate: Gate) -> Starlette:
     endpoints = [
         Endpoint("/translate", api.translate, schemas.TranslateRequest, schemas.TranslateReply),
         Endpoint("/translate_file", api.translate_file, schemas.FileRequest, schemas.FileReply),
@@ -138,7 +175,7 @@ def application(api: Api) -> Starlette:
         Endpoint("/frontend/settings", api.settings, None, dict),
         Endpoint("/health", api.health, None, schemas.Health),
     ]
-    gate, described = _Gate(api.key), specification(endpoints)
+    described = specification(endpoints)
     routes = [
         Route(own.path, gate.handler(own), methods=["POST"] if own.takes else ["GET", "POST"]) for own in endpoints
     ]
@@ -147,4 +184,5 @@ def application(api: Api) -> Starlette:
         Route(path, _always(HTMLResponse(page, headers=_NOTHING_FROM_ELSEWHERE))) for path, page in pages.items()
     ]
     routes += [Route(path, _always(_json(described))) for path in ("/openapi.json", "/spec")]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
+    cors = Middleware(CORSMiddleware, allow_origins=gate.origins, allow_methods=["GET", "POST"], allow_headers=["*"])
+    return Starlette(routes=routes, middleware=[cors], exception_handlers={HTTPException: _refusal})

@@ -1,24 +1,30 @@
-"""Translates together the texts that arrive together. Nothing waits for company: a batch is what came meanwhile."""
+"""Translates together the sentences that arrive together. Nothing waits for company: a batch is what came meanwhile.
+
+One of the two threads serves only short requests, so those never wait for a long one.
+"""
 
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 from ..machine.processors import SHARED_BY
 from ..text.inline import Unit
 from ..text.results import Outcome, Wanted
+from ..text.segment import Passage, Sentence
 from ..translator import Translator
 
-# While one thread is in the engine, the other prepares text.
+SHORT = 1000  # characters
 _THREADS = 2
-# A long request goes in parts, so that short ones get their turns.
-_PART_CHARACTERS, _BATCH_CHARACTERS = 8000, 32_000
+# A long request goes in parts. So it takes turns with others, and ends soon when its client has gone.
+_PART_CHARACTERS = 6000
+Item = TypeVar("Item")
 
 
 class Way(NamedTuple):
-    """Only texts that go the same way can share a batch."""
+    """Only sentences that go the same way can share a batch."""
 
     translator: Translator
     wanted: Wanted
@@ -26,19 +32,32 @@ class Way(NamedTuple):
 
 class _Part(NamedTuple):
     way: Way
-    units: Sequence[Unit]
-    size: int
+    sentences: Sequence[Sentence]
+    is_short: bool  # its whole request is
     future: asyncio.Future
+
+    @property
+    def size(self) -> int:
+        return sum(len(sentence.unit) for sentence in self.sentences)
+
+
+def _in_parts(items: Sequence[Item], size_of: Callable[[Item], int]) -> Iterator[Sequence[Item]]:
+    start = size = 0
+    for end, item in enumerate(items, 1):
+        size += size_of(item) + 1
+        if size >= _PART_CHARACTERS or end == len(items):
+            yield items[start:end]
+            start, size = end, 0
 
 
 def _translated(parts: list[_Part]) -> list[list[Outcome] | Exception]:
     translator, wanted = parts[0].way
-    units = [unit for part in parts for unit in part.units]
+    sentences = [sentence for part in parts for sentence in part.sentences]
     try:
-        results = iter(list(translator.translate_units(units, wanted)))
+        results = iter(translator.core().translate_sentences(sentences, wanted))
     except Exception as error:  # each is tried alone, so that only the one at fault fails
         return [_translated([part])[0] for part in parts] if parts[1:] else [error]
-    return [[next(results) for _ in part.units] for part in parts]
+    return [[next(results) for _ in part.sentences] for part in parts]
 
 
 def _settle(parts: list[_Part], outcomes: list[list[Outcome] | Exception]) -> None:
@@ -51,43 +70,56 @@ class Batcher:
     def __init__(self) -> None:
         self._waiting, self._arrival = deque[_Part](), threading.Condition()
         self._unanswered = 0
-        for _ in range(_THREADS):
-            threading.Thread(target=self._work, daemon=True).start()
+        self._slow_lane = ThreadPoolExecutor(1)  # more would only take Python's lock from the short requests
+        for takes_long in (True, False):
+            threading.Thread(target=self._work, args=[takes_long], daemon=True).start()
 
-    async def translate(self, way: Way, units: Sequence[Unit]) -> list[Outcome]:
-        results: list[Outcome] = []
-        while (end := len(results)) < len(units):
-            size = 0
-            while end < len(units) and size < _PART_CHARACTERS:
-                size, end = size + len(units[end]) + 1, end + 1
-            part = _Part(way, units[len(results) : end], size, asyncio.get_running_loop().create_future())
-            self._unanswered += 1
-            with self._arrival:
-                self._waiting.append(part)
-                self._arrival.notify()
-            try:
-                results += await part.future
-            finally:
-                self._unanswered -= 1
-        return results
+    async def run(self, work: Callable[[], Item], is_short: bool) -> Item:
+        """Does a request's own work, such as reading its file, without holding up the others."""
+        return work() if is_short else await asyncio.get_running_loop().run_in_executor(self._slow_lane, work)
 
-    def _next_batch(self) -> list[_Part]:
+    async def translate(self, way: Way, units: Sequence[Unit], is_short: bool) -> list[tuple[Passage, list[Outcome]]]:
+        """Gives each unit in its parts, with what became of each sentence."""
+        core, passages, outcomes = way.translator.core(), list[Passage](), list[Outcome]()
+        for some in _in_parts(units, len):
+            passages += await self.run(lambda: list(map(core.prepare, some)), is_short)  # noqa: B023
+        sentences = [sentence for passage in passages for sentence in passage.sentences]
+        for part in _in_parts(sentences, lambda sentence: len(sentence.unit) * way.wanted.n_best):
+            outcomes += await self._submit(_Part(way, part, is_short, asyncio.get_running_loop().create_future()))
+        remaining = iter(outcomes)
+        return [(passage, [next(remaining) for _ in passage.sentences]) for passage in passages]
+
+    async def _submit(self, part: _Part) -> list[Outcome]:
+        self._unanswered += 1
         with self._arrival:
-            self._arrival.wait_for(lambda: self._waiting)
-            batch, others, size, way = list[_Part](), [], 0, self._waiting[0].way
+            self._waiting.append(part)
+            self._arrival.notify_all()
+        try:
+            return await part.future
+        finally:
+            self._unanswered -= 1
+
+    def _next_batch(self, takes_long: bool) -> list[_Part]:
+        """It is empty if the clients of its parts have gone."""
+        with self._arrival:
+            first = self._arrival.wait_for(
+                lambda: next((own for own in self._waiting if takes_long or own.is_short), None)
+            )
+            batch, others, size = list[_Part](), [], 0
             most = max(1, -(-self._unanswered // _THREADS))  # so that every thread has work
-            while self._waiting and size < _BATCH_CHARACTERS and len(batch) < most:
-                if (part := self._waiting.popleft()).way == way and not (batch and part.size > _BATCH_CHARACTERS):
+            while self._waiting and size < _PART_CHARACTERS and len(batch) < most:
+                part = self._waiting.popleft()
+                if first and (part.way, part.is_short) != (first.way, first.is_short):
+                    others.append(part)
+                elif not part.future.done():
                     batch.append(part)
                     size += part.size
-                else:
-                    others.append(part)
             self._waiting.extendleft(reversed(others))
             return batch
 
-    def _work(self) -> None:
+    def _work(self, takes_long: bool) -> None:
         while True:
-            batch = self._next_batch()
-            # A small batch that is spread over all cores wastes them, which matters only if others want them.
-            SHARED_BY.set(_THREADS if self._unanswered > 1 else 1)
-            batch[0].future.get_loop().call_soon_threadsafe(_settle, batch, _translated(batch))
+            if batch := self._next_batch(takes_long):
+                # A small batch that is spread over all cores wastes them, which matters only if others want them.
+                SHARED_BY.set(_THREADS if self._unanswered > 1 and batch[0].is_short else 1)
+                batch[0].future.get_loop().call_soon_threadsafe(_settle, batch, _translated(batch))

@@ -12,9 +12,11 @@ from .schemas import FileRequest, Refusal
 
 _REFUSALS = {
     "400": "A mistake in the request, or a broken file.",
-    "403": "The API key is missing or wrong.",
+    "403": "The API key is missing or wrong, or the request comes from another site's page.",
+    "408": "The body stopped coming.",
     "413": "The request is too large.",
     "429": "The queue is full.",
+    "503": "The server is stopping.",
 }
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>API</title><link rel="icon" href="data:,"><style>:root{color-scheme:light dark}

@@ -2,9 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
 
 MAX_ALTERNATIVES = 10
+
+
+def _or_else(default: object) -> BeforeValidator:
+    """Clients send an empty field for one that they leave out, and a word in any case."""
+    return BeforeValidator(lambda value: (value.lower() or default) if isinstance(value, str) else value)
 
 
 class Keyed(BaseModel):
@@ -12,18 +17,18 @@ class Keyed(BaseModel):
 
 
 class DetectRequest(Keyed):
-    q: str = Field(description="The text.")
+    q: str | list[str] = Field(description="A text, or a list that counts as one.")
 
 
 class Directed(Keyed):
-    source: str = Field(description="A code from /languages, or auto.")
+    source: Annotated[str, _or_else("")] = Field(description="A code from /languages, or auto.")
     target: str = Field(description="A code from /languages.")
 
 
 class TranslateRequest(Directed):
     q: str | list[str] = Field(description="A text, or a list of them. With a list, each field of the reply is one.")
-    format: Literal["text", "html"] = Field("text", description="text or html.")
-    alternatives: int = Field(
+    format: Annotated[Literal["text", "html"], _or_else("text")] = Field("text", description="text or html.")
+    alternatives: Annotated[int, _or_else(0)] = Field(
         0, ge=0, le=MAX_ALTERNATIVES, description="How many other translations to give, for text."
     )
     details: bool = Field(False, description="Adds word links and confidences, for text.")
@@ -36,13 +41,30 @@ class FileRequest(Directed):
 
 
 class Detection(BaseModel):
-    language: str = Field(description="One of the server's.")
+    language: str = Field(description="Its code.")
     confidence: float = Field(description="From 0 to 100.")
 
 
-class Details(BaseModel):
+class Linked(BaseModel):
     alignment: list[tuple[int, int]]
     confidences: list[float | None]
+
+
+class Option(Linked):
+    text: str
+
+
+class Segment(BaseModel):
+    """A sentence, or what stands between two. The first options of all join to give the translation."""
+
+    source: str
+    isSentence: bool
+    options: list[Option]
+    warnings: list[str]
+
+
+class Details(Linked):
+    segments: list[Segment]
 
 
 class TranslateReply(BaseModel):
@@ -51,7 +73,9 @@ class TranslateReply(BaseModel):
     alternatives: list[str] | list[list[str]] | None = Field(None, description="If they were asked for.")
     warnings: list[str] | list[list[str]] | None = Field(None, description="If a translation is suspect.")
     details: Details | list[Details] | None = Field(
-        None, description="alignment pairs words of the source and the translation; confidences are the latter's."
+        None,
+        description="alignment pairs words of the source and the translation, and confidences are the latter's. "
+        "segments has the same for each sentence, with its alternatives and warnings.",
     )
 
 

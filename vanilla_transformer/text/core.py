@@ -21,13 +21,13 @@ from .checks.terms import missing_terms, restore_terms
 from .inline import MARK, Copied, Kind, Unit
 from .language_tags import LanguageTags
 from .links import links_of
-from .notices import Notice, suspect
+from .notices import suspect
 from .place import NoPlace, place, unplaced
 from .prepare import Preparer
 from .prompt import Prompt, first_stand_ins, prompt_for
 from .repair import repaired, without_misfits
 from .results import Outcome, Rendering, TokenConfidence, Wanted, joined
-from .segment import Kept, Part, Sentence
+from .segment import Kept, Part, Passage, Sentence
 from .tidy import tidied
 from .tracked_text import TrackedText
 
@@ -43,35 +43,26 @@ class Core:
     raw: bool  # each unit goes to the model as it is
 
     def translate(self, units: Sequence[Unit], wanted: Wanted) -> list[Outcome]:
-        prepared = list(map(self._prepare, units))
-        outcomes = self._translate_parts([parts for parts, _ in prepared], wanted)
-        return [
-            Outcome(outcome.renderings, notices + outcome.notices)
-            for outcome, (_, notices) in zip(outcomes, prepared, strict=True)
-        ]
+        return self._translate_passages(list(map(self.prepare, units)), wanted)
 
-    def _prepare(self, unit: Unit) -> tuple[list[Part], list[Notice]]:
+    def prepare(self, unit: Unit) -> Passage:
         if not unit.text.strip():
-            return [Kept(unit, unit)], []
+            return Passage([Kept(unit, unit)])
         skipped, prefix = self.tags.split(unit.text)
         tag = [Kept(unit.between(0, skipped), Unit())] if skipped else []
         unit = unit.between(skipped, len(unit))
         if self.raw:
             self.search.require_short(unit.text, self.search.encode_sources([prefix + unit.text])[0], "raw text")
-            return [*tag, Sentence(Unit(unit.text.replace(MARK, " ")), prefix)], []
+            return Passage([*tag, Sentence(Unit(unit.text.replace(MARK, " ")), prefix)])
         parts, notices = self.preparer.parts(unit, prefix)
-        return [*tag, *parts], notices
+        return Passage([*tag, *parts], notices)
 
-    def _translate_parts(self, units: Sequence[Sequence[Part]], wanted: Wanted) -> list[Outcome]:
-        sentences = [[part for part in parts if isinstance(part, Sentence)] for parts in units]
-        outcomes = iter(self._translate_sentences([sentence for own in sentences for sentence in own], wanted))
+    def _translate_passages(self, passages: Sequence[Passage], wanted: Wanted) -> list[Outcome]:
+        outcomes = iter(self.translate_sentences([one for passage in passages for one in passage.sentences], wanted))
         language = self.preparer.segmenter.target_lang
-        return [
-            joined(parts, [next(outcomes) for _ in own], language, wanted)
-            for parts, own in zip(units, sentences, strict=True)
-        ]
+        return [joined(own, [next(outcomes) for _ in own.sentences], language, wanted) for own in passages]
 
-    def _translate_sentences(self, sentences: Sequence[Sentence], wanted: Wanted) -> list[Outcome]:
+    def translate_sentences(self, sentences: Sequence[Sentence], wanted: Wanted) -> list[Outcome]:
         count, faults_of = self._hypotheses(wanted.n_best), functools.cache(self._faults)
         found = self._search(list(map(self._first_prompt, sentences)), count)
         if not self.raw:
@@ -87,8 +78,8 @@ class Core:
         # A translation may lack its frame, or the words for a pair of tags. What is inside is then translated apart.
         failed = {index: sentences[index] for index, outcome in enumerate(outcomes) if not outcome.renderings}
         if failed:
-            pieces = [sentence.unframed or self._cut_at_tags(sentence) for sentence in failed.values()]
-            for index, outcome in zip(failed, self._translate_parts(pieces, wanted), strict=True):
+            pieces = [Passage(sentence.unframed or self._cut_at_tags(sentence)) for sentence in failed.values()]
+            for index, outcome in zip(failed, self._translate_passages(pieces, wanted), strict=True):
                 outcomes[index] = outcome
         return outcomes
 
@@ -160,7 +151,8 @@ class Core:
                 renderings.setdefault(rendering.unit, rendering)
             if not renderings:
                 break
-        return Outcome(list(renderings.values()), list(dict.fromkeys(candidates[0].notices)))
+        notices = (notice.about(candidates[0].prompt.sentence.unit) for notice in candidates[0].notices)
+        return Outcome(list(renderings.values()), list(dict.fromkeys(notices)))
 
     def render(self, candidate: Candidate, wanted: Wanted) -> Rendering:
         (unit, links), result, confidences = place(candidate), candidate.result, []

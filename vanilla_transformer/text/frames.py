@@ -12,7 +12,7 @@ import regex
 from .rules import BULLET
 
 BULLET_FRAME, QUOTE_FRAME, ENDING_FRAME, NO_STOP, LABEL = "bullet", "quote", "ending", "no stop", "label"
-_LONGEST_LABEL = 2  # words
+LONGEST_LABEL = 2  # words
 QUOTE = regex.compile(r"(?![‘’'‚‛])\p{Quotation_Mark}")
 OPEN_END = regex.compile(r"(?r)(?<=[^\s.:…])\s?(?::|\.\.\.|…)")
 _BULLET, _MARK_IN_WORD = regex.compile(rf"{BULLET} "), regex.compile(r"(?<=\w)['’](?=\w)")
@@ -31,7 +31,7 @@ def lacks_stop(text: str) -> bool:
 
 def expects_stop(known_frames: Collection[str], text: str) -> bool:
     """Some models have learnt to do without one only after a label."""
-    return NO_STOP not in known_frames and not (LABEL in known_frames and len(text.split()) <= _LONGEST_LABEL)
+    return NO_STOP not in known_frames and not (LABEL in known_frames and len(text.split()) <= LONGEST_LABEL)
 
 
 def inside_quotes(text: str) -> tuple[int, int]:

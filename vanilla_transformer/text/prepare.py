@@ -32,7 +32,7 @@ class Preparer:
         unit = unit.with_copied(self.spelling.unreadable(unit))
         parts = self.segmenter.parts(settled(unit, self.spelling), prefix)
         is_unread = any(span.label == UNREADABLE for span in unit.spans)
-        notices = [_UNSEEN] if is_unread and not any(isinstance(part, Sentence) for part in parts) else []
+        notices = [_UNSEEN.about(unit)] if is_unread and not any(isinstance(part, Sentence) for part in parts) else []
         if self.memory:
             parts = [(isinstance(part, Sentence) and self.memory().match(part.unit)) or part for part in parts]
         return parts, notices

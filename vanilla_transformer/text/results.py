@@ -13,9 +13,9 @@ from ..io.languages import spaces_words
 from .inline import Piece, Unit
 from .notices import Notice
 from .numbers.writing import with_own_digits
-from .segment import Kept, Part, Sentence
+from .segment import Kept, Passage, Sentence
 
-_WORD_START = regex.compile(r"(?<![^\s\x1c-\x1f])[^\s\x1c-\x1f]")  # as `str.split` finds them
+WORD_START = regex.compile(r"(?<![^\s\x1c-\x1f])[^\s\x1c-\x1f]")  # as `str.split` finds them
 
 
 class TokenConfidence(NamedTuple):
@@ -75,7 +75,7 @@ class Outcome(NamedTuple):
 
 def as_result(source: str, outcome: Outcome, wanted: Wanted) -> Result:
     translations = [as_translation(source, rendering, wanted) for rendering in outcome.renderings]
-    return Result(translations, [notice.message for notice in outcome.notices])
+    return Result(translations, list(map(str, outcome.notices)))
 
 
 def as_translation(source: str, rendering: Rendering, wanted: Wanted) -> Translation:
@@ -84,7 +84,7 @@ def as_translation(source: str, rendering: Rendering, wanted: Wanted) -> Transla
     if wanted.confidences:
         translation.confidences = list(rendering.confidences)
     if wanted.alignment:
-        starts = [[word.start() for word in _WORD_START.finditer(side)] for side in (source, text)]
+        starts = [[word.start() for word in WORD_START.finditer(side)] for side in (source, text)]
         words = {(bisect.bisect(starts[0], i) - 1, bisect.bisect(starts[1], j) - 1) for i, j in rendering.links}
         translation.alignment = sorted(link for link in words if min(link) >= 0)
     return translation
@@ -106,20 +106,20 @@ def best_combinations(options: Sequence[Sequence[Rendering]], count: int) -> lis
     return combinations
 
 
-def joined(parts: Sequence[Part], outcomes: Sequence[Outcome], language: str | None, wanted: Wanted) -> Outcome:
-    """There is an outcome for each of the parts that is a sentence."""
-    if len(parts) == len(outcomes) == 1:
-        return Outcome(outcomes[0].renderings[: wanted.n_best], outcomes[0].notices)
-    combinations = best_combinations([outcome.renderings for outcome in outcomes], wanted.n_best)
-    notices = dict.fromkeys(notice for outcome in outcomes for notice in outcome.notices)
-    return Outcome(
-        [_joined(parts, renderings, language, wanted.alignment) for renderings in combinations], list(notices)
-    )
+def joined(passage: Passage, outcomes: Sequence[Outcome], language: str | None, wanted: Wanted) -> Outcome:
+    """There is an outcome for each of its sentences."""
+    notices = [*passage.notices, *(notice for outcome in outcomes for notice in outcome.notices)]
+    if len(passage.parts) == len(outcomes) == 1:
+        return Outcome(outcomes[0].renderings[: wanted.n_best], notices)
+    parts = list(by_part(passage, outcomes, language))
+    combinations = best_combinations([outcome.renderings for _, outcome in parts], wanted.n_best)
+    sources = [source for source, _ in parts]
+    return Outcome([_joined(sources, own, wanted.alignment) for own in combinations], list(dict.fromkeys(notices)))
 
 
-def _joined(parts: Sequence[Part], renderings: Sequence[Rendering], language: str | None, links: bool) -> Rendering:
+def _joined(sources: Sequence[Unit], renderings: Sequence[Rendering], links: bool) -> Rendering:
     pieces, found, read, written = list[Piece](), list[tuple[int, int]](), 0, 0
-    for source, rendering in _in_order(parts, renderings, language):
+    for source, rendering in zip(sources, renderings, strict=True):
         pieces += rendering.unit
         if links:
             found += [(read + i, written + j) for i, j in rendering.links]
@@ -129,17 +129,15 @@ def _joined(parts: Sequence[Part], renderings: Sequence[Rendering], language: st
     return Rendering(Unit.of(pieces), float(score), float(log_probability), found, confidences)
 
 
-def _in_order(
-    parts: Sequence[Part], renderings: Sequence[Rendering], language: str | None
-) -> Iterator[tuple[Unit, Rendering]]:
-    """Gives each part's source with its rendering."""
-    remaining = iter(renderings)
-    for previous, part in itertools.pairwise([None, *parts]):
+def by_part(passage: Passage, outcomes: Sequence[Outcome], language: str | None) -> Iterator[tuple[Unit, Outcome]]:
+    """Gives each part's source with what became of it, and any space that two sentences need between them."""
+    remaining = iter(outcomes)
+    for previous, part in itertools.pairwise([None, *passage.parts]):
         if isinstance(part, Kept):
             target = Unit(with_own_digits(part.target.text, language), part.target.spans)
-            words = _WORD_START.finditer(str(target)) if part.source is part.target else ()
-            yield part.source, Rendering(target, links=[(word.start(), word.start()) for word in words])
+            words = WORD_START.finditer(str(target)) if part.source is part.target else ()
+            yield part.source, Outcome([Rendering(target, links=[(word.start(), word.start()) for word in words])], [])
         elif part is not None:
             if isinstance(previous, Sentence) and spaces_words(language):
-                yield Unit(), Rendering(Unit(" "))
+                yield Unit(), Outcome([Rendering(Unit(" "))], [])
             yield part.unit, next(remaining)

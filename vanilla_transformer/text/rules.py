@@ -72,6 +72,8 @@ RULES = (
     Rule("fence", Kind.BOUNDARY, "```py", rf"(?m:^{FENCE}[^\n]*+)"),
     Rule("bullet", Kind.BOUNDARY, "(iv) ", rf"(?m:^[ \t]{{0,40}}+(?:{BULLET}[ \t]++){{1,5}})"),
     Rule("paragraph's number", Kind.BOUNDARY, "(12)", r"(?m:^(?:\(\d{1,3}\)|(?:\d{1,3}\.){2,6}))(?=[\p{Lu}< ]|$)"),
+    Rule("flags of a help line", Kind.BOUNDARY, "-o, --output=FILE  ",
+         r"(?m:^)[ \t]{0,40}+(?:--?\w[\w-]{0,60}+(?:\[?[= ]<?[A-Z_]{1,30}+>?\]?)?,? ?){1,4}[ \t]++(?<=\s\s|\t)"),
     Rule("block of code", Kind.BOUNDARY, "<pre>le code</pre>", _elements("script style pre", 50_000)),
     Rule("block tag", Kind.BOUNDARY, "<p class=a>", rf"</?{_BLOCK_TAGS}{_ATTRIBUTES}|<!(?i:doctype)[^<>]{{0,500}}+>"),
     Rule("alert or note", Kind.BOUNDARY, "[!NOTE]", r"\[![A-Za-z]{1,20}+\](?!\()|(?m:^ {0,3}\[\^[^\s\[\]]{1,60}+\]:)"),
@@ -187,6 +189,6 @@ RULES = (
 
 # Every match has one of these. Most sentences have none, and skip the long search, which also takes long to compile.
 HINT = (
-    r"[^\p{L}\p{M}\p{Zs}\d.,!?;:'’\"«»“”()\-]|[.:][\w(:)-]|;[-()DP]|[a-z][A-Z]|\d\p{L}|\p{L}\d|[\s(]-\S|\(\)"
+    r"[^\p{L}\p{M}\p{Zs}\d.,!?;:'’\"«»“”()\-]|[.:][\w(:)-]|;[-()DP]|[a-z][A-Z]|\d\p{L}|\p{L}\d|(?<![^\s(])-\S|\(\)"
     r"|^\s*+\S{0,5}[-.)]|\d\d \d{2,4} \d|\w\(\d|\d\) ?\d|\p{Extended_Pictographic}|\u20e3|-\d{4}-"
 )

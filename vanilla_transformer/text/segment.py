@@ -56,6 +56,17 @@ class Kept(NamedTuple):
 Part = Sentence | Kept
 
 
+class Passage(NamedTuple):
+    """A unit that is ready to be translated. The notices are about all of it."""
+
+    parts: Sequence[Part]
+    notices: Sequence[Notice] = ()
+
+    @property
+    def sentences(self) -> list[Sentence]:
+        return [part for part in self.parts if isinstance(part, Sentence)]
+
+
 def _kept(unit: Unit, start: int, end: int) -> Iterator[Kept]:
     if start < end:
         source = unit.between(start, end)
@@ -169,7 +180,7 @@ class Segmenter:
             return
         notice = Notice("in-pieces", f"A sentence of over {self.limit} tokens was translated in {len(pieces)} pieces.")
         for piece in pieces:
-            yield from self._trimmed(piece, prefix, False, notice)
+            yield from self._trimmed(piece, prefix, False, notice.about(unit))
 
     def _quote(self, marks: str, opens: bool) -> Iterator[Kept]:
         """Marks that only some languages write become the target's."""

@@ -3,6 +3,7 @@
 import regex
 
 from ..io.languages import lower
+from .frames import LONGEST_LABEL
 from .numbers.writing import with_own_digits
 from .prompt import Prompt
 from .spelling import Spelling
@@ -15,11 +16,13 @@ _CAPITALISED = regex.compile(r"\p{Lu}\p{Ll}+\b")
 def tidied(text: str, prompt: Prompt, spelling: Spelling, language: str | None) -> str:
     """Every character that is left keeps its position."""
     text, sentence = with_own_digits(text, language), prompt.sentence
-    is_label = sentence.needs_stop or len(prompt.source.text.split()) <= _LONGEST_TITLE
-    stop = _FINAL_STOP.match(text) if is_label and sentence.lacks_stop else None
+    words = len(prompt.source.text.split())
+    is_title = sentence.needs_stop or words <= _LONGEST_TITLE
+    stop = _FINAL_STOP.match(text) if is_title and sentence.lacks_stop else None
     if stop:
         text = text[: stop.start()]
-    first = _CAPITALISED.match(text) if sentence.follows_another and prompt.source.text[:1].islower() else None
+    is_fragment = sentence.follows_another or (words <= LONGEST_LABEL and sentence.lacks_stop)
+    first = _CAPITALISED.match(text) if is_fragment and prompt.source.text[:1].islower() else None
     if first and spelling.is_common_word(first[0]) and not any(first[0] == one.word for one in prompt.stand_ins):
         text = lower(text[0], language) + text[1:]
     return text
