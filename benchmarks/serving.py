@@ -4,12 +4,13 @@ The clients run on the same machine, and so take their share of its cores.
 """
 
 import argparse
+import itertools
 import json
 import selectors
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -19,15 +20,48 @@ from vanilla_transformer.machine.allocator import keep_freed_memory
 
 from .common import command, table
 
-CLIENTS, ALONE, ROUNDS = 32, 300, 5
+CLIENTS, ALONE, ROUNDS, BESIDE_SECONDS = 32, 300, 5, 20
 
 
-def request(fields: dict[str, str]) -> bytes:
-    body = json.dumps(fields).encode()
-    head = (
-        b"POST /translate HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
-    )
-    return head % len(body) + body
+def posted(path: str, kind: str, body: bytes) -> bytes:
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
+
+
+def request(fields: Mapping[str, object]) -> bytes:
+    return posted("/translate", "application/json", json.dumps(fields).encode())
+
+
+def long_jobs(texts: Sequence[str], source: str, target: str) -> dict[str, bytes]:
+    def upload(name: str, content: str) -> bytes:
+        body = f'--b\r\nContent-Disposition: form-data; name="file"; filename="{name}"\r\n\r\n{content}\r\n--b--\r\n'
+        path = f"/translate_file?source={source}&target={target}"
+        return posted(path, "multipart/form-data; boundary=b", body.encode())
+
+    line, direction = " ".join(texts), {"source": source, "target": target}
+    paragraphs = [f"<p>{text[:40]}" for text in texts[:2000]]
+    return {
+        "a file with one line of 200 KB": upload("a.txt", (line * 99)[:200_000]),
+        "a Markdown file of 15 MB": upload("a.md", ("\n\n".join(texts) * 999)[:15_000_000]),
+        "HTML with 2,000 paragraphs": request({**direction, "q": "".join(paragraphs), "format": "html"}),
+        "a list of 2,000 pieces of HTML": request({**direction, "q": paragraphs, "format": "html"}),
+        "a long text with 10 alternatives": request(
+            {**direction, "q": line[:99_000], "alternatives": 10, "details": True}
+        ),
+    }
+
+
+def longest_wait(port: int, job: bytes, short: Sequence[bytes]) -> float:
+    """Of the short requests that are sent one by one, while two clients wait for the job."""
+    with socket.create_connection(("127.0.0.1", port)) as one, socket.create_connection(("127.0.0.1", port)) as other:
+        one.sendall(job)
+        other.sendall(job)
+        waits, end = [], time.perf_counter() + BESIDE_SECONDS
+        for own in itertools.takewhile(lambda _: time.perf_counter() < end, itertools.cycle(short)):
+            start = time.perf_counter()
+            served(port, [own], 1)
+            waits.append(time.perf_counter() - start)
+    return max(waits)
 
 
 def served(port: int, requests: Sequence[bytes], clients: int) -> list[str]:
@@ -88,8 +122,10 @@ def main() -> None:
                 lambda: [translator.translate_quietly([own])[0] for own in texts[:ALONE]],
                 lambda: served(port, requests[:ALONE], 1),
             )
+            jobs = sorted(long_jobs(texts, *translator.direction()).items(), key=lambda job: len(job[1]))
+            waits = [[name, f"{longest_wait(port, job, requests):.2f}"] for name, job in jobs]
         finally:
-            server.terminate()
+            server.kill()
     rates, times = [len(texts) / own for own in together], [1000 * own / len(texts[:ALONE]) for own in alone]
     rows = [
         [
@@ -100,6 +136,7 @@ def main() -> None:
         ["Milliseconds for one sentence alone", *(f"{own:.1f}" for own in times), f"{times[1] - times[0]:+.1f}"],
     ]
     print(table([arguments.file.name, "Library", "Server", "Server against library"], rows))
+    print(table(["Beside two of", "A sentence's longest wait, in seconds"], waits))
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def test_a_sentence_is_chosen_and_an_alternative_picked_by_mouse_and_by_keyboard
     assert page.texts(".sentence") == [rain, car] and not page["main img"]
     page[".sentence"][1].click()
     ActionChains(page.browser).move_to_element(page["#words span"][3]).perform()
-    assert {"red", "rouge."} <= set(page.texts(".linked")) and page.texts("#words") == [CAR]
+    assert sorted(page.texts(".linked")) == ["red", "rouge."] and page.texts("#words") == [CAR]
     options = page.texts("#options label")
     page["#options label"][2].click()
     assert page.copied() == f"{rain} {options[2]} <img src=x onerror=alert(1)>" and options[0] == car

@@ -54,12 +54,13 @@ class Api:
     ) -> tuple[bytes, list[str], Detection]:
         run, found = self._batcher.run, self.directions.find(asked.source, asked.target)
         languages = None if found[1:] else found[0][0], found[0][1]
-        document = await run(lambda: open_document(name, data, format, languages), is_short)
+        is_large = len(data) > MAX_CHARACTERS
+        document = await run(lambda: open_document(name, data, format, languages), is_short, is_large)
         sample = " ".join(unit.text[:SHORT] for unit in document.units[:100])
         (source,), target = await self._sources(asked, [sample], is_short)
         translated = await self._translated((source.language, target), document.units, _BEST_ALONE, is_short)
         outcomes = (joined(*own, target, _BEST_ALONE) for own in translated)
-        return await run(lambda: document.written(outcomes), is_short), document.warnings, source
+        return await run(lambda: document.written(outcomes), is_short, is_large), document.warnings, source
 
     async def translate(self, asked: TranslateRequest, request: Request) -> Row:
         """Translates text or HTML."""
@@ -134,7 +135,9 @@ class Api:
             kind = UNREAD.get(ending_of(name))
             advice = f"There is no reader for {kind} files. {WAY_FORWARD}. " if kind else ""
             raise UserError(f"{advice}The file's name must end in one of {', '.join(_FILE_ENDINGS)}.")
-        data, warnings, _ = await self._document(name.name, await asked.file.read(), format, asked, is_short=False)
+        data = await asked.file.read()
+        is_short = len(data) <= SHORT and format != "docx"  # which may unzip to far more
+        data, warnings, _ = await self._document(name.name, data, format, asked, is_short)
         key = self.downloads.add(data, name.suffix.lower())
         return {"translatedFileUrl": f"{request.base_url}download_file/{key}", "warnings": warnings}
 

@@ -70,13 +70,15 @@ class Batcher:
     def __init__(self) -> None:
         self._waiting, self._arrival = deque[_Part](), threading.Condition()
         self._unanswered = 0
-        self._slow_lane = ThreadPoolExecutor(1)  # more would only take Python's lock from the short requests
+        self._slow_lane = ThreadPoolExecutor(1)  # more threads would only take Python's lock from the short requests
+        self._large_files = ThreadPoolExecutor(1)
         for takes_long in (True, False):
             threading.Thread(target=self._work, args=[takes_long], daemon=True).start()
 
-    async def run(self, work: Callable[[], Item], is_short: bool) -> Item:
+    async def run(self, work: Callable[[], Item], is_short: bool, is_large_file: bool = False) -> Item:
         """Does a request's own work, such as reading its file, without holding up the others."""
-        return work() if is_short else await asyncio.get_running_loop().run_in_executor(self._slow_lane, work)
+        lane = self._large_files if is_large_file else self._slow_lane
+        return work() if is_short else await asyncio.get_running_loop().run_in_executor(lane, work)
 
     async def translate(self, way: Way, units: Sequence[Unit], is_short: bool) -> list[tuple[Passage, list[Outcome]]]:
         """Gives each unit in its parts, with what became of each sentence."""

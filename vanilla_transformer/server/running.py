@@ -17,13 +17,14 @@ import uvicorn
 from ..errors import UserError
 from ..io.directions import name_of
 from ..translator import Translator
-from .api import Api
+from .api import MAX_CHARACTERS, Api
 from .app import Gate, application
 from .directions import Directions
 
 _BACKLOG = 2048
 # After a signal: for jobs, for fetching their files, and for the last replies. Kubernetes kills after 30 seconds.
 JOB_SECONDS, FETCH_SECONDS, _REPLY_SECONDS = 20, 5, 2
+_USUAL_GC, _RARE_GC = gc.get_threshold(), 5000
 _SWITCH_SECONDS = 0.0005  # for which a long job's Python may hold up a short one's
 
 
@@ -48,6 +49,8 @@ class _Server(uvicorn.Server):
         self._gate.is_stopping = True
 
     async def on_tick(self, counter: int) -> bool:
+        # A full collection of garbage stops all threads, and takes long while a large file is in memory.
+        gc.set_threshold(*_USUAL_GC[:2], _RARE_GC if self._gate.load >= MAX_CHARACTERS else _USUAL_GC[2])
         if self._gate.is_stopping:
             left = self._deadline - time.monotonic()
             for job in self._gate.jobs if left < FETCH_SECONDS else ():

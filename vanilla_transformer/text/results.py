@@ -16,6 +16,7 @@ from .numbers.writing import with_own_digits
 from .segment import Kept, Passage, Sentence
 
 WORD_START = regex.compile(r"(?<![^\s\x1c-\x1f])[^\s\x1c-\x1f]")  # as `str.split` finds them
+_ENDS_WORD = regex.compile(r"(?<=\S)[.,;:!?](?!\w)")  # the link of a stop says nothing about the word before it
 
 
 class TokenConfidence(NamedTuple):
@@ -85,7 +86,8 @@ def as_translation(source: str, rendering: Rendering, wanted: Wanted) -> Transla
         translation.confidences = list(rendering.confidences)
     if wanted.alignment:
         starts = [[word.start() for word in WORD_START.finditer(side)] for side in (source, text)]
-        words = {(bisect.bisect(starts[0], i) - 1, bisect.bisect(starts[1], j) - 1) for i, j in rendering.links}
+        links = [(i, j) for i, j in rendering.links if not _ENDS_WORD.match(source, i)]
+        words = {(bisect.bisect(starts[0], i) - 1, bisect.bisect(starts[1], j) - 1) for i, j in links}
         translation.alignment = sorted(link for link in words if min(link) >= 0)
     return translation
 
