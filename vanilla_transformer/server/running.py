@@ -25,7 +25,7 @@ _BACKLOG = 2048
 # After a signal: for jobs, for fetching their files, and for the last replies. Kubernetes kills after 30 seconds.
 JOB_SECONDS, FETCH_SECONDS, _REPLY_SECONDS = 20, 5, 2
 _USUAL_GC, _RARE_GC = gc.get_threshold(), 5000
-_SWITCH_SECONDS = 0.0005  # for which a long job's Python may hold up a short one's
+_SWITCH_SECONDS = 0.0001  # for which a long job's Python may hold up a short one's
 
 
 class _Server(uvicorn.Server):
