@@ -236,7 +236,7 @@ def test_the_length_penalty_climbs_to_the_best_unless_it_is_given(
 
 
 def test_a_reverse_model_that_gives_nothing_is_reported(tmp_path, command, monkeypatch):
-    monkeypatch.setattr(Translator, "_best", lambda _, texts: ["" for _ in texts])
+    monkeypatch.setattr(Translator, "translate_quietly", lambda _, texts: ["" for _ in texts])
     assert "no translation is usable (dropped, an empty side: 49)" in command(*with_monolingual(tmp_path)).err
 
 

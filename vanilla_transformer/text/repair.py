@@ -66,7 +66,8 @@ def repaired(
         retries = {index: _retry(one.prompt, faults_of(one), spelling) for index, one in latest.items()}
         latest = search_again(retries, count)
     # Where no stand-in has helped, one of the model's own alternatives may.
-    unchanged = {index: one.prompt for index, one in first.items() if found[index][0] is one}
+    hopeful = {index: one for index, one in first.items() if not any(fault.is_babble for fault in faults_of(one))}
+    unchanged = {index: one.prompt for index, one in hopeful.items() if found[index][0] is one}
     search_again(unchanged, max(count, _ALTERNATIVES))
     return found
 

@@ -1,4 +1,4 @@
-"""Signs that a translation has gone wrong as a whole. Only an alternative can repair these."""
+"""Signs that a translation has gone wrong as a whole."""
 
 from collections.abc import Iterator
 
@@ -21,13 +21,13 @@ def shape_faults(candidate: Candidate, end_token: int) -> Iterator[Fault]:
     source, text, tokens = candidate.prompt.source.text, candidate.text, candidate.result.tokens
     read, written = len(candidate.result.source_ids), len(tokens)
     if tokens[-1] != end_token:
-        yield Fault(suspect("runs-on", "it ran on until the length limit stopped it"))
+        yield Fault(suspect("runs-on", "it ran on until the length limit stopped it"), is_babble=True)
     elif written - len(set(tokens)) >= 2 and _LOOP.search(text) and not _LOOP.search(source):
-        yield Fault(suspect("repeats", "it repeats itself"))
+        yield Fault(suspect("repeats", "it repeats itself"), is_babble=True)
     elif not text or (read > _WILD_RATIO * written + _WILD_SLACK and len(source) > 1.5 * len(text)):
         yield Fault(suspect("too-short", "it is empty, or far shorter than its source"))
     elif written > _WILD_RATIO * read + _WILD_SLACK and len(text) > 1.5 * len(source):
-        yield Fault(suspect("too-long", "it is far longer than its source"))
+        yield Fault(suspect("too-long", "it is far longer than its source"), is_babble=True)
 
 
 def is_untranslated(candidate: Candidate) -> bool:
