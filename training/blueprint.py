@@ -72,7 +72,7 @@ class Blueprint:
         kind, method = self.architecture, FINE_TUNING if self.origin.fine_tunes else {}
         if self.is_fast:
             method = fast_settings(preset.changed(**inherited), kind.rate_factor)
-        defaults = {**method, **kind.defaults, **inherited, "new_vocabulary": self.origin.transfers}
+        defaults = {"drop_noise": True, **method, **kind.defaults, **inherited, "new_vocabulary": self.origin.transfers}
         return preset.changed(**defaults | self.settings)
 
     def fit(self, characters: int, unknown_share: float = 0.0) -> None:

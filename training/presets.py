@@ -52,7 +52,7 @@ _MANY_UNKNOWN = 0.06  # of the validation set's words
 METHODS = ("fast", "paper")
 _FAST_BY_DEFAULT = ("tiny", "small")
 NO_CLEANING: dict[str, Any] = {"drop_empty": False, "drop_duplicates": False, "drop_validation_pairs": False}
-NO_CLEANING |= {"max_length": 0, "max_length_ratio": 0.0}
+NO_CLEANING |= {"drop_noise": False, "max_length": 0, "max_length_ratio": 0.0}
 # A trained model needs gentler steps than a new one, and has less far to go.
 FINE_TUNING = {
     "warmup_steps": 20,
@@ -66,14 +66,8 @@ STUDENT = {"decoder_layers": 2, "beam_size": 2}
 # Their defaults differ between releases, so a run that is resumed keeps the values that it began with.
 REVISED = (
     *("vocab_size", "dropout", "token_dropout", "subword_dropout", "joined_fraction", "moving_average"),
-    *(
-        "lesson_fraction",
-        "new_vocabulary",
-        "select_by",
-        "fit_length_penalty",
-        "mark_unlike_pairs",
-        "borrowing_fraction",
-    ),
+    *("lesson_fraction", "new_vocabulary", "select_by", "fit_length_penalty", "mark_unlike_pairs"),
+    *("borrowing_fraction", "drop_noise"),
 )
 
 

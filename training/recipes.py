@@ -54,11 +54,15 @@ class ModelSettings:
 
 @dataclass(frozen=True)
 class DataSettings:
-    """A limit of 0 turns that check off. `max_length` is in tokens, with the end token."""
+    """A limit of 0 turns that check off. `max_length` is in tokens, with the end token.
+
+    `drop_noise` drops copies, other languages, cut-off sides and misaligned pairs. A new run turns it on.
+    """
 
     drop_empty: bool = True
     drop_duplicates: bool = True
     drop_validation_pairs: bool = True
+    drop_noise: bool = False
     max_length: Count = 256
     max_length_ratio: Amount = 4.0
     validation_pairs: int = 1000

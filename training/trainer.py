@@ -174,6 +174,7 @@ class Run:
         )
 
         ranks.on_main(lambda: self.folder.record(self.identity, self.job.start_from))
+        ranks.on_main(lambda: mixture.write_records(self.folder.path))
         is_varied = recipe.optimisation.subword_dropout or recipe.optimisation.joined_fraction
         varier = Varier(recipe, merge_parts(tokenizer), tags, full_stops(tokenizer), limit) if is_varied else None
         logs = ranks.on_all(lambda: MainLogs(self.folder.path, progress.step) if ranks.is_main else Logs())

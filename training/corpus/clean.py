@@ -1,11 +1,14 @@
 """Drops the pairs that would harm training, counting each reason."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import IO
 
 from vanilla_transformer.io.pairs import Pair, Report
 
 from ..recipes import DataSettings
+from .overlap import normalised
 
 OVER_LONG = "over-long"
 # Added to both lengths, so that "Hi." may be "Guten Morgen zusammen."
@@ -20,22 +23,57 @@ def _ratio(first: int, second: int) -> float:
     return (max(first, second) + _RATIO_SLACK) / (min(first, second) + _RATIO_SLACK)
 
 
+class PairSet:
+    """With `is_loose`, a pair is in it whatever its spacing, punctuation, case and normal form."""
+
+    def __init__(self, pairs: Iterable[Pair], is_loose: bool) -> None:
+        self._key = normalised if is_loose else str
+        self._targets: dict[str, set[str]] = {}
+        for source, target in pairs:
+            self._targets.setdefault(self._key(source), set()).add(self._key(target))
+
+    def __contains__(self, pair: Pair) -> bool:
+        targets = self._targets and self._targets.get(self._key(pair.source))
+        return bool(targets and self._key(pair.target) in targets)
+
+
+class Rejects:
+    """Writes each dropped pair as a line of JSON, with its reason and its number in its corpus."""
+
+    def __init__(self, stream: IO[bytes] | None = None, languages: Sequence[str] = (), corpus: str | int = "") -> None:
+        self._stream, self._languages, self._corpus = stream, languages, corpus
+
+    def add(self, pair: Pair, reason: str, report: Report, number: int | None = None) -> None:
+        report.dropped[reason] += 1
+        if self._stream:
+            translation = dict(zip(self._languages, pair, strict=True))
+            record = {"corpus": self._corpus, "number": number, "reason": reason, "translation": translation}
+            self._stream.write(json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+
+
+COUNTED_ONLY = Rejects()
+
+
 class Cleaner:
     """Remembers the pairs that it has seen, so duplicates are also found across corpora."""
 
     def __init__(self, cleaning: DataSettings, validation: Collection[Pair] = ()) -> None:
         self.cleaning = cleaning
-        self.validation = set(validation) if cleaning.drop_validation_pairs else set()
+        self.validation = PairSet(validation if cleaning.drop_validation_pairs else (), cleaning.drop_noise)
         self.seen: set[bytes] = set()
 
-    def clean(self, pairs: Iterable[Pair], report: Report) -> Iterator[Pair]:
-        for pair in map(trimmed, pairs):
-            if reason := self._fault(pair):
-                report.dropped[reason] += 1
+    def clean(
+        self, pairs: Iterable[Pair], report: Report, noise: Iterable[str | None] = (), rejects: Rejects = COUNTED_ONLY
+    ) -> Iterator[Pair]:
+        """`noise` has, for each pair, any reason to drop it that only the whole corpus shows."""
+        reasons = iter(noise)
+        for number, pair in enumerate(map(trimmed, pairs), 1):
+            if reason := self._fault(pair, next(reasons, None)):
+                rejects.add(pair, reason, report, number)
             else:
                 yield pair
 
-    def _fault(self, pair: Pair) -> str | None:
+    def _fault(self, pair: Pair, noise: str | None) -> str | None:
         cleaning, (source, target) = self.cleaning, pair
         if cleaning.drop_empty and not (source and target):
             return "an empty side"
@@ -47,6 +85,8 @@ class Cleaner:
         limit = cleaning.max_length_ratio
         if 0 < limit < _ratio(len(source), len(target)) and limit < _ratio(len(source_bytes), len(target_bytes)):
             return "a wild length ratio"
+        if noise:
+            return noise
         if pair in self.validation:
             return "also in validation"
         if cleaning.drop_duplicates:

@@ -1,21 +1,25 @@
 """All that one model is trained on: the corpora of each of its directions, with one vocabulary."""
 
 import dataclasses
+import json
 import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.directions import Direction, name_of
 from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
+from vanilla_transformer.io.storage import writing
 
 from ..recipes import OptimisationSettings, Recipe
+from . import overlap
 from .batching import Sentences, TokenPairs
-from .prepare import Preparation
+from .prepare import REJECTED, Preparation
 from .sources import Corpus, chained, open_corpus
 from .tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
 
@@ -151,6 +155,18 @@ class Mixture:
             ],
             sum(own.lessons for own in found),
         ), lines
+
+    def write_records(self, folder: Path) -> None:
+        """Writes what cleaning has dropped, and checksums of the sources that it has kept. Call it after `tokens`."""
+        with writing(folder / REJECTED) as rejected:
+            for part in filter(lambda part: part.token_folder, self.originals):
+                with Path(part.token_folder or "", REJECTED).open("rb") as lines:
+                    for record in map(json.loads, lines):
+                        record["corpus"] = part.corpora[record["corpus"]].name
+                        rejected.write(json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+        checksums = [np.load(part.token_folder / overlap.FILE) for part in self.parts if part.token_folder]
+        with writing(folder / overlap.FILE) as file:
+            np.save(file, np.unique(np.concatenate(checksums)))
 
     def validation_report(self) -> list[str]:
         lines = []

@@ -4,11 +4,13 @@ import dataclasses
 import functools
 import itertools
 import json
+from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
 from vanilla_transformer.errors import UserError
@@ -16,22 +18,25 @@ from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 from ..recipes import DataSettings, OptimisationSettings, Recipe
+from . import overlap
 from .batching import TokenPairs
-from .clean import OVER_LONG, Cleaner
+from .clean import COUNTED_ONLY, OVER_LONG, Cleaner, PairSet, Rejects
 from .lessons import Lessons
 from .likeness import FEWEST_SENTENCES, Likeness, unknown_share
+from .noise import verdicts
 from .sampling import sample
 from .sources import Corpus
 from .token_files import Rows, read_tokens, write_tokens
 from .tokenizer import SAMPLE_PAIRS, PairEncoder
 
 # Raise this when reading, cleaning or tokenising gives other results.
-_CACHE_VERSION = 3
+_CACHE_VERSION = 4
 _HELD_OUT_SHARE = 0.05
 _BATCH_PAIRS = 10_000
 # Lessons are made from so many pairs. There are far more than one epoch draws, so that none is learnt by heart.
 _LESSON_SOURCES, _MOST_LESSONS = 20_000, 100_000
 MAX_SENTENCE_TOKENS = 8192
+REJECTED = "rejected.jsonl"
 
 
 class Profile(NamedTuple):
@@ -53,9 +58,11 @@ class Preparation:
     quiet: bool = False
     mirror: "Preparation | None" = None
     is_back_translated: bool = False
+    is_synthetic: bool = False  # a model has written one side, so it has no noise of the usual kinds
 
     def __post_init__(self) -> None:
         self.valid_report, self._clean_pairs = Report(), 0
+        self.token_folder: Path | None = None  # in the cache, once `tokens` has been called
         # With a given validation set, runs with different seeds share the cache.
         self.seed = 0 if self.valid else self.recipe.optimisation.seed
 
@@ -81,8 +88,11 @@ class Preparation:
         return Profile(*json.loads((self._cached("profile", [], write) / "profile.json").read_bytes()))
 
     def training_sample(self) -> list[Pair]:
-        held_out = set(() if self.valid else self.validation)
+        held_out = self._held_out()
         return [pair for pair in self._sample if pair not in held_out]
+
+    def _held_out(self) -> PairSet:
+        return PairSet(() if self.valid else self.validation, self.recipe.data.drop_noise)
 
     def tokens(
         self, encoder: PairEncoder, tags: list[int], mark: list[int], settings: OptimisationSettings
@@ -95,6 +105,7 @@ class Preparation:
         mark, fraction = mark * settings.mark_unlike_pairs, sum(fractions)
         write = functools.partial(self._write_tokens, encoder, tags, mark, fractions)
         folder = self._cached("tokens", [encoder.fingerprint, self.validation, tags, mark, fractions], write)
+        self.token_folder = folder
         summary = json.loads((folder / "summary.json").read_bytes())
         parts = list(zip(summary["kept"], self.weights, strict=True))
         if lessons := summary["lessons"]:
@@ -103,7 +114,7 @@ class Preparation:
 
     def cache_key(self) -> list[object]:
         return [
-            _CACHE_VERSION,
+            [_CACHE_VERSION, verdicts.VERSION, self.is_synthetic],
             [(corpus.digest, corpus.kind) for corpus in self.corpora],
             (self.valid.digest, self.valid.kind) if self.valid else self.seed,
             dataclasses.astuple(self.selection),
@@ -113,9 +124,13 @@ class Preparation:
     def _cached(self, kind: str, inputs: list[object], write: Callable[[Path], None]) -> Path:
         return cached_folder("corpora", kind, self.cache_key() + inputs, write)
 
-    def _cleaned(self, corpus: Corpus, cleaner: Cleaner, report: Report, task: str) -> Iterator[Pair]:
+    def cleaned(
+        self, corpus: Corpus, cleaner: Cleaner, report: Report, task: str, rejects: Rejects = COUNTED_ONLY
+    ) -> Iterator[Pair]:
+        is_judged = self.recipe.data.drop_noise and not self.is_synthetic
+        noise = verdicts.reasons_to_drop(corpus, self.selection, report, self.quiet) if is_judged else ()
         pairs = tqdm(corpus.pairs(report), f"{task} {corpus.name}", unit=" pairs", delay=3, disable=self.quiet or None)
-        return cleaner.clean(pairs, report)
+        return cleaner.clean(pairs, report, noise, rejects)
 
     @functools.cached_property
     def _sample(self) -> list[Pair]:
@@ -123,7 +138,7 @@ class Preparation:
             self._clean_pairs = 0
             cleaner = Cleaner(self.recipe.data, self.validation if self.valid else ())
             for corpus in self.corpora:
-                yield from self._cleaned(corpus, cleaner, report := Report(), "Reading")
+                yield from self.cleaned(corpus, cleaner, report := Report(), "Reading")
                 _require_pairs(corpus, report)
                 self._clean_pairs += report.kept
 
@@ -145,7 +160,7 @@ class Preparation:
     def _write_tokens(
         self, encoder: PairEncoder, tags: list[int], mark: list[int], fractions: tuple[float, float], folder: Path
     ) -> None:
-        held_out, is_unlike = set(() if self.valid else self.validation), self._unlikeness(bool(mark))
+        held_out, is_unlike = self._held_out(), self._unlikeness(bool(mark))
         examples = (
             [pair for pair in self.training_sample()[:_LESSON_SOURCES] if not is_unlike(pair.target)]
             if any(fractions)
@@ -153,15 +168,17 @@ class Preparation:
         )
         vars(self).pop("_sample", None)  # its memory is needed now
         reports, marked = [Report() for _ in self.corpora], Counter[int]()
-        lessons: list[Rows] = []
+        lessons, checksums = list[Rows](), array("I")
 
-        def batches() -> Iterator[list[Rows]]:
+        def batches(rejected: IO[bytes]) -> Iterator[list[Rows]]:
             cleaner, longest = Cleaner(self.recipe.data, self.validation if self.valid else ()), 0
             for place, (corpus, report) in enumerate(zip(self.corpora, reports, strict=True)):
-                pairs = _without(held_out, self._cleaned(corpus, cleaner, report, "Tokenising"), report)
+                rejects = Rejects(rejected, self.selection.languages, place)  # its name is no part of the cache's key
+                pairs = _without(held_out, self.cleaned(corpus, cleaner, report, "Tokenising", rejects), report)
                 while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
                     rows: list[Rows] = []
-                    for pair, source, target in self._encode(encoder, batch, corpus, report):
+                    for pair, source, target in self._encode(encoder, batch, corpus, report, rejects):
+                        checksums.append(overlap.checksum(pair.source))
                         marked[place] += (is_marked := is_unlike(pair.target))
                         rows.append((mark * is_marked + source, target))
                     yield rows
@@ -179,20 +196,24 @@ class Preparation:
                 lessons.extend(row for row in zip(*encoder.encode(made), strict=True) if max(map(len, row)) <= longest)
                 yield lessons
 
-        sides = (
-            ([[*tags, *source] for source, _ in rows], [target for _, target in rows]) for rows in batches() if rows
-        )
-        write_tokens(folder / "tokens.arrow", sides, len(encoder.tokenizer))
+        with (folder / REJECTED).open("wb") as rejected:
+            sides = (
+                ([[*tags, *source] for source, _ in rows], [target for _, target in rows])
+                for rows in batches(rejected)
+                if rows
+            )
+            write_tokens(folder / "tokens.arrow", sides, len(encoder.tokenizer))
+        np.save(folder / overlap.FILE, np.array(checksums, np.uint32))
         summary = {"kept": [report.kept for report in reports], "reports": [report.lines() for report in reports]}
         (folder / "summary.json").write_text(json.dumps({**summary, "lessons": len(lessons)}))
 
     def _encode(
-        self, encoder: PairEncoder, pairs: list[Pair], corpus: Corpus, report: Report
+        self, encoder: PairEncoder, pairs: list[Pair], corpus: Corpus, report: Report, rejects: Rejects
     ) -> Iterator[tuple[Pair, list[int], list[int]]]:
         for pair, source, target in zip(pairs, *encoder.encode(pairs), strict=True):
             length = max(len(source), len(target))
             if 0 < self.recipe.data.max_length < length:
-                report.dropped[OVER_LONG] += 1
+                rejects.add(pair, OVER_LONG, report)
             elif length > MAX_SENTENCE_TOKENS:
                 raise UserError(
                     f"{corpus.name}: the pair that starts {pair.source[:40]!r} has {length:,} tokens, and the limit "
@@ -202,7 +223,7 @@ class Preparation:
                 yield pair, source, target
 
 
-def _without(held_out: Collection[Pair], pairs: Iterator[Pair], report: Report) -> Iterator[Pair]:
+def _without(held_out: PairSet, pairs: Iterator[Pair], report: Report) -> Iterator[Pair]:
     for pair in pairs:
         if pair in held_out:
             report.dropped["set aside for validation"] += 1

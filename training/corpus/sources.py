@@ -41,12 +41,13 @@ def _kind_of(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`stamp` stands for all but its files that decides the pairs."""
+    """`stamp` stands for all but its files that decides the pairs. `reverses` has them the other way round."""
 
     name: str
     files: tuple[Path, ...]
     reader: Callable[[Report], Iterator[Pair]]
     stamp: bytes = b""
+    reverses: "Corpus | None" = None
 
     def pairs(self, report: Report) -> Iterator[Pair]:
         """Every complete pair, as it is written. A corpus without any is an error."""
@@ -62,7 +63,7 @@ class Corpus:
         def read(report: Report) -> Iterator[Pair]:
             return (Pair(target, source) for source, target in self.reader(report))
 
-        return Corpus(self.name, self.files, read, self.stamp + b"reversed")
+        return Corpus(self.name, self.files, read, self.stamp + b"reversed", None if self.reverses else self)
 
     @property
     def kind(self) -> str:

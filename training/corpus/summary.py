@@ -7,7 +7,8 @@ import numpy as np
 
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
-from .clean import Cleaner
+from .clean import Cleaner, Rejects
+from .noise.verdicts import reasons_to_drop
 from .sampling import sample
 from .sources import Corpus
 
@@ -16,8 +17,9 @@ _BLOCK_PAIRS = 200
 _MIN_CORRELATION = 0.3
 
 
-def summarise(corpus: Corpus, selection: Selection, cleaner: Cleaner) -> list[str]:
+def summarise(corpus: Corpus, selection: Selection, cleaner: Cleaner, rejects: Rejects) -> list[str]:
     report = Report()
+    noise = reasons_to_drop(corpus, selection, report) if cleaner.cleaning.drop_noise else ()
     characters = (array("I"), array("I"))
     words = (array("I"), array("I"))
 
@@ -28,7 +30,9 @@ def summarise(corpus: Corpus, selection: Selection, cleaner: Cleaner) -> list[st
                 words[side].append(len(text.split()))
             yield pair
 
-    samples = sample(((report.read, pair) for pair in cleaner.clean(measured(), report)), size=5, seed=0)
+    samples = sample(
+        ((report.read, pair) for pair in cleaner.clean(measured(), report, noise, rejects)), size=5, seed=0
+    )
     first, *details = report.lines()
     lines = [f"{corpus.name}: {first}", *details, "", "Words per sentence, before cleaning"]
     width = max(map(len, selection.languages))

@@ -38,6 +38,6 @@ def add_back_translations(run: Run) -> None:
 
     if made := translated(run, "back-translations", run.monolingual, backwards, load, _TRANSLATING_ENDS):
         part = dataclasses.replace(
-            real, corpora=[made.reversed()], weights=[1.0], valid=validation, is_back_translated=True
+            real, corpora=[made.reversed()], weights=[1.0], valid=validation, is_back_translated=True, is_synthetic=True
         )
         run.mixture = dataclasses.replace(run.mixture, parts=[real, part])

@@ -10,7 +10,7 @@ from vanilla_transformer.translator import Translator
 
 from ..corpus.clean import Cleaner
 from ..corpus.prepare import Preparation
-from ..corpus.sources import chained, in_memory
+from ..corpus.sources import in_memory
 from ..metrics import score
 from ..trainer import Run
 from .synthetic import translated
@@ -21,7 +21,8 @@ _TIMED_PAIRS = 1000
 
 def _sources(part: Preparation) -> Iterator[str]:
     held_out = {pair.source for pair in part.validation}
-    pairs = Cleaner(part.recipe.data).clean(chained(part.corpora).pairs(report := Report()), report)
+    cleaner = Cleaner(part.recipe.data)
+    pairs = (pair for corpus in part.corpora for pair in part.cleaned(corpus, cleaner, Report(), "Reading"))
     return (pair.source for pair in pairs if pair.source not in held_out)
 
 
@@ -39,7 +40,9 @@ def use_teachers_translations(run: Run, teacher: Translator) -> None:
             continue
         valid = part.valid or in_memory("the training corpus", lambda _: part.validation)  # noqa: B023
         corpus = dataclasses.replace(corpus, name="the teacher's translations")
-        parts.append(dataclasses.replace(part, corpora=[corpus], weights=[1.0], valid=valid, mirror=None))
+        parts.append(
+            dataclasses.replace(part, corpora=[corpus], weights=[1.0], valid=valid, mirror=None, is_synthetic=True)
+        )
     run.mixture = dataclasses.replace(run.mixture, parts=parts)
 
 

@@ -90,6 +90,8 @@ def evaluate(
             if len(found) != len(lines):
                 raise UserError(f"{hypotheses} has {len(found)} lines but {path} has {len(lines)}; they must match.")
     elif test and not hypotheses and not references:
+        from vanilla_training.corpus.overlap import count_seen
+
         from ..translator import Translator
 
         translator = Translator.from_pretrained(
@@ -103,6 +105,10 @@ def evaluate(
             trust_remote_code=trust_remote_code,
         )
         direction, pairs = read_test(test, translator, source_lang, target_lang, columns)
+        for name in filter(None, [model, *(ensemble or ())]):
+            if seen := count_seen(Path(name), [pair.source for pair in pairs]):
+                overlap = f"{name} was trained on {seen:,} of these {len(pairs):,} sources"
+                print(f"Warning: {overlap}, so its scores may be too high.", file=sys.stderr)
         results = translator.for_corpus(*direction).translate_with_details(pair.source for pair in pairs)
         for number, result in enumerate(results, 1):
             for warning in result.warnings:

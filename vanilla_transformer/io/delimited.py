@@ -67,6 +67,9 @@ def _tabs_are_quoted(path: Path, report: Report) -> bool:
                 continue
             if len(cells) < width:  # an opening quotation mark swallowed a tab
                 return False
+            lines = raw.strip("\r\n").split("\n")
+            if lines[1:] and all(0 < line.count("\t") == width - 1 for line in lines):  # or the end of a whole row
+                return False
             for cell in filter(None, cells):
                 quoted = '"' + cell.replace('"', '""') + '"' in raw
                 if '"' in cell and not quoted:

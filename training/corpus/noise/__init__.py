@@ -1,0 +1,1 @@
+"""Finds copies, other languages, cut-off sides and misaligned pairs. `verdicts.py` is the way in."""
