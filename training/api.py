@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import datasets
 import torch
@@ -24,6 +24,7 @@ from .methods.back_translation import add_back_translations
 from .methods.distillation import comparison, use_teachers_translations
 from .presets import NO_CLEANING
 from .recipes import SETTINGS, read_settings, require_known
+from .run.logs import require_trackers
 from .run.loop import Interrupted
 from .run.ranks import joined_ranks
 from .trainer import Outcome, Run
@@ -31,6 +32,7 @@ from .trainer import Outcome, Run
 _OPTIONS = (
     *("valid", "source_lang", "target_lang", "direction", "monolingual", "columns", "weight", "no_clean", "config"),
     *("start_from", "model", "teacher", "embeddings", "push_to_hub", "private", "device"),
+    *("tokenizer", "report_to", "callbacks"),
 )
 
 
@@ -43,6 +45,7 @@ def train(train: Any, output: str | os.PathLike, **options: Any) -> Translator:
         options: The flags of `vanilla-transformer train` and the keys of a recipe, such as `source_lang="en"` or
             `dropout=0.2`. A flag that can be repeated also takes a list, and `--from` is `start_from`. `model` is a
             `VanillaTransformerModel` to train in place, or a subclass to build; `teacher` does what `distil` does.
+            `callbacks` are transformers' `TrainerCallback`s, and `tokenizer` and `report_to` also take objects.
 
     Raises:
         ValueError: For a mistake in the arguments or the corpus, which the message names.
@@ -50,7 +53,7 @@ def train(train: Any, output: str | os.PathLike, **options: Any) -> Translator:
     """
     try:
         with _settings_kept():
-            outcome = execute(train, output, options, time.monotonic(), report_to=sys.stderr)
+            outcome = execute(train, output, options, time.monotonic(), out=sys.stderr)
     except Interrupted as stop:
         signal.raise_signal(stop.signal_number)  # now for the caller's own handler
         raise
@@ -68,7 +71,7 @@ def _settings_kept() -> Iterator[None]:
         yield
 
 
-def execute(train: Any, output: str | os.PathLike, options: dict[str, Any], started: float, report_to: Any) -> Outcome:
+def execute(train: Any, output: str | os.PathLike, options: dict[str, Any], started: float, out: TextIO) -> Outcome:
     """An option that is None is left out. The budget counts from `started`, a `time.monotonic()`."""
     for name in options:
         require_known(name, [*_OPTIONS, *SETTINGS], f"train has no keyword {name!r}")
@@ -93,10 +96,10 @@ def execute(train: Any, output: str | os.PathLike, options: dict[str, Any], star
             table = comparison(run, teacher, Translator.from_pretrained(job.output, device=ranks.accelerator.device))
             outcome = dataclasses.replace(outcome, report=f"{outcome.report}\n\n{table}")
         if ranks.is_main:
-            print(outcome.report, file=report_to, flush=True)
+            print(outcome.report, file=out, flush=True)
         if ranks.is_main and repo_id:
             address = push_model(outcome.model, repo_id, tokenizer=outcome.tokenizer, private=private)
-            print(f"Uploaded: {address}", file=report_to)
+            print(f"Uploaded: {address}", file=out)
     return outcome
 
 
@@ -112,21 +115,28 @@ def _job(train: Any, output: Path, options: dict[str, Any]) -> Job:
     settings |= NO_CLEANING if options.get("no_clean") else {}
     settings |= {name: value for name, value in options.items() if name in SETTINGS}
     start_from, teacher = (os.fspath(options[name]) if name in options else None for name in ("start_from", "teacher"))
+    tokenizer, trackers = options.get("tokenizer"), listed("report_to")
+    if tokenizer is not None and (start_from or teacher):
+        raise UserError("--tokenizer is for a new model; a --from model or a teacher brings its own.")
+    require_trackers(trackers := [own.lower() if isinstance(own, str) else own for own in trackers])
     return Job(
-        _corpora(train),
-        output,
-        _corpora(options["valid"]) if "valid" in options else [],
-        options.get("source_lang"),
-        options.get("target_lang"),
-        column_names(",".join(map(str, listed("columns")))),
-        listed("weight"),
-        settings,
-        start_from,
-        list(map(Path, listed("embeddings"))),
-        [given if isinstance(given, str) else ":".join(given) for given in listed("direction")],
-        list(map(Path, listed("monolingual"))),
-        options.get("model"),
-        teacher,
+        train=_corpora(train),
+        output=output,
+        valid=_corpora(options["valid"]) if "valid" in options else [],
+        source_lang=options.get("source_lang"),
+        target_lang=options.get("target_lang"),
+        columns=column_names(",".join(map(str, listed("columns")))),
+        weights=listed("weight"),
+        settings=settings,
+        start_from=start_from,
+        embeddings=list(map(Path, listed("embeddings"))),
+        directions=[given if isinstance(given, str) else ":".join(given) for given in listed("direction")],
+        monolingual=list(map(Path, listed("monolingual"))),
+        model=options.get("model"),
+        teacher=teacher,
+        tokenizer=os.fspath(tokenizer) if isinstance(tokenizer, os.PathLike) else tokenizer,
+        report_to=trackers,
+        callbacks=[own() if isinstance(own, type) else own for own in listed("callbacks")],
     )
 
 

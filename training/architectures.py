@@ -85,7 +85,16 @@ _RECURRENT = Architecture(
 ARCHITECTURES = {
     "transformer": Architecture(
         VanillaTransformerModel,
-        ("d_ff", "num_heads", "d_k", "d_v", "position_encoding", "max_learned_positions", "scale_attention"),
+        (
+            "d_ff",
+            "num_heads",
+            "d_k",
+            "d_v",
+            "position_encoding",
+            "max_learned_positions",
+            "scale_attention",
+            "activation",
+        ),
         own_dropouts=("attention_dropout", "activation_dropout"),
         other_settings=("gradient_checkpointing", "compile", "varlen_attention"),
     ),

@@ -10,7 +10,7 @@ from vanilla_transformer.errors import UserError
 from .architectures import ARCHITECTURES, architecture_name
 from .job import Job
 from .origin import Origin, Parent
-from .presets import FINE_TUNING, fast_settings, fitted_settings, is_fast, preset_named
+from .presets import FINE_TUNING, PARENT_SHARE, fast_settings, fitted_settings, is_fast, preset_named
 from .recipes import Recipe
 
 _TRANSFORMER_SIZES = ("d_model", "d_ff", "encoder_layers", "decoder_layers")
@@ -70,6 +70,8 @@ class Blueprint:
 
     def _recipe(self, preset: Recipe, inherited: dict[str, Any]) -> Recipe:
         kind, method = self.architecture, FINE_TUNING if self.origin.fine_tunes else {}
+        if self.origin.fine_tunes and not self.origin.remark():  # of another direction, there is nothing to keep
+            method = {**method, "parent_share": PARENT_SHARE}
         if self.is_fast:
             method = fast_settings(preset.changed(**inherited), kind.rate_factor)
         defaults = {"drop_noise": True, **method, **kind.defaults, **inherited, "new_vocabulary": self.origin.transfers}

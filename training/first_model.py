@@ -21,8 +21,14 @@ from .corpus.tokenizer import BYTE_TOKENS
 from .inheritance import for_fewer_layers, for_new_vocabulary
 from .origin import DEPTHS
 
-_TOKEN_IDS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1}
 _FRAME_SAMPLE = 5000  # sources
+
+
+def _token_ids(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
+    """A tokenizer without a start token starts with its padding, as T5 does."""
+    start = tokenizer.pad_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+    ids = {"pad_token_id": tokenizer.pad_token_id, "eos_token_id": tokenizer.eos_token_id}
+    return ids | {"bos_token_id": start, "decoder_start_token_id": start}
 
 
 def _rare_characters(tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> set[str]:
@@ -61,7 +67,7 @@ def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, p
         characters.update(settings["byte_characters"])
         longest = settings["longest_source"] and max(settings["longest_source"], longest)
     else:
-        settings |= {"vocab_size": len(tokenizer), **_TOKEN_IDS}
+        settings |= {"vocab_size": len(tokenizer), **_token_ids(tokenizer)}
         settings["vocabulary_checksum"] = vocabulary_checksum(tokenizer, len(tokenizer))
         settings |= {"source_vocab_size": len(tokenizer)} if settings.get("source_vocab_size") else {}
     settings |= {name: getattr(blueprint.recipe.model, name) for name in DEPTHS}
@@ -99,7 +105,7 @@ def first_model(
     if origin.ready:
         if not origin.kept_tokenizer:
             model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-            model.generation_config.update(**_TOKEN_IDS, bad_words_ids=None)
+            model.generation_config.update(**_token_ids(tokenizer), bad_words_ids=None)
         model.config.update(settings)
         model.name_or_path = str(blueprint.job.output)
     if weights:

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.directions import Direction, narrowed
 from vanilla_transformer.io.languages import closeness, require_languages
+
+if TYPE_CHECKING:
+    from accelerate.tracking import GeneralTracker
+    from transformers import PreTrainedTokenizerBase, TrainerCallback
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,9 @@ class Job:
     monolingual: Sequence[Path] = ()
     model: Any = None
     teacher: str | None = None
+    tokenizer: "str | PreTrainedTokenizerBase | None" = None
+    report_to: Sequence["str | GeneralTracker"] = ()
+    callbacks: Sequence["TrainerCallback"] = ()
 
     def directions_after(self, known: Sequence[Direction], usual_target: str | None = None) -> list[Direction]:
         """`known` are those of the model that the run starts from, which serve where the user gave none.

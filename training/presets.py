@@ -62,6 +62,7 @@ FINE_TUNING = {
     "select_best": True,
     "select_by": "chrf",
 }
+PARENT_SHARE = 0.5
 STUDENT = {"decoder_layers": 2, "beam_size": 2}
 # Their defaults differ between releases, so a run that is resumed keeps the values that it began with.
 REVISED = (

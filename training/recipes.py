@@ -44,6 +44,7 @@ class ModelSettings:
     position_encoding: str = "sinusoidal"
     max_learned_positions: int = 1024
     scale_attention: bool = True
+    activation: str = "relu"
     dropout: Fraction = 0.1
     attention_dropout: Fraction = 0.0
     activation_dropout: Fraction = 0.0
@@ -101,9 +102,13 @@ class OptimisationSettings:
 
 @dataclass(frozen=True)
 class RunSettings:
-    """When to stop, validate and save, how to finish (section 6.1) and how to run. A resumed run may change these."""
+    """When to stop, validate and save, how to finish (section 6.1) and how to run. A resumed run may change these.
+
+    `parent_share` is the share of the --from model's weights in a fine-tuned one. More forgets less, and learns less.
+    """
 
     max_steps: int = 100_000
+    max_epochs: int | None = None
     max_minutes: float | None = None
     patience: Count = 0
     log_every: int = 100
@@ -112,6 +117,7 @@ class RunSettings:
     keep: int = 5
     average: int = 5
     select_best: bool = False
+    parent_share: Fraction = 0.0
     beam_size: int = 4
     length_penalty: Amount = 0.6
     micro_batch_tokens: int | None = None

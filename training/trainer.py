@@ -10,6 +10,7 @@ from typing import Any
 from transformers import PreTrainedTokenizerBase
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.hub.checks import vocabulary_checksum
 from vanilla_transformer.hub.loading import load_tokenizer
 from vanilla_transformer.hub.own_code import code_checksum, own_code
 from vanilla_transformer.io.directions import name_of, tags_for
@@ -19,16 +20,17 @@ from vanilla_transformer.spelling.guess import give_rules
 from vanilla_transformer.spelling.stored import keep_marks_of
 
 from .blueprint import Blueprint
-from .corpus.batching import TokenPairs
+from .corpus.batching import TokenPairs, updates_in_epochs
 from .corpus.embeddings import file_digests, open_vector_files, starting_vectors
 from .corpus.mixture import Mixture, open_directions
 from .corpus.monolingual import Monolingual
 from .corpus.prepare import MAX_SENTENCE_TOKENS
-from .corpus.tokenizer import full_stops, merge_parts
+from .corpus.tokenizer import full_stops, merge_parts, own_tokenizer
 from .corpus.variation import Varier
 from .first_model import first_model
 from .job import Job
 from .optim.updates import Updater
+from .run.callbacks import Callbacks
 from .run.checkpoints import Progress, copy_weights
 from .run.finish import finish
 from .run.folder import MODEL_CODE, RunFolder
@@ -67,6 +69,10 @@ class Run:
         parts = ranks.on_all(lambda: open_directions(*corpora, recipe, quiet=not ranks.is_main))
         self.mixture = Mixture(parts, tags_for(blueprint.origin.model_directions))
         self.monolingual = ranks.on_all(lambda: Monolingual(job.monolingual, parts[0]) if job.monolingual else None)
+        tags = self.mixture.tags.values()
+        self.tokenizer = (
+            None if job.tokenizer is None else ranks.on_all(lambda: own_tokenizer(job.tokenizer or "", tags))
+        )
         self.stages = Stages(self.folder.stages, ranks, started)
 
     @contextlib.contextmanager
@@ -107,6 +113,7 @@ class Run:
             "the --monolingual text": self.monolingual and self.monolingual.digest,
             "the --from model": self.job.start_from and blueprint.origin.digest,
             "the teacher": self.job.teacher and blueprint.origin.digest,
+            "the --tokenizer": self.tokenizer and vocabulary_checksum(self.tokenizer, len(self.tokenizer)),
             "the model's class or modules": _outline(self.job.model),
             MODEL_CODE: code_checksum(own_class),
             "--source-lang": first[0],
@@ -130,6 +137,8 @@ class Run:
         def find_tokenizer() -> PreTrainedTokenizerBase:
             if step:
                 return load_tokenizer(checkpoints.path(step))
+            if self.tokenizer is not None:
+                return self.tokenizer
             kept, parent = blueprint.origin.kept_tokenizer, blueprint.origin.parent
             if kept is None:
                 return mixture.tokenizer(recipe.model.vocab_size)
@@ -146,6 +155,9 @@ class Run:
                 f"With these values of --weight an epoch has {epoch:,.0f} pairs, and the limit is {_LONGEST_EPOCH:,}; "
                 "lower them all in proportion."
             )
+        if recipe.run.max_epochs:
+            most = recipe.run.max_steps if "max_steps" in self.job.settings else None
+            recipe = blueprint.recipe = recipe.changed(max_steps=updates_in_epochs(pairs, recipe, most))
         tags = {tag for leading, mark in mixture.tag_ids(tokenizer) for tag in leading + mark}
         validator = Validator(mixture.validation, mixture.tags, tokenizer, limit, ranks)
         ranks.say("\n".join([*corpus_report, *mixture.validation_report()]))
@@ -177,10 +189,19 @@ class Run:
         ranks.on_main(lambda: mixture.write_records(self.folder.path))
         is_varied = recipe.optimisation.subword_dropout or recipe.optimisation.joined_fraction
         varier = Varier(recipe, merge_parts(tokenizer), tags, full_stops(tokenizer), limit) if is_varied else None
-        logs = ranks.on_all(lambda: MainLogs(self.folder.path, progress.step) if ranks.is_main else Logs())
-        loop = Loop(updater, pairs, varier, validator, checkpoints, logs, progress, self.stages)
+        logs = ranks.on_all(
+            lambda: (
+                MainLogs(self.folder.path, progress.step, self.job.report_to, recipe.flat())
+                if ranks.is_main
+                else Logs()
+            )
+        )
+        callbacks = Callbacks(self.job.callbacks, recipe, self.folder.path, model, tokenizer, ranks.is_main)
+        loop = Loop(updater, pairs, varier, validator, checkpoints, logs, progress, self.stages, callbacks)
         try:
             with contextlib.closing(logs), naming_failures(self.folder.path):
+                if blueprint.origin.fine_tunes and not step:
+                    loop.record_parent()
                 reason = loop.run()
                 report = finish(loop, self.folder, self.job, mixture)
         except OSError as error:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
@@ -10,6 +10,7 @@ from tokenizers.normalizers import Normalizer
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from vanilla_transformer.errors import UserError
+from vanilla_transformer.hub.loading import load_tokenizer
 from vanilla_transformer.io.pairs import Pair
 from vanilla_transformer.io.vocabulary import target_vocabulary
 from vanilla_transformer.spelling.rules import fitted_rules
@@ -83,6 +84,20 @@ def train_tokenizer(pairs: Sequence[Pair], vocab_size: int, tags: Sequence[str] 
         clean_up_tokenization_spaces=False,
         split_special_tokens=True,  # "</s>" in a user's text is text
     )
+
+
+def own_tokenizer(given: str | PreTrainedTokenizerBase, tags: Iterable[str]) -> PreTrainedTokenizerBase:
+    """The user's, if it has all that a model of ours needs."""
+    tokenizer = load_tokenizer(given) if isinstance(given, str) else given
+    if not getattr(tokenizer, "is_fast", False):
+        raise UserError("--tokenizer takes one of transformers' fast tokenizers, which has a tokenizer.json.")
+    if tokenizer.pad_token_id in (None, tokenizer.eos_token_id):
+        raise UserError("The --tokenizer needs a pad_token, and another than its eos_token.")
+    if tokenizer("")["input_ids"] != [tokenizer.eos_token_id]:
+        raise UserError("The --tokenizer must end each text with its eos_token and add no other, as T5's does.")
+    if missing := sorted(set(tags) - set(tokenizer.get_vocab())):
+        raise UserError(f"The --tokenizer needs a token for each target language: {', '.join(missing)}.")
+    return tokenizer
 
 
 class PairEncoder:

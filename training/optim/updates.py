@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -29,7 +30,8 @@ def compute_dtype(precision: str, accelerator: Accelerator) -> torch.dtype:
     if precision == "auto" and accelerator.mixed_precision in ("bf16", "fp16"):
         precision = accelerator.mixed_precision
     elif precision == "auto":
-        precision = "bf16" if has_bf16(accelerator.device) else "fp32"
+        is_refused = os.environ.get("ACCELERATE_MIXED_PRECISION") == "no"
+        precision = "bf16" if has_bf16(accelerator.device) and not is_refused else "fp32"
     return {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
 
 

@@ -21,12 +21,16 @@ from vanilla_transformer.model.translation_model import share_weights
 from ..recipes import Recipe
 
 FORMAT_VERSION = 2
+PARENT = 0  # the step of the checkpoint that holds the --from model. No run resumes from it
 _STATE, _OPTIMIZER, _WEIGHTS = "state.json", "optimizer.safetensors", "model.safetensors"
 
 
 @dataclass
 class Progress:
-    """Where a run stands. `position` is (epoch, update within it); `scheduled` lists the regular saves."""
+    """Where a run stands. `position` is (epoch, update within it); `scheduled` lists the regular saves.
+
+    `cooldown_from` is the step at which patience ran out. The rate then falls to 0 before the run ends.
+    """
 
     step: int = 0
     position: tuple[int, int] = (0, 0)
@@ -35,6 +39,7 @@ class Progress:
     best_score: float | None = None
     best_loss: float | None = None
     stale_validations: int = 0
+    cooldown_from: int | None = None
     scheduled: list[int] = field(default_factory=list)
 
     def latest(self, count: int) -> list[int]:
@@ -94,6 +99,10 @@ class Checkpoints:
                 "sha256": {path.name: _checksum(path) for path in sorted(draft.iterdir()) if path.suffix != ".py"},
             }
             (draft / _STATE).write_text(json.dumps(state, indent=1))
+
+    def save_parent(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, recipe: Recipe) -> None:
+        shutil.rmtree(self.path(PARENT), ignore_errors=True)  # that of a run that stopped before its first checkpoint
+        self.save(model, tokenizer, {}, Progress(), recipe)
 
     def keep_only(self, steps: Collection[int | None]) -> None:
         for step in self.steps():

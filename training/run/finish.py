@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from torch import Tensor
+
 from vanilla_transformer.hub.card import Training, model_card, public_name, write_card
 from vanilla_transformer.hub.own_code import own_code
 from vanilla_transformer.model.architectures import MODELS
@@ -13,7 +15,7 @@ from vanilla_transformer.model.architectures import MODELS
 from ..architectures import ARCHITECTURES
 from ..corpus.mixture import Mixture
 from ..job import Job
-from .checkpoints import copy_weights
+from .checkpoints import PARENT, copy_weights
 from .curves import draw_curves
 from .folder import RunFolder
 from .logs import read_events
@@ -50,6 +52,30 @@ def _scores_of(loop: Loop, steps: list[int]) -> Scores:
     return loop.validator.validate(loop.model)
 
 
+def _against_the_parent(loop: Loop, steps: list[int], name: str, tuned: Scores) -> tuple[str, Scores, list[str]]:
+    """Loads a fine-tuned model's finished weights. Gives their name and scores, and lines that compare them.
+
+    Weights between the parent's and the tuned ones keep much of what both know (Wortsman et al., 2022).
+    """
+    checkpoints, share, scores = loop.checkpoints, loop.recipe.run.parent_share, tuned
+    parent = _scores_of(loop, [PARENT])
+
+    def mixed() -> dict[str, Tensor]:
+        own, parents = checkpoints.mean_weights(steps), checkpoints.mean_weights([PARENT])
+        return {key: one.lerp(parents[key], share) if one.is_floating_point() else one for key, one in own.items()}
+
+    copy_weights(loop.ranks.on_main(mixed), loop.model)
+    lines = [f"Before fine-tuning: validation {parent}."]
+    if share:
+        lines.append(f"With parent_share = 0, which forgets more of what it knew: validation {tuned}.")
+        name, scores = f"{name}, mixed with {share:.0%} of the --from model", loop.validator.validate(loop.model)
+    select_by = loop.recipe.optimisation.select_by
+    if loop.recipe.run.select_best and scores.standing(select_by) < parent.standing(select_by):
+        _load_mean(loop, [PARENT])
+        return "the --from model, unchanged", parent, [f"Fine-tuning made it no better: validation {scores}."]
+    return name, scores, lines
+
+
 def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
     """Gives the closing report."""
     ranks, last_step = loop.ranks, loop.progress.step
@@ -59,11 +85,15 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
             loop.logs.event(last_step, loop.scores[last_step].as_event())
     scored = [(steps, _scores_of(loop, steps)) for steps in ranks.on_main(lambda: _candidates(loop))]
     steps, scores = max(scored, key=lambda candidate: candidate[1].standing(loop.recipe.optimisation.select_by))
-    _load_mean(loop, steps)
+    name = f"the mean of checkpoints {', '.join(map(str, steps))}" if steps[1:] else f"checkpoint {steps[0]}"
+    before: list[str] = []
+    if ranks.on_main(lambda: loop.checkpoints.fault(PARENT)):
+        _load_mean(loop, steps)
+    else:
+        name, scores, before = _against_the_parent(loop, steps, name, scores)
     search = fit_search(loop, scores.is_weak)
     loop.validator.record_alignment_heads(loop.model)
     shipped = loop.validator.as_shipped(loop.model)
-    name = f"the mean of checkpoints {', '.join(map(str, steps))}" if steps[1:] else f"checkpoint {steps[0]}"
 
     def write() -> None:
         folder.publish(loop.model, loop.validator.tokenizer)
@@ -92,7 +122,7 @@ def finish(loop: Loop, folder: RunFolder, job: Job, mixture: Mixture) -> str:
         draw_curves(read_events(folder.path), folder.path / "curves.png")
 
     ranks.on_main(write)
-    lines = [f"The finished model is {name}: validation {scores}, with greedy search.", *search]
+    lines = [f"The finished model is {name}: validation {scores}, with greedy search.", *before, *search]
     if last_step < (warmup_steps := loop.recipe.optimisation.warmup_steps):
         lines.append(
             f"The run ended inside its warm-up of {warmup_steps:,} updates, so the learning rate never reached its "

@@ -1,15 +1,17 @@
-"""Reports a run's events to metrics.jsonl, TensorBoard and a progress bar."""
+"""Reports a run's events to metrics.jsonl, TensorBoard, Accelerate's other trackers and a progress bar."""
 
 import contextlib
 import json
 import math
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from accelerate.tracking import TensorBoardTracker
+from accelerate.tracking import LOGGER_TYPE_TO_CLASS, GeneralTracker, TensorBoardTracker, get_available_trackers
 from tqdm.auto import tqdm
 
+from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.storage import naming_failures, replace_text
 
 METRICS_FILE = "metrics.jsonl"
@@ -28,6 +30,20 @@ def read_events(folder: Path) -> list[dict[str, Any]]:
     return events
 
 
+def require_trackers(wanted: Sequence[str | GeneralTracker]) -> None:
+    for name in wanted:
+        if isinstance(name, str) and name not in map(str, get_available_trackers()):
+            known = f"choose from {', '.join(LOGGER_TYPE_TO_CLASS)}"
+            raise UserError(f"--report-to {name}: {f'pip install {name}' if name in LOGGER_TYPE_TO_CLASS else known}.")
+
+
+def _tracker(wanted: str | GeneralTracker, folder: Path) -> GeneralTracker:
+    if not isinstance(wanted, str):
+        return wanted
+    kind = LOGGER_TYPE_TO_CLASS[wanted]
+    return kind(folder.resolve().name, folder) if kind.requires_logging_directory else kind(folder.resolve().name)
+
+
 class Logs:
     """Does nothing, as befits every process but the main one."""
 
@@ -39,14 +55,21 @@ class Logs:
 
 
 class MainLogs(Logs):
-    def __init__(self, folder: Path, first_step: int) -> None:
+    def __init__(
+        self, folder: Path, first_step: int, trackers: Sequence[str | GeneralTracker], settings: dict[str, Any]
+    ) -> None:
         """Events after `first_step` are about to happen again, so they are forgotten."""
         self.path = folder / METRICS_FILE
-        earlier = [event for event in read_events(folder) if event["step"] <= first_step and "model" not in event]
+        earlier = [event for event in read_events(folder) if first_step and event["step"] <= first_step]
+        earlier = [event for event in earlier if "model" not in event]
         replace_text(self.path, "".join(json.dumps(event) + "\n" for event in earlier))
         self.tracker = TensorBoardTracker("tensorboard", folder, purge_step=first_step + 1)
         with naming_failures(folder / "tensorboard"):
             self.tracker.start()
+        self.others = [_tracker(wanted, folder) for wanted in trackers if wanted != "tensorboard"]
+        for tracker in self.others:
+            tracker.start()
+            tracker.store_init_configuration(settings)
         self.bar = tqdm(total=1.0, bar_format=_BAR, disable=None, miniters=0)
 
     def event(self, step: int, values: dict[str, Any], message: str | None = None) -> None:
@@ -54,7 +77,8 @@ class MainLogs(Logs):
         values = {name: None if isinstance(v, float) and not math.isfinite(v) else v for name, v in values.items()}
         with naming_failures(self.path), self.path.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"step": step, **values}) + "\n")
-        self.tracker.log({name: value for name, value in values.items() if isinstance(value, int | float)}, step)
+        for tracker in (self.tracker, *self.others):
+            tracker.log({name: value for name, value in values.items() if isinstance(value, int | float)}, step=step)
         if message:
             tqdm.write(message, file=sys.stderr)
         elif self.bar.disable and "loss" in values:  # a log file gets lines in place of the bar
@@ -69,4 +93,5 @@ class MainLogs(Logs):
     def close(self) -> None:
         self.bar.close()
         with contextlib.suppress(OSError):  # a full disk is being reported already
-            self.tracker.finish()
+            for tracker in (self.tracker, *self.others):
+                tracker.finish()

@@ -14,13 +14,15 @@ from tqdm import tqdm
 
 from ..corpus.batching import TokenPairs, Variation, prefetched, updates_from
 from ..optim.updates import Updater
-from .checkpoints import Checkpoints, Progress
+from .callbacks import Callbacks
+from .checkpoints import PARENT, Checkpoints, Progress
 from .logs import Logs
 from .stages import Stages
 from .validation import Scores, Validator
 
 # fp16 needs a few skipped updates to find its loss scale; this many in a row will not recover.
 MAX_SKIPPED_IN_A_ROW = 20
+_COOLDOWN = 0.2  # of the updates until patience ran out
 _TICKS = 1_000_000  # processes exchange whole numbers
 
 
@@ -57,6 +59,7 @@ class Loop:
         logs: Logs,
         progress: Progress,
         stages: Stages,
+        callbacks: Callbacks,
     ) -> None:
         self.updater, self.pairs, self.vary, self.validator = updater, pairs, vary, validator
         self.checkpoints, self.logs, self.progress = checkpoints, logs, progress
@@ -65,12 +68,19 @@ class Loop:
         self.budget = max(60 * (self.recipe.run.max_minutes or math.inf) - stages.seconds, 1e-3)
         self.finishing_seconds = min(0.05 * self.budget, 30.0)  # a guess, until a validation has been timed
         self.time_spent = progress.seconds / self.budget  # the same on every process, since it steers the rate
-        self.saved_step = progress.step
+        self.saved_step, self.callbacks, self.is_stopped = progress.step, callbacks, 0
         self.scores: dict[int, Scores] = {}
         self.unread: list[tuple[int, Tensor, int]] = []  # step, result and target tokens of recent updates
         self.window_loss, self.window_tokens, self.window_start = 0.0, 0, time.monotonic()
         self.skipped_in_a_row, self.loss_is_finite = 0, True
         self.first_step, self.first_time = progress.step, time.monotonic()
+
+    def record_parent(self) -> None:
+        """Scores and saves the model that is to be fine-tuned, so that the finished one can be held against it."""
+        scores = self.scores[PARENT] = self.validator.validate(self.model)
+        self.logs.event(PARENT, scores.as_event(), f"Before the first update: validation {scores}")
+        self.ranks.on_main(lambda: self.checkpoints.save_parent(self.model, self.validator.tokenizer, self.recipe))
+        self.window_start = self.first_time = time.monotonic()
 
     def run(self) -> str:
         """Gives the reason for stopping. The last update is always in a checkpoint."""
@@ -80,26 +90,57 @@ class Loop:
             updates_from(progress.position, self.pairs, recipe, pad_token, ranks.rank, ranks.count, self.vary)
         )
         reason = self._reason_to_stop(out_of_time=progress.seconds >= self.budget)
+        self.callbacks.call("on_train_begin", progress.step)
         with _caught_signals() as caught, contextlib.closing(updates):
             while reason is None:
                 update = next(updates)
                 progress.step, progress.position = progress.step + 1, update.next_position
-                result = self.updater.update(update, progress.step, self.time_spent)
+                result = self.updater.update(update, progress.step, self._spent())
                 self.unread.append((progress.step, result, update.target_tokens))
                 spent = (time.monotonic() - self.clock_zero + self.finishing_seconds) / self.budget
-                signal_number, ticks = ranks.largest(max(caught, default=0), int(min(spent, 1) * _TICKS))
+                self.callbacks.call("on_step_end", progress.step)
+                signal_number, ticks, self.is_stopped = ranks.largest(
+                    max(caught, default=0), int(min(spent, 1) * _TICKS), self.callbacks.wants_to_stop
+                )
                 reason = self._after_update(ticks >= _TICKS, bool(signal_number))
                 self.time_spent = ticks / _TICKS
                 if signal_number:
                     ranks.say(str(stop := Interrupted(signal_number, self.saved_step)))
                     raise stop
+        self.callbacks.call("on_train_end", progress.step)
         return reason
+
+    def _end_by_patience(self) -> float:
+        """A recipe whose rate falls at the end gets some more updates for that."""
+        progress, recipe = self.progress, self.recipe
+        has_run_out = 0 < recipe.run.patience <= progress.stale_validations
+        if not recipe.optimisation.decay_fraction:
+            return progress.step if has_run_out else math.inf
+        if has_run_out and progress.cooldown_from is None:
+            progress.cooldown_from = progress.step
+        if progress.cooldown_from is None or not recipe.run.patience:
+            return math.inf
+        return progress.cooldown_from + math.ceil(_COOLDOWN * progress.cooldown_from)
+
+    def _spent(self) -> float:
+        """The share of the budget that steers the rate, if that is more than the share of the updates."""
+        start, end = self.progress.cooldown_from, self._end_by_patience()
+        if start is None or end == math.inf:
+            return self.time_spent
+        left = (end - self.progress.step + 1) / (end - start)
+        return max(self.time_spent, 1 - self.recipe.optimisation.decay_fraction * left)
 
     def _reason_to_stop(self, out_of_time: bool) -> str | None:
         if self.progress.step >= self.recipe.run.max_steps:
-            return f"it has reached --max-steps {self.recipe.run.max_steps}"
-        if 0 < self.recipe.run.patience <= self.progress.stale_validations:
-            return f"{self.progress.stale_validations} validations in a row brought no improvement (patience)"
+            run, epochs = self.recipe.run, self.progress.position[0] + (self.progress.position[1] > 0)
+            is_by_epochs = run.max_epochs and epochs >= run.max_epochs
+            return (
+                f"it has reached {f'--max-epochs {run.max_epochs}' if is_by_epochs else f'--max-steps {run.max_steps}'}"
+            )
+        if self.progress.step >= self._end_by_patience():
+            return f"{self.recipe.run.patience} validations in a row brought no improvement (patience)"
+        if self.is_stopped:
+            return "a callback has stopped it"
         return f"it has used its --max-minutes {self.recipe.run.max_minutes:g}" if out_of_time else None
 
     def _after_update(self, out_of_time: bool, interrupted: bool) -> str | None:
@@ -130,6 +171,7 @@ class Loop:
             progress.seconds = max(time.monotonic() - self.clock_zero, self.budget if out_of_time else 0)
             self.ranks.on_main(self._save)
             self.saved_step = progress.step
+            self.callbacks.call("on_save", progress.step)
         self.window_start += time.monotonic() - paused
         return reason
 
@@ -147,7 +189,7 @@ class Loop:
         step, now = self.progress.step, time.monotonic()
         values: dict[str, Any] = {
             "loss": self.window_loss / self.window_tokens if self.window_tokens else math.nan,
-            "learning_rate": self.recipe.learning_rate(step, self.time_spent),
+            "learning_rate": self.recipe.learning_rate(step, self._spent()),
             "tokens_per_second": round(self.window_tokens / (now - self.window_start)),
             "epoch": self.progress.position[0] + (self.progress.position[1] > 0),
             "seconds": round(now - self.clock_zero, 1),
@@ -161,19 +203,25 @@ class Loop:
         )
         if log:
             self.logs.event(step, values)
+            self.callbacks.state.epoch = values["epoch"]
+            self.callbacks.call("on_log", step, logs=values)
             self.window_loss, self.window_tokens, self.window_start = 0.0, 0, now
 
     def _validate(self) -> bool:
         """Whether these are the best weights so far."""
         progress, start = self.progress, time.monotonic()
         scores = self.validator.validate(self.model)
-        self.scores = {step: known for step, known in self.scores.items() if step == progress.best_step}
+        self.scores = {step: known for step, known in self.scores.items() if step in (PARENT, progress.best_step)}
         self.scores[progress.step] = scores
         settings, seconds = self.recipe.optimisation, time.monotonic() - start
         fitting = min((25 if scores.is_weak else 10) * seconds, 0.05 * self.budget)
         self.finishing_seconds = 5 * seconds + 3 + settings.fit_length_penalty * fitting
         standing = scores.standing(settings.select_by)
         is_best = progress.best_loss is None or standing > (progress.best_score, -progress.best_loss)
+        self.callbacks.state.best_metric = progress.best_score
+        metrics = {key.replace("valid_", "eval_"): value for key, value in scores.as_event().items()}
+        self.callbacks.call("on_evaluate", progress.step, metrics=metrics)
+        (self.is_stopped,) = self.ranks.largest(self.callbacks.wants_to_stop)
         progress.stale_validations = 0 if is_best else progress.stale_validations + 1
         if is_best:
             progress.best_step, progress.best_score, progress.best_loss = progress.step, standing[0], scores.loss

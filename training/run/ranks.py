@@ -23,6 +23,12 @@ _LOST_PEER = ("Connection closed by peer", "Connection reset by peer", "Broken p
 
 class Ranks:
     def __init__(self, device: str | None = None) -> None:
+        for name in ("FSDP", "DeepSpeed", "Megatron_LM"):
+            if os.environ.get(f"ACCELERATE_USE_{name.upper()}", "").lower() == "true":
+                raise UserError(
+                    f"This Accelerate config asks for {name}, which splits a model among devices. The trainer keeps a "
+                    "whole copy on each, for its optimiser and its checkpoints. Use a config for plain multi-GPU."
+                )
         chosen = choose_device(device)
         if int(os.environ.get("WORLD_SIZE", "1")) > 1 and (chosen.type == "mps" or chosen.index is not None):
             raise UserError(f"Several processes cannot share --device {device}; leave it out, and each takes its own.")
@@ -52,7 +58,7 @@ class Ranks:
 
     def largest(self, *numbers: int) -> list[int]:
         """For each number, the largest that any process has."""
-        tensor = torch.tensor(numbers)
+        tensor = torch.tensor(numbers, dtype=torch.long)
         if self.count > 1:
             dist.all_reduce(tensor, dist.ReduceOp.MAX, group=self._group)
         return tensor.tolist()

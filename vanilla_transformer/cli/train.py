@@ -58,7 +58,14 @@ def train(
     freeze_embeddings: Annotated[
         bool | None, typer.Option("--freeze-embeddings", help="Keep the vectors of --embeddings as they are.")
     ] = None,
+    tokenizer: Annotated[
+        str | None, typer.Option(metavar="FOLDER_OR_ID", help="Left out: one is trained on the corpus.")
+    ] = None,
+    report_to: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="One of Accelerate's trackers, such as wandb. Repeatable.")
+    ] = None,
     max_steps: MaxSteps = None,
+    max_epochs: Annotated[int | None, typer.Option(help="Stop after so many passes through the corpus.")] = None,
     max_minutes: MaxMinutes = None,
     batch_tokens: BatchTokens = None,
     max_length: MaxLength = None,
@@ -90,6 +97,6 @@ def run(context: typer.Context) -> None:
     keep_freed_memory()  # it cannot be undone, so only a command does this
     options = {name: value for name, value in context.params.items() if value != ()}  # a list flag that is left out
     try:
-        execute(options.pop("train"), options.pop("output"), options, started, report_to=sys.stdout)
+        execute(options.pop("train"), options.pop("output"), options, started, out=sys.stdout)
     except Interrupted as stop:
         sys.exit(128 + stop.signal_number)

@@ -125,10 +125,10 @@ class Spelling:
             is_unit = mark in self._alphabet.rare and _UNIT_OF_NUMBER.match(text, start)
             if start < done or self._known_form(mark) is not None or is_unit or _INSIDE_NUMBER.match(text, start):
                 continue
-            whole, span = (
-                (start, end),
-                Copied(Kind.STANDALONE if unicodedata.category(mark[0]) == "Cf" else Kind.SYMBOL),
-            )
+            if start in words and self._knows(text[slice(*words[start])]):  # a vocabulary of whole words has no letters
+                continue
+            is_invisible = unicodedata.category(mark[0]) == "Cf"
+            whole, span = (start, end), Copied(Kind.STANDALONE if is_invisible else Kind.SYMBOL)
             if start in measures:
                 whole = measures[start]
             elif mark in _BRACKETS or mark in _BRACKETS.values():  # a pair stays around its words
