@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from vanilla_training.metrics import bleu_for
+from vanilla_training.evaluation.metrics import bleu_for
 
 from vanilla_transformer.convert.ct2 import export_ctranslate2
 from vanilla_transformer.convert.marian import export_marian

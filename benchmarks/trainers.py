@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from vanilla_training.corpus.batching import Sentences, TokenPairs, Update
 from vanilla_training.optim.updates import Updater
-from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
+from vanilla_training.settings.recipes import Recipe
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.convert.marian import to_marian

@@ -10,7 +10,7 @@ import torch
 from transformers import PreTrainedTokenizerBase
 from vanilla_training.corpus.batching import Sentences, TokenPairs
 from vanilla_training.corpus.tokenizer import train_tokenizer
-from vanilla_training.presets import PRESETS
+from vanilla_training.settings.presets import PRESETS
 
 from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerModel
 from vanilla_transformer.hub.loading import load_model

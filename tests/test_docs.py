@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from toys import word_pairs, write_tsv
-from vanilla_training.recipes import Recipe, read_settings
+from vanilla_training.settings.recipes import Recipe, read_settings
 
 from vanilla_transformer import bundled_model_path
 

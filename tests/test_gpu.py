@@ -11,9 +11,9 @@ from torch.nn import functional as F
 from toys import FRENCH_MODEL, batch_of, copying_model, gradients, sentences, toy_model
 from vanilla_training.corpus.batching import Sentences, TokenPairs, updates_from
 from vanilla_training.optim.updates import SummedLoss, Updater
-from vanilla_training.presets import fast_settings
-from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
+from vanilla_training.settings.presets import fast_settings
+from vanilla_training.settings.recipes import Recipe
 
 from vanilla_transformer import Translator
 from vanilla_transformer.speed.install import speed_up

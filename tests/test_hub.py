@@ -11,9 +11,9 @@ from huggingface_hub import ModelCard
 from huggingface_hub.errors import LocalEntryNotFoundError
 from toy_runs import train_arguments
 from toys import FRENCH_MODEL, toy_model
-from vanilla_training.blueprint import Blueprint
-from vanilla_training.job import Job
-from vanilla_training.recipes import Recipe, read_settings
+from vanilla_training.settings.job import Job
+from vanilla_training.settings.recipes import Recipe, read_settings
+from vanilla_training.setup.plan import Plan
 
 from vanilla_transformer.hub import push
 from vanilla_transformer.hub.card import model_card
@@ -83,7 +83,7 @@ def test_the_card_has_the_runs_own_figures_and_loses_them_when_the_weights_chang
     (tmp_path / "r.toml").write_text(re.search(r"```toml\n(.*?)```", card.text, re.DOTALL)[1])
     stored = json.loads((folder / "run" / "checkpoints" / "step-20" / "state.json").read_text())["recipe"]
     job = Job(["corpus"], tmp_path, [], "en", "de", settings=read_settings(tmp_path / "r.toml"))
-    assert Blueprint(job).recipe == Recipe().changed(**stored)
+    assert Plan(job).recipe == Recipe().changed(**stored)
     assert b"Tatoeba" in hub.repos["me/fr-en"]["README.md"]
     changed = ModelCard(hub.repos["me/changed"]["README.md"].decode()).data
     assert not changed.eval_results and changed.tags == [*card.data.tags, "legal"]

@@ -28,7 +28,7 @@ from transformers import (
 )
 from transformers.pipelines import PIPELINE_REGISTRY
 from transformers.pipelines.pt_utils import KeyDataset
-from vanilla_training.metrics import score
+from vanilla_training.evaluation.metrics import score
 
 from vanilla_transformer.bundled import SAMPLE_CORPUS
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
-from vanilla_training.recipes import read_settings
+from vanilla_training.settings.recipes import read_settings
 
 from vanilla_transformer import Translator
 

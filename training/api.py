@@ -19,14 +19,14 @@ from vanilla_transformer.hub.push import push_model, require_access
 from vanilla_transformer.io.pairs import column_names
 from vanilla_transformer.translator import Translator
 
-from .job import Job
 from .methods.back_translation import add_back_translations
 from .methods.distillation import comparison, use_teachers_translations
-from .presets import NO_CLEANING
-from .recipes import SETTINGS, read_settings, require_known
 from .run.logs import require_trackers
 from .run.loop import Interrupted
 from .run.ranks import joined_ranks
+from .settings.job import Job
+from .settings.presets import NO_CLEANING
+from .settings.recipes import SETTINGS, read_settings, require_known
 from .trainer import Outcome, Run
 
 _OPTIONS = (

@@ -19,16 +19,13 @@ from vanilla_transformer.model.translation_model import TranslationModel
 from vanilla_transformer.spelling.guess import give_rules
 from vanilla_transformer.spelling.stored import keep_marks_of
 
-from .blueprint import Blueprint
+from .corpus.augmentation import Augmenter
 from .corpus.batching import TokenPairs, updates_in_epochs
 from .corpus.embeddings import file_digests, open_vector_files, starting_vectors
 from .corpus.mixture import Mixture, open_directions
 from .corpus.monolingual import Monolingual
 from .corpus.prepare import MAX_SENTENCE_TOKENS
 from .corpus.tokenizer import full_stops, merge_parts, own_tokenizer
-from .corpus.variation import Varier
-from .first_model import first_model
-from .job import Job
 from .optim.updates import Updater
 from .run.callbacks import Callbacks
 from .run.checkpoints import Progress, copy_weights
@@ -39,6 +36,9 @@ from .run.loop import Loop
 from .run.ranks import Ranks
 from .run.stages import Stages
 from .run.validation import Validator
+from .settings.job import Job
+from .setup.build_model import build_model
+from .setup.plan import Plan
 
 _LONGEST_EPOCH = 10**8  # its plan is held in memory
 
@@ -60,14 +60,14 @@ class Run:
         self.job, self.ranks, self.folder = job, ranks, RunFolder(job.output)
         begun_with = ranks.on_main(self.folder.begun_with)
         parent = ranks.on_main(lambda: self.folder.in_place_of(job.start_from))
-        self.blueprint = blueprint = ranks.on_all(lambda: Blueprint(job, begun_with, parent))
-        if job.monolingual and blueprint.origin.directions[1:]:
+        self.plan = plan = ranks.on_all(lambda: Plan(job, begun_with, parent))
+        if job.monolingual and plan.start.directions[1:]:
             raise UserError("--monolingual is for one direction; its text is in the target language.")
-        recipe = blueprint.recipe
+        recipe = plan.recipe
         self.vector_files = ranks.on_main(lambda: open_vector_files(job.embeddings, recipe.model.d_model))
-        corpora = blueprint.origin.directions, job.train, blueprint.weights, job.valid, job.columns
+        corpora = plan.start.directions, job.train, plan.weights, job.valid, job.columns
         parts = ranks.on_all(lambda: open_directions(*corpora, recipe, quiet=not ranks.is_main))
-        self.mixture = Mixture(parts, tags_for(blueprint.origin.model_directions))
+        self.mixture = Mixture(parts, tags_for(plan.start.model_directions))
         self.monolingual = ranks.on_all(lambda: Monolingual(job.monolingual, parts[0]) if job.monolingual else None)
         tags = self.mixture.tags.values()
         self.tokenizer = (
@@ -78,16 +78,16 @@ class Run:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Holds the folder, once it is sure that this job is the one that any checkpoints there belong to."""
-        ranks, blueprint = self.ranks, self.blueprint
+        ranks, plan = self.ranks, self.plan
         with contextlib.ExitStack() as stack:
             ranks.on_main(lambda: stack.enter_context(self.folder.claimed()))
-            profile = ranks.on_main(lambda: self._profile() if blueprint.is_fast else None)
-            if profile and blueprint.is_fast:  # machines may disagree about the method, which is refused below
-                blueprint.fit(*profile)
+            profile = ranks.on_main(lambda: self._profile() if plan.is_fast else None)
+            if profile and plan.is_fast:  # machines may disagree about the method, which is refused below
+                plan.fit(*profile)
             self.identity = self._shared_identity()
             self.identity["the --embeddings"] = ranks.on_main(lambda: file_digests(self.vector_files)) or None
             ranks.on_main(lambda: self.folder.require_same_run(self.identity))
-            for remark in blueprint.remarks():
+            for remark in plan.remarks():
                 ranks.say(remark)
             yield
 
@@ -104,23 +104,23 @@ class Run:
 
     def _shared_identity(self) -> dict[str, Any]:
         """All that decides the weights. Names that start with "the" stand for checksums."""
-        blueprint, parts = self.blueprint, self.mixture.originals
-        recipe, (first, *further) = blueprint.recipe, blueprint.origin.directions
-        own_class = type(blueprint.origin.ready) if blueprint.origin.ready else self.job.model
+        plan, parts = self.plan, self.mixture.originals
+        recipe, (first, *further) = plan.recipe, plan.start.directions
+        own_class = type(plan.start.ready) if plan.start.ready else self.job.model
         identity = {
             "the training corpus": [corpus.digest for part in parts for corpus in part.corpora],
             "the validation corpus": "".join(part.valid.digest for part in parts if part.valid) or None,
             "the --monolingual text": self.monolingual and self.monolingual.digest,
-            "the --from model": self.job.start_from and blueprint.origin.digest,
-            "the teacher": self.job.teacher and blueprint.origin.digest,
+            "the --from model": self.job.start_from and plan.start.digest,
+            "the teacher": self.job.teacher and plan.start.digest,
             "the --tokenizer": self.tokenizer and vocabulary_checksum(self.tokenizer, len(self.tokenizer)),
             "the model's class or modules": _outline(self.job.model),
             MODEL_CODE: code_checksum(own_class),
             "--source-lang": first[0],
             "--target-lang": first[1],
-            "--direction": ", ".join(map(name_of, blueprint.origin.directions)) if further else None,
+            "--direction": ", ".join(map(name_of, plan.start.directions)) if further else None,
             "--columns": ",".join(self.job.columns),
-            "--weight": blueprint.weights,
+            "--weight": plan.weights,
             **{name: value for name, value in recipe.flat().items() if name not in vars(recipe.run)},
         }
         # The processes must also agree on the adjustable settings, or they would wait for each other in vain.
@@ -131,15 +131,15 @@ class Run:
 
     def train(self) -> Outcome:
         """Starts or resumes the training of the model that the job is for."""
-        ranks, blueprint, mixture, checkpoints = self.ranks, self.blueprint, self.mixture, self.folder.checkpoints
-        recipe, step = blueprint.recipe, ranks.on_main(lambda: checkpoints.newest_whole(ranks.say))
+        ranks, plan, mixture, checkpoints = self.ranks, self.plan, self.mixture, self.folder.checkpoints
+        recipe, step = plan.recipe, ranks.on_main(lambda: checkpoints.newest_whole(ranks.say))
 
         def find_tokenizer() -> PreTrainedTokenizerBase:
             if step:
                 return load_tokenizer(checkpoints.path(step))
             if self.tokenizer is not None:
                 return self.tokenizer
-            kept, parent = blueprint.origin.kept_tokenizer, blueprint.origin.parent
+            kept, parent = plan.start.kept_tokenizer, plan.start.parent
             if kept is None:
                 return mixture.tokenizer(recipe.model.vocab_size)
             if kept.is_fast:  # Marian's has a normaliser of its own
@@ -149,7 +149,7 @@ class Run:
 
         tokenizer = ranks.on_main(find_tokenizer)
         pairs, corpus_report = ranks.on_all(lambda: mixture.tokens(tokenizer, recipe.optimisation))
-        limit = _length_limit(blueprint, pairs)
+        limit = _length_limit(plan, pairs)
         if (epoch := sum(count * weight for count, weight in pairs.parts)) > max(_LONGEST_EPOCH, 10 * len(pairs)):
             raise UserError(
                 f"With these values of --weight an epoch has {epoch:,.0f} pairs, and the limit is {_LONGEST_EPOCH:,}; "
@@ -157,17 +157,17 @@ class Run:
             )
         if recipe.run.max_epochs:
             most = recipe.run.max_steps if "max_steps" in self.job.settings else None
-            recipe = blueprint.recipe = recipe.changed(max_steps=updates_in_epochs(pairs, recipe, most))
+            recipe = plan.recipe = recipe.changed(max_steps=updates_in_epochs(pairs, recipe, most))
         tags = {tag for leading, mark in mixture.tag_ids(tokenizer) for tag in leading + mark}
         validator = Validator(mixture.validation, mixture.tags, tokenizer, limit, ranks)
         ranks.say("\n".join([*corpus_report, *mixture.validation_report()]))
-        languages = list(dict.fromkeys(language for direction in blueprint.origin.directions for language in direction))
+        languages = list(dict.fromkeys(language for direction in plan.start.directions for language in direction))
         freeze = recipe.optimisation.freeze_embeddings
         vectors = ranks.on_main(lambda: starting_vectors(self.vector_files, tokenizer, pairs, languages, freeze))
         for line in vectors.report:
             ranks.say(line)
 
-        model = first_model(blueprint, tokenizer, pairs, bool(step), ranks.accelerator.device)
+        model = build_model(plan, tokenizer, pairs, bool(step), ranks.accelerator.device)
         if (code := own_code(model)) and code.obstacle:
             ranks.say(f"The model's code cannot be saved, since {code.obstacle}. Only your own code will load it.")
         vectors.write_into(model.get_input_embeddings().weight)
@@ -188,7 +188,7 @@ class Run:
         ranks.on_main(lambda: self.folder.record(self.identity, self.job.start_from))
         ranks.on_main(lambda: mixture.write_records(self.folder.path))
         is_varied = recipe.optimisation.subword_dropout or recipe.optimisation.joined_fraction
-        varier = Varier(recipe, merge_parts(tokenizer), tags, full_stops(tokenizer), limit) if is_varied else None
+        augmenter = Augmenter(recipe, merge_parts(tokenizer), tags, full_stops(tokenizer), limit) if is_varied else None
         logs = ranks.on_all(
             lambda: (
                 MainLogs(self.folder.path, progress.step, self.job.report_to, recipe.flat())
@@ -197,10 +197,10 @@ class Run:
             )
         )
         callbacks = Callbacks(self.job.callbacks, recipe, self.folder.path, model, tokenizer, ranks.is_main)
-        loop = Loop(updater, pairs, varier, validator, checkpoints, logs, progress, self.stages, callbacks)
+        loop = Loop(updater, pairs, augmenter, validator, checkpoints, logs, progress, self.stages, callbacks)
         try:
             with contextlib.closing(logs), naming_failures(self.folder.path):
-                if blueprint.origin.fine_tunes and not step:
+                if plan.start.fine_tunes and not step:
                     loop.record_parent()
                 reason = loop.run()
                 report = finish(loop, self.folder, self.job, mixture)
@@ -225,8 +225,8 @@ def _outline(model: Any) -> str | None:
     return hashlib.sha256(" ".join(kind.__name__ for kind in kinds).encode()).hexdigest()
 
 
-def _length_limit(blueprint: Blueprint, pairs: TokenPairs) -> int:
-    ceiling, longest = blueprint.length_ceiling, max(pairs.source.lengths.max(), pairs.target.lengths.max())
+def _length_limit(plan: Plan, pairs: TokenPairs) -> int:
+    ceiling, longest = plan.length_ceiling, max(pairs.source.lengths.max(), pairs.target.lengths.max())
     if ceiling and longest > ceiling:
         raise UserError(
             f"The corpus has a sentence of {longest:,} tokens, but max_learned_positions is {ceiling:,}; "

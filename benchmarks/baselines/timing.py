@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from vanilla_training.blueprint import Blueprint
 from vanilla_training.corpus.batching import Sentences, TokenPairs
-from vanilla_training.job import Job
 from vanilla_training.optim.updates import SummedLoss
+from vanilla_training.settings.job import Job
+from vanilla_training.setup.plan import Plan
 
 from vanilla_transformer.machine.allocator import keep_freed_memory
 
@@ -37,8 +37,8 @@ def time_by_length() -> dict[str, Any]:
     keep_freed_memory()
     results: dict[str, Any] = {"batch": {}, "single": {}}
     for name in ARCHITECTURES:
-        blueprint = Blueprint(Job([""], Path(), [], *LANGUAGES, settings={**COMMON, "architecture": name}))
-        kind, recipe = blueprint.architecture, blueprint.recipe
+        plan = Plan(Job([""], Path(), [], *LANGUAGES, settings={**COMMON, "architecture": name}))
+        kind, recipe = plan.architecture, plan.recipe
         model = kind.model_class(kind.config(recipe, dropout=recipe.dropout)).train()
         loss = SummedLoss(model)
         results["batch"][name] = [[length, _microseconds(loss, BATCH_TOKENS // length, length)] for length in LENGTHS]

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from vanilla_transformer.model.huggingface_calls import IGNORED_LABEL
 
-from ..recipes import Recipe
+from ..settings.recipes import Recipe
 
 # Sorting by a blurred length keeps padding low, yet mixes batches anew in each epoch.
 _MOST_PLANNED_PAIRS, _MOST_PLANNED_EPOCHS = 10**7, 1000  # to count the updates of a run
@@ -157,7 +157,7 @@ class Update:
 
 
 # Gives the pairs of these rows in a changed form, drawn by the generator, at this point of the run in epochs.
-Variation = Callable[[TokenPairs, np.ndarray, np.random.Generator, float], TokenPairs]
+Augmentation = Callable[[TokenPairs, np.ndarray, np.random.Generator, float], TokenPairs]
 
 
 def updates_from(
@@ -167,7 +167,7 @@ def updates_from(
     pad_token: int,
     rank: int = 0,
     processes: int = 1,
-    vary: Variation | None = None,
+    vary: Augmentation | None = None,
 ) -> Iterator[Update]:
     """Endless updates, starting at (epoch, update within it)."""
     (first_epoch, skipped), seed = position, recipe.optimisation.seed

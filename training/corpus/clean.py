@@ -7,7 +7,7 @@ from typing import IO
 
 from vanilla_transformer.io.pairs import Pair, Report
 
-from ..recipes import DataSettings
+from ..settings.recipes import DataSettings
 from .overlap import normalised
 
 OVER_LONG = "over-long"

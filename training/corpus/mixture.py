@@ -16,7 +16,7 @@ from vanilla_transformer.io.directions import Direction, name_of
 from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
 from vanilla_transformer.io.storage import writing
 
-from ..recipes import OptimisationSettings, Recipe
+from ..settings.recipes import OptimisationSettings, Recipe
 from . import overlap
 from .batching import Sentences, TokenPairs
 from .prepare import REJECTED, Preparation

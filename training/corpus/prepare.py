@@ -17,12 +17,12 @@ from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
-from ..recipes import DataSettings, OptimisationSettings, Recipe
+from ..settings.recipes import DataSettings, OptimisationSettings, Recipe
 from . import overlap
 from .batching import TokenPairs
 from .clean import COUNTED_ONLY, OVER_LONG, Cleaner, PairSet, Rejects
+from .domain import FEWEST_SENTENCES, DomainModel, unknown_share
 from .lessons import Lessons
-from .likeness import FEWEST_SENTENCES, Likeness, unknown_share
 from .noise import verdicts
 from .sampling import sample
 from .sources import Corpus
@@ -155,7 +155,7 @@ class Preparation:
         sides = (self.training_sample(), self.validation) if is_wanted and self.valid else ([],)
         if min(map(len, sides)) < FEWEST_SENTENCES:
             return lambda _: False
-        return Likeness(*([pair.target for pair in side] for side in sides)).is_unlike
+        return DomainModel(*([pair.target for pair in side] for side in sides)).is_unlike
 
     def _write_tokens(
         self, encoder: PairEncoder, tags: list[int], mark: list[int], fractions: tuple[float, float], folder: Path

@@ -6,7 +6,7 @@ from vanilla_transformer.decoding.options import SearchOptions
 from vanilla_transformer.translator import Translator
 
 from ..corpus.sources import in_memory
-from ..job import Job
+from ..settings.job import Job
 from ..trainer import Run
 from .synthetic import translated
 
@@ -22,7 +22,7 @@ def add_back_translations(run: Run) -> None:
     ranks.say("\n".join(run.monolingual.report))
     run.begin_stages()
     if not stages.facts.get("reverse"):
-        minutes, settings = run.blueprint.recipe.run.max_minutes, {**run.job.settings, "drop_validation_pairs": True}
+        minutes, settings = run.plan.recipe.run.max_minutes, {**run.job.settings, "drop_validation_pairs": True}
         settings |= {"max_minutes": minutes and _REVERSE_ENDS * minutes, "freeze_embeddings": False}
         corpora = [corpus.reversed() for corpus in real.corpora]
         job = Job(corpora, folder, [validation.reversed()], *backwards, weights=real.weights, settings=settings)

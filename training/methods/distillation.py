@@ -11,7 +11,7 @@ from vanilla_transformer.translator import Translator
 from ..corpus.clean import Cleaner
 from ..corpus.prepare import Preparation
 from ..corpus.sources import in_memory
-from ..metrics import score
+from ..evaluation.metrics import score
 from ..trainer import Run
 from .synthetic import translated
 

@@ -27,7 +27,7 @@ def translated(
 
     None if a model that has hardly been trained gives nothing that cleaning would keep.
     """
-    stages, ranks, budget = run.stages, run.ranks, 60 * (run.blueprint.recipe.run.max_minutes or math.inf)
+    stages, ranks, budget = run.stages, run.ranks, 60 * (run.plan.recipe.run.max_minutes or math.inf)
 
     def path(number: int) -> Path:
         return stages.folder / f"{key}-{number}.jsonl"
@@ -53,7 +53,7 @@ def translated(
             f"The last {state['left']:,} sentences are left out: translating had used its share of --max-minutes."
         )
     corpus = chained([open_corpus(path(n + 1), Selection(*direction)) for n in range(state["chunks"])], f"the {key}")
-    if any(Cleaner(run.blueprint.recipe.data).clean(corpus.pairs(report := Report()), report)):
+    if any(Cleaner(run.plan.recipe.data).clean(corpus.pairs(report := Report()), report)):
         return corpus
     ranks.say(f"Warning: no translation is usable ({'; '.join(report.remarks())}), so the real pairs serve alone.")
     return None

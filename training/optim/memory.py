@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from ..recipes import Recipe
+from ..settings.recipes import Recipe
 
 _USABLE_SHARE, _FEWEST_TOKENS = 0.8, 500
 _BYTES_PER_WEIGHT = 24  # with its gradient, two moments, a moving average and a copy in half precision

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..recipes import Recipe
+from ..settings.recipes import Recipe
 from .muon import Muon
 
 _FIRST_LOSS_SCALE = 2.0**14

@@ -17,7 +17,7 @@ from vanilla_transformer.model.translation_model import TranslationModel
 from vanilla_transformer.speed.install import speed_up
 
 from ..corpus.batching import MicroBatch, Update
-from ..recipes import Recipe
+from ..settings.recipes import Recipe
 from .memory import micro_batch_tokens
 from .optimisers import Optimisers
 

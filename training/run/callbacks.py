@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerBase, TrainerCallback, TrainerContro
 
 from vanilla_transformer.model.translation_model import TranslationModel
 
-from ..recipes import Recipe
+from ..settings.recipes import Recipe
 
 
 class Callbacks:

@@ -18,7 +18,7 @@ from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.storage import PARTIAL, new_folder, remove_folder
 from vanilla_transformer.model.translation_model import share_weights
 
-from ..recipes import Recipe
+from ..settings.recipes import Recipe
 
 FORMAT_VERSION = 2
 PARENT = 0  # the step of the checkpoint that holds the --from model. No run resumes from it

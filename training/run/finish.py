@@ -12,9 +12,9 @@ from vanilla_transformer.hub.card import Training, model_card, public_name, writ
 from vanilla_transformer.hub.own_code import own_code
 from vanilla_transformer.model.architectures import MODELS
 
-from ..architectures import ARCHITECTURES
 from ..corpus.mixture import Mixture
-from ..job import Job
+from ..settings.architectures import ARCHITECTURES
+from ..settings.job import Job
 from .checkpoints import PARENT, copy_weights
 from .curves import draw_curves
 from .folder import RunFolder

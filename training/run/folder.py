@@ -14,9 +14,9 @@ from vanilla_transformer.hub.loading import load_model
 from vanilla_transformer.hub.own_code import code_checksum
 from vanilla_transformer.io.storage import PARTIAL, replace_text, scratch_folder, sync
 
-from ..origin import Parent
-from ..presets import REVISED
-from ..recipes import Recipe
+from ..settings.presets import REVISED
+from ..settings.recipes import Recipe
+from ..setup.starting_point import Parent
 from .checkpoints import FORMAT_VERSION, Checkpoints, require_known_format
 
 _MARKER, _LOCK = "run.json", ".lock"

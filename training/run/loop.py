@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..corpus.batching import TokenPairs, Variation, prefetched, updates_from
+from ..corpus.batching import Augmentation, TokenPairs, prefetched, updates_from
 from ..optim.updates import Updater
 from .callbacks import Callbacks
 from .checkpoints import PARENT, Checkpoints, Progress
@@ -53,7 +53,7 @@ class Loop:
         self,
         updater: Updater,
         pairs: TokenPairs,
-        vary: Variation | None,
+        vary: Augmentation | None,
         validator: Validator,
         checkpoints: Checkpoints,
         logs: Logs,

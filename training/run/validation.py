@@ -22,7 +22,7 @@ from vanilla_transformer.translator import Translator
 
 from ..corpus.batching import Sentences, TokenPairs
 from ..corpus.tokenizer import PairEncoder
-from ..metrics import score
+from ..evaluation.metrics import score
 from ..optim.updates import SummedLoss
 from .ranks import Ranks
 

@@ -45,8 +45,8 @@ def compare(
         if output.suffix.lower() not in (".html", ".htm"):
             raise UserError(f"{output}: --output is a web page, and must end in .html.")
         require_free(output, overwrite)
-    from vanilla_training.comparison_page import comparison_page
-    from vanilla_training.metrics import compared, comparison_table
+    from vanilla_training.evaluation.comparison_page import comparison_page
+    from vanilla_training.evaluation.metrics import compared, comparison_table
 
     from ..translator import Translator
 

@@ -29,8 +29,8 @@ def corpus(
     """Check a corpus before training on it: counts, lengths and sample pairs."""
     from vanilla_training.corpus.clean import Cleaner, Rejects, trimmed
     from vanilla_training.corpus.sources import open_corpus
-    from vanilla_training.presets import NO_CLEANING
-    from vanilla_training.recipes import DataSettings
+    from vanilla_training.settings.presets import NO_CLEANING
+    from vanilla_training.settings.recipes import DataSettings
 
     from ..io.pairs import Report, Selection
 

@@ -72,7 +72,7 @@ def evaluate(
     """Score a model on a test corpus, or a file of translations, with sacreBLEU's BLEU, chrF and chrF++."""
     modules = {}
     if metric:
-        from vanilla_training.evaluate_modules import load_metric
+        from vanilla_training.evaluation.evaluate_modules import load_metric
 
         modules = {name: load_metric(name) for name in metric}
     if output:
@@ -122,7 +122,7 @@ def evaluate(
             "Give either [MODEL] --test CORPUS, or --hypotheses FILE with --references FILE or --test CORPUS."
         )
 
-    from vanilla_training.metrics import MEASURES, compared, score, signature_key
+    from vanilla_training.evaluation.metrics import MEASURES, compared, score, signature_key
 
     if interval:
         (scores,) = compared([found], wanted, target_lang, further)

@@ -15,11 +15,11 @@ from vanilla_transformer.model.translation_model import TranslationModel
 from vanilla_transformer.text.frames import regular_frames
 from vanilla_transformer.text.language_tags import LANGUAGE_TAG
 
-from .blueprint import Blueprint
-from .corpus.batching import Sentences, TokenPairs
-from .corpus.tokenizer import BYTE_TOKENS
-from .inheritance import for_fewer_layers, for_new_vocabulary
-from .origin import DEPTHS
+from ..corpus.batching import Sentences, TokenPairs
+from ..corpus.tokenizer import BYTE_TOKENS
+from .plan import Plan
+from .starting_point import DEPTHS
+from .weight_transfer import for_fewer_layers, for_new_vocabulary
 
 _FRAME_SAMPLE = 5000  # sources
 
@@ -46,22 +46,22 @@ def _frames(tokenizer: PreTrainedTokenizerBase, sources: Sentences) -> set[str]:
     return regular_frames([LANGUAGE_TAG.sub("", text) for text in texts])
 
 
-def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs) -> dict[str, Any]:
-    origin, sources = blueprint.origin, pairs.source
-    directions, vocab = origin.model_directions, tokenizer.get_vocab()
+def _config_settings(plan: Plan, tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs) -> dict[str, Any]:
+    start, sources = plan.start, pairs.source
+    directions, vocab = start.model_directions, tokenizer.get_vocab()
     settings = {
-        **(origin.parent.config.to_dict() if origin.parent else {}),
-        **blueprint.recipe.select(blueprint.architecture.dropouts),
+        **(start.parent.config.to_dict() if start.parent else {}),
+        **plan.recipe.select(plan.architecture.dropouts),
     }
     usual_target = settings.get("target_lang")
     for name, languages in zip(("source_lang", "target_lang"), zip(*directions, strict=True), strict=True):
         settings[name] = languages[0] if len(set(languages)) == 1 else None
-    if origin.known[1:] and directions == origin.known:  # an imported model may have a usual one among its targets
+    if start.known[1:] and directions == start.known:  # an imported model may have a usual one among its targets
         settings["target_lang"] = usual_target
     settings["directions"] = list(map(list, directions)) if directions[1:] else None
     characters = sources.spelt_in_bytes([vocab[token] for token in BYTE_TOKENS if token in vocab])
     longest, rare = int(sources.lengths.max()), _rare_characters(tokenizer, sources)
-    if origin.kept_tokenizer:
+    if start.kept_tokenizer:
         before = settings["rare_characters"]
         rare &= rare_in_vocabulary(tokenizer) if before is None else set(before)
         characters.update(settings["byte_characters"])
@@ -70,7 +70,7 @@ def _config_settings(blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, p
         settings |= {"vocab_size": len(tokenizer), **_token_ids(tokenizer)}
         settings["vocabulary_checksum"] = vocabulary_checksum(tokenizer, len(tokenizer))
         settings |= {"source_vocab_size": len(tokenizer)} if settings.get("source_vocab_size") else {}
-    settings |= {name: getattr(blueprint.recipe.model, name) for name in DEPTHS}
+    settings |= {name: getattr(plan.recipe.model, name) for name in DEPTHS}
     settings["known_frames"] = sorted(_frames(tokenizer, sources).union(settings.get("known_frames") or ()))
     settings["alignment_heads"] = None  # they are chosen when training ends
     settings["rare_characters"] = "".join(sorted(rare))
@@ -89,31 +89,31 @@ def _require_room(model_class: Any, config: Any, device: torch.device) -> None:
         )
 
 
-def first_model(
-    blueprint: Blueprint, tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs, is_resumed: bool, device: torch.device
+def build_model(
+    plan: Plan, tokenizer: PreTrainedTokenizerBase, pairs: TokenPairs, is_resumed: bool, device: torch.device
 ) -> TranslationModel:
     """The weights of a resumed run come from its checkpoint."""
-    origin, recipe, kind = blueprint.origin, blueprint.recipe, blueprint.architecture
-    settings = _config_settings(blueprint, tokenizer, pairs)
-    weights = origin.parent.state_dict() if origin.parent and not is_resumed else None
-    if weights and origin.transfers:
-        weights = for_new_vocabulary(origin.parent, origin.parent_tokenizer, tokenizer)
-    if not origin.ready:
+    start, recipe, kind = plan.start, plan.recipe, plan.architecture
+    settings = _config_settings(plan, tokenizer, pairs)
+    weights = start.parent.state_dict() if start.parent and not is_resumed else None
+    if weights and start.transfers:
+        weights = for_new_vocabulary(start.parent, start.parent_tokenizer, tokenizer)
+    if not start.ready:
         _require_room(kind.model_class, kind.config(recipe, **settings), device)
     torch.manual_seed(recipe.optimisation.seed)
-    model = origin.ready or kind.model_class(kind.config(recipe, **settings))
-    if origin.ready:
-        if not origin.kept_tokenizer:
+    model = start.ready or kind.model_class(kind.config(recipe, **settings))
+    if start.ready:
+        if not start.kept_tokenizer:
             model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
             model.generation_config.update(**_token_ids(tokenizer), bad_words_ids=None)
         model.config.update(settings)
-        model.name_or_path = str(blueprint.job.output)
+        model.name_or_path = str(plan.job.output)
     if weights:
-        model.load_state_dict(for_fewer_layers(weights, model) if origin.student else weights)
-    for name in ("bad_words_ids", "renormalize_logits") if origin.kept_tokenizer else ():
+        model.load_state_dict(for_fewer_layers(weights, model) if start.student else weights)
+    for name in ("bad_words_ids", "renormalize_logits") if start.kept_tokenizer else ():
         # An imported model must never give its start token.
-        setattr(model.generation_config, name, getattr(origin.parent.generation_config, name))
-    origin.parent = None  # its memory is needed now
+        setattr(model.generation_config, name, getattr(start.parent.generation_config, name))
+    start.parent = None  # its memory is needed now
     # Smoothed labels leave enough probability on ending at once for an empty translation to win a beam search.
     model.generation_config.min_length = 2
     if recipe.run.beam_size > 1:  # transformers refuses to save a length penalty without a beam

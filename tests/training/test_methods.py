@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from toy_runs import events, same_weights, train_arguments, weights, write_recipe
 from toys import FRENCH_MODEL, word_pairs, write_tsv
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+from vanilla_training.corpus.augmentation import Augmenter
 from vanilla_training.corpus.batching import Sentences, TokenPairs
 from vanilla_training.corpus.tokenizer import full_stops, merge_parts, train_tokenizer
-from vanilla_training.corpus.variation import Varier
 from vanilla_training.methods import synthetic
 from vanilla_training.optim.updates import Updater
-from vanilla_training.recipes import Recipe
 from vanilla_training.run.validation import Scores, Validator
+from vanilla_training.settings.recipes import Recipe
 
 from vanilla_transformer import Translator
 
@@ -183,14 +183,14 @@ def test_varied_pairs_spell_the_same_text_under_the_same_tag(seed, rate, joined,
     chosen = [(f"{source[:-1]}!.", f"{target[:-1]}!.") for source, target in random.Random(seed).sample(PAIRS, 9)]
     tagged = [(TOKENIZER.decode(TAGS[number % 2]) + source, target) for number, (source, target) in enumerate(chosen)]
     pairs = TokenPairs(*(Sentences.of(TOKENIZER(list(side))["input_ids"]) for side in zip(*tagged, strict=True)))
-    varier = Varier(
+    augmenter = Augmenter(
         Recipe().changed(subword_dropout=rate, joined_fraction=joined),
         merge_parts(TOKENIZER),
         TAGS,
         full_stops(TOKENIZER),
         limit,
     )
-    varied, again = (varier(pairs, np.arange(9), np.random.default_rng(seed), 1.0) for _ in range(2))
+    varied, again = (augmenter(pairs, np.arange(9), np.random.default_rng(seed), 1.0) for _ in range(2))
     found, rows = [], np.arange(len(varied))
     assert torch.equal(varied.source.padded(rows, 0), again.source.padded(rows, 0))
     for source, target in zip(varied.source.take(rows), varied.target.take(rows), strict=True):

@@ -11,14 +11,14 @@ from reference import Reference
 from torch.testing import assert_close
 from toy_runs import events, same_weights, train_arguments
 from toys import sentences, toy_model
-from vanilla_training.blueprint import Blueprint
 from vanilla_training.corpus.batching import Sentences, TokenPairs, updates_from
-from vanilla_training.job import Job
 from vanilla_training.optim.muon import orthogonalised
 from vanilla_training.optim.updates import SummedLoss, Updater
-from vanilla_training.presets import PRESETS
-from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
+from vanilla_training.settings.job import Job
+from vanilla_training.settings.presets import PRESETS
+from vanilla_training.settings.recipes import Recipe
+from vanilla_training.setup.plan import Plan
 
 from vanilla_transformer.errors import UserError
 
@@ -26,8 +26,8 @@ SOURCES, TARGETS = sentences([4, 9]), sentences([2, 30], seed=1)
 PAIRS = TokenPairs(Sentences.of(SOURCES), Sentences.of(TARGETS))
 
 
-def blueprint(**settings):
-    return Blueprint(Job(["corpus"], "run", [], "en", "de", settings=settings))
+def plan(**settings):
+    return Plan(Job(["corpus"], "run", [], "en", "de", settings=settings))
 
 
 @pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
@@ -101,16 +101,16 @@ def test_regularisation_ramps_up_with_the_epochs():
 
 def test_small_presets_are_fast_and_the_papers_stay_the_papers():
     for name, preset in PRESETS.items():
-        assert bool(blueprint(preset=name).recipe.optimisation.muon_learning_rate) == (name in ("tiny", "small"))
-        assert blueprint(preset=name, method="Paper").recipe == preset
-        assert blueprint(preset=name, method="fast").recipe.optimisation.decay_fraction
+        assert bool(plan(preset=name).recipe.optimisation.muon_learning_rate) == (name in ("tiny", "small"))
+        assert plan(preset=name, method="Paper").recipe == preset
+        assert plan(preset=name, method="fast").recipe.optimisation.decay_fraction
 
 
 def test_a_larger_corpus_gets_more_tokens_and_less_noise_but_the_user_decides():
-    plans = [blueprint(), blueprint(), blueprint(dropout=0.4, vocab_size=700)]
-    for plan, characters in zip(plans, (10**6, 10**9, 10**6), strict=True):
-        plan.fit(characters)
-    small, large, chosen = (plan.recipe for plan in plans)
+    plans = [plan(), plan(), plan(dropout=0.4, vocab_size=700)]
+    for own, characters in zip(plans, (10**6, 10**9, 10**6), strict=True):
+        own.fit(characters)
+    small, large, chosen = (own.recipe for own in plans)
     assert small.model.vocab_size < large.model.vocab_size == PRESETS["tiny"].model.vocab_size
     assert small.model.dropout > large.model.dropout
     assert (chosen.model.dropout, chosen.model.vocab_size) == (0.4, 700)

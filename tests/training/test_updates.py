@@ -14,9 +14,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from toys import gradients, sentences, toy_model
 from vanilla_training.corpus.batching import Sentences, TokenPairs, plan_epoch, updates_from
 from vanilla_training.optim.updates import SummedLoss, Updater
-from vanilla_training.presets import fast_settings
-from vanilla_training.recipes import Recipe
 from vanilla_training.run.ranks import Ranks
+from vanilla_training.settings.presets import fast_settings
+from vanilla_training.settings.recipes import Recipe
 
 from vanilla_transformer.speed import swap
 from vanilla_transformer.speed.install import speed_up

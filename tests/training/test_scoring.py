@@ -6,7 +6,7 @@ import unicodedata
 import evaluate
 import pytest
 from toys import FRENCH_MODEL, write_tsv
-from vanilla_training.metrics import MEASURES, compared, score
+from vanilla_training.evaluation.metrics import MEASURES, compared, score
 
 from vanilla_transformer import metric_path
 

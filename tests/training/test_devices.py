@@ -15,7 +15,7 @@ from toy_runs import events, train_arguments, weights
 from toys import FRENCH_MODEL, batch_of, copying_model, sentences, word_pairs, write_tsv
 from vanilla_training.optim.memory import micro_batch_tokens
 from vanilla_training.optim.updates import SummedLoss, Updater
-from vanilla_training.presets import PRESETS
+from vanilla_training.settings.presets import PRESETS
 
 from vanilla_transformer.speed.devices import choose_device
 from vanilla_transformer.speed.install import speed_up
@@ -73,7 +73,7 @@ def rounded(lines):
 
 def test_two_ranks_on_a_device_give_the_weights_of_one_on_the_cpu(tmp_path, command):
     settings = {"micro_batch_tokens": 50, "adam_epsilon": 1e-4, "max_steps": 4, "dropout": 0.0, "token_dropout": 0.0}
-    job = torchrun(Path(__file__).with_name("pretend_gpu.py"), *train_arguments(tmp_path, **settings))
+    job = torchrun(Path(__file__).parents[1] / "pretend_gpu.py", *train_arguments(tmp_path, **settings))
     command(*train_arguments(tmp_path, "alone", **settings))
     job.finished()
     assert_close(weights(tmp_path / "run"), weights(tmp_path / "alone"), atol=2e-4, rtol=0)

@@ -1,4 +1,4 @@
-"""Every setting of a training run, in four groups, and recipe files. docs/training.md explains each setting."""
+"""Every setting of a training run, in four groups, and recipe files."""
 
 import dataclasses
 import difflib
@@ -32,99 +32,93 @@ Fraction = typing.Annotated[float, "at least 0", "below 1"]
 class ModelSettings:
     """Section 3 and Table 3. `d_hidden`, `cell` and `kernel_size` are for the baselines."""
 
-    architecture: str = "transformer"
-    vocab_size: int = 37000
-    d_model: int = 512
-    d_ff: int = 2048
+    architecture: str = "transformer"  # or a baseline: rnn, rnn-attention or conv
+    vocab_size: int = 37000  # at most; a small corpus gives fewer tokens
+    d_model: int = 512  # the width of every layer
+    d_ff: int = 2048  # the inner width of the feed-forward networks
     num_heads: int = 8
     encoder_layers: int = 6
     decoder_layers: int = 6
-    d_k: int | None = None
-    d_v: int | None = None
-    position_encoding: str = "sinusoidal"
-    max_learned_positions: int = 1024
-    scale_attention: bool = True
-    activation: str = "relu"
-    dropout: Fraction = 0.1
-    attention_dropout: Fraction = 0.0
-    activation_dropout: Fraction = 0.0
-    d_hidden: int | None = None
-    cell: str = "gru"
-    kernel_size: int = 3
+    d_k: int | None = None  # the size of a head's keys; left out, d_model / num_heads
+    d_v: int | None = None  # and that of its values
+    position_encoding: str = "sinusoidal"  # or learned, or none
+    max_learned_positions: int = 1024  # the longest sentence that learned positions can take
+    scale_attention: bool = True  # whether to divide by sqrt(d_k)
+    activation: str = "relu"  # of the feed-forward networks; or silu, or gelu
+    dropout: Fraction = 0.1  # on each sublayer's output and on the embeddings
+    attention_dropout: Fraction = 0.0  # on the attention weights
+    activation_dropout: Fraction = 0.0  # inside the feed-forward networks
+    d_hidden: int | None = None  # a baseline's width; left out, it gets as many weights as the Transformer
+    cell: str = "gru"  # of a recurrent baseline; or lstm
+    kernel_size: int = 3  # of the convolutional baseline
 
 
 @dataclass(frozen=True)
 class DataSettings:
-    """A limit of 0 turns that check off. `max_length` is in tokens, with the end token.
+    """Which pairs are dropped. A limit of 0 turns that check off."""
 
-    `drop_noise` drops copies, other languages, cut-off sides and misaligned pairs. A new run turns it on.
-    """
-
-    drop_empty: bool = True
-    drop_duplicates: bool = True
-    drop_validation_pairs: bool = True
-    drop_noise: bool = False
-    max_length: Count = 256
-    max_length_ratio: Amount = 4.0
-    validation_pairs: int = 1000
+    drop_empty: bool = True  # pairs with an empty side
+    drop_duplicates: bool = True  # pairs that came before, in any corpus
+    drop_validation_pairs: bool = True  # pairs that are in the validation set too
+    drop_noise: bool = False  # copies, other languages, cut-off and misaligned pairs; a new run turns it on
+    max_length: Count = 256  # of a side, in tokens with the end token
+    max_length_ratio: Amount = 4.0  # of the longer side to the shorter
+    validation_pairs: int = 1000  # at most so many are held out if no validation set is given
 
 
 @dataclass(frozen=True)
 class OptimisationSettings:
     """Sections 5.1 to 5.4, and the fast method."""
 
-    batch_tokens: int = 25000
-    warmup_steps: int = 4000
-    peak_learning_rate: float | None = None
-    decay_fraction: Amount = 0.0
-    muon_learning_rate: Amount = 0.0
+    batch_tokens: int = 25000  # the real tokens of each side in an update, over all devices
+    warmup_steps: int = 4000  # the updates over which the rate rises
+    peak_learning_rate: float | None = None  # left out, that of Equation 3
+    decay_fraction: Amount = 0.0  # the last share of the budget, in which the rate falls to 0
+    muon_learning_rate: Amount = 0.0  # for the layers' matrices; with 0, Adam takes them too
     adam_beta1: Fraction = 0.9
     adam_beta2: Fraction = 0.98
     adam_epsilon: float = 1e-9
-    clip_norm: Amount = 0.0
+    clip_norm: Amount = 0.0  # the largest norm of a gradient; 0 is no limit
     label_smoothing: Fraction = 0.1
-    weight_decay: Amount = 0.0
-    token_dropout: Fraction = 0.0
-    subword_dropout: Fraction = 0.0
-    joined_fraction: Fraction = 0.0
-    lesson_fraction: Fraction = 0.0
-    borrowing_fraction: Fraction = 0.0
-    mark_unlike_pairs: bool = False
-    ramp_epochs: Amount = 0.0
-    moving_average: Fraction = 0.0
-    sampling_temperature: float = 5.0
-    new_vocabulary: bool = False
-    freeze_embeddings: bool = False
-    select_by: str = "bleu"
-    fit_length_penalty: bool = False
-    seed: Count = 1
+    weight_decay: Amount = 0.0  # decoupled, as in AdamW
+    token_dropout: Fraction = 0.0  # the share of input tokens that are blanked
+    subword_dropout: Fraction = 0.0  # the chance that a token is split again (BPE-dropout)
+    joined_fraction: Fraction = 0.0  # the share of updates in which pairs are joined into longer ones
+    lesson_fraction: Fraction = 0.0  # made-up pairs that teach names, numbers and capitals
+    borrowing_fraction: Fraction = 0.0  # made-up pairs that teach the copying of unknown words
+    mark_unlike_pairs: bool = False  # marks targets that are written unlike the validation set
+    ramp_epochs: Amount = 0.0  # over which all dropouts rise from 0
+    moving_average: Fraction = 0.0  # the decay of an average of the weights; 0 keeps none
+    sampling_temperature: float = 5.0  # evens out the shares of several directions; 1 does not
+    new_vocabulary: bool = False  # whether a --from model gets one
+    freeze_embeddings: bool = False  # keeps the vectors of --embeddings as they are
+    select_by: str = "bleu"  # or chrf: the score for patience and the best checkpoint
+    fit_length_penalty: bool = False  # tunes the search on the validation set at the end
+    seed: Count = 1  # decides the first weights, the batches and dropout
 
 
 @dataclass(frozen=True)
 class RunSettings:
-    """When to stop, validate and save, how to finish (section 6.1) and how to run. A resumed run may change these.
-
-    `parent_share` is the share of the --from model's weights in a fine-tuned one. More forgets less, and learns less.
-    """
+    """When to stop, validate and save, how to finish (section 6.1) and how to run. A resumed run may change these."""
 
     max_steps: int = 100_000
-    max_epochs: int | None = None
-    max_minutes: float | None = None
-    patience: Count = 0
+    max_epochs: int | None = None  # sets max_steps, unless that is given and lower
+    max_minutes: float | None = None  # for the whole command, added up over resumes
+    patience: Count = 0  # validations without a better score; 0 never stops early
     log_every: int = 100
     validate_every: int = 1500
     save_every: int = 1500
-    keep: int = 5
-    average: int = 5
-    select_best: bool = False
-    parent_share: Fraction = 0.0
-    beam_size: int = 4
+    keep: int = 5  # checkpoints, besides the best
+    average: int = 5  # the finished model is the mean of so many last checkpoints
+    select_best: bool = False  # or else the best one, or the --from model, if that validates better
+    parent_share: Fraction = 0.0  # of the --from model's weights in a fine-tuned one
+    beam_size: int = 4  # saved with the model, as is the next
     length_penalty: Amount = 0.6
-    micro_batch_tokens: int | None = None
-    precision: str = "auto"
-    gradient_checkpointing: bool = False
-    compile: bool = False
-    varlen_attention: bool = False
+    micro_batch_tokens: int | None = None  # what a device takes at once; left out, what fits
+    precision: str = "auto"  # or fp32, bf16 or fp16
+    gradient_checkpointing: bool = False  # saves memory, and costs time
+    compile: bool = False  # runs the layers through torch.compile
+    varlen_attention: bool = False  # attends without padding, on a CUDA GPU
 
 
 @dataclass(frozen=True)

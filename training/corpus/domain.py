@@ -31,7 +31,7 @@ def unknown_share(corpus: Sequence[Pair], validation: Sequence[Pair]) -> float:
     return fmean(stem not in stems for stem in wanted) if len(wanted) >= _FEWEST_WORDS else 0.0
 
 
-class Likeness:
+class DomainModel:
     """Finds the targets that are unlike the validation set's, as in another spelling (Moore and Lewis, 2010)."""
 
     def __init__(self, corpus: Sequence[str], validation: Sequence[str]) -> None:

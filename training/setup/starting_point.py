@@ -12,9 +12,9 @@ from vanilla_transformer.io.languages import base_language, closeness, is_langua
 from vanilla_transformer.model.modeling_vanilla import VanillaTransformerModel
 from vanilla_transformer.model.translation_model import TranslationModel
 
-from .architectures import ARCHITECTURES
-from .job import Job
-from .presets import PRESETS, STUDENT
+from ..settings.architectures import ARCHITECTURES
+from ..settings.job import Job
+from ..settings.presets import PRESETS, STUDENT
 
 DEPTHS = ("encoder_layers", "decoder_layers")
 
@@ -27,7 +27,7 @@ class Parent(NamedTuple):
     digest: str
 
 
-class Origin:
+class StartingPoint:
     """`parent` gives the first weights, and `ready` is an object of the user's to train in place. Either may be None.
 
     `new_vocabulary` is that setting, or None where it is open. The run trains `directions`, and its model will have

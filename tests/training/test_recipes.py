@@ -1,6 +1,6 @@
 import pytest
-from vanilla_training.presets import PRESETS
-from vanilla_training.recipes import Recipe, read_settings
+from vanilla_training.settings.presets import PRESETS
+from vanilla_training.settings.recipes import Recipe, read_settings
 
 from vanilla_transformer.errors import UserError
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..recipes import Recipe
+from ..settings.recipes import Recipe
 from .batching import Sentences, TokenPairs
 
 _MOST_JOINED, _LONGEST_JOINED = 4, 160  # sentences, tokens
@@ -14,7 +14,7 @@ Rows = list[np.ndarray]
 
 
 @dataclass(frozen=True)
-class Varier:
+class Augmenter:
     """`parts` are as `merge_parts` gives them. `tags` may lead a source, `stops` end one, `limit` is a length."""
 
     recipe: Recipe

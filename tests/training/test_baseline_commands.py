@@ -9,11 +9,11 @@ import torch
 from processes import Python
 from toy_runs import events, same_weights, train_arguments
 from transformers import pipeline
-from vanilla_training.architectures import ARCHITECTURES
-from vanilla_training.blueprint import Blueprint
-from vanilla_training.job import Job
-from vanilla_training.presets import PRESETS
-from vanilla_training.recipes import Recipe, read_settings
+from vanilla_training.settings.architectures import ARCHITECTURES
+from vanilla_training.settings.job import Job
+from vanilla_training.settings.presets import PRESETS
+from vanilla_training.settings.recipes import Recipe, read_settings
+from vanilla_training.setup.plan import Plan
 
 from vanilla_transformer import Translator
 
@@ -30,8 +30,8 @@ def runs(tmp_path_factory, command):
     return folder
 
 
-def blueprint(**settings):
-    return Blueprint(Job(["corpus"], Path(), [], "en", "de", settings=settings))
+def plan(**settings):
+    return Plan(Job(["corpus"], Path(), [], "en", "de", settings=settings))
 
 
 @pytest.mark.parametrize("name", BASELINES)
@@ -90,7 +90,7 @@ def test_the_card_names_the_architecture_and_its_recipe_repeats_the_run(runs, na
     card = (runs / name / "README.md").read_text()
     assert "Vaswani" not in card and ("Gehring" if name == "conv" else "recurrent") in card
     (tmp_path / "r.toml").write_text(re.search(r"```toml\n(.*?)```", card, re.DOTALL)[1])
-    again = blueprint(**read_settings(tmp_path / "r.toml"))
+    again = plan(**read_settings(tmp_path / "r.toml"))
     stored = json.loads((runs / name / "checkpoints" / "step-20" / "state.json").read_text())["recipe"]
     own = stored.keys() - ARCHITECTURES[name].foreign_settings
     assert again.recipe.select(own) == Recipe().changed(**stored).select(own) and not list(again.remarks())
@@ -100,15 +100,15 @@ def test_the_card_names_the_architecture_and_its_recipe_repeats_the_run(runs, na
 def test_all_architectures_of_a_preset_are_about_as_large(preset):
     counts = []
     for settings in (*({"architecture": name} for name in ARCHITECTURES), {"architecture": "rnn", "cell": "lstm"}):
-        plan = blueprint(preset=preset, **settings)
+        own = plan(preset=preset, **settings)
         with torch.device("meta"):
-            counts.append(plan.architecture.model_class(plan.architecture.config(plan.recipe)).num_parameters())
+            counts.append(own.architecture.model_class(own.architecture.config(own.recipe)).num_parameters())
     assert max(counts) < 1.03 * min(counts)
 
 
 def test_a_baseline_takes_larger_steps_with_the_fast_method_alone():
     def rates(**settings):
-        recipe = blueprint(**settings).recipe
+        recipe = plan(**settings).recipe
         return recipe.optimisation.muon_learning_rate, recipe.optimisation.peak_learning_rate
 
     assert rates() == (0.01, 0.003) and rates(architecture="rnn") == rates(architecture="conv") == (0.02, 0.006)

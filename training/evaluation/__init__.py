@@ -1,0 +1,1 @@
+"""Scores of translations, and comparisons between systems."""

@@ -1,0 +1,1 @@
+"""What a run is asked to do: the job, its recipe, and the presets and architectures that give the defaults."""
