@@ -102,7 +102,7 @@ def test_regularisation_ramps_up_with_the_epochs():
 def test_small_presets_are_fast_and_the_papers_stay_the_papers():
     for name, preset in PRESETS.items():
         assert bool(plan(preset=name).recipe.optimisation.muon_learning_rate) == (name in ("tiny", "small"))
-        assert plan(preset=name, method="Paper").recipe == preset
+        assert plan(preset=name, method="Paper").recipe == preset.changed(drop_noise=True)
         assert plan(preset=name, method="fast").recipe.optimisation.decay_fraction
 
 

@@ -65,7 +65,7 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_tokenizer_and_languages
     arguments = ["train", "--from", run, "--train", write_tsv(tmp_path / "new.tsv", word_pairs(60, seed=5))]
     command(*arguments, "--output", tmp_path / "tuned", "--max-steps", 3)
     assert events(tmp_path / "tuned", "valid_loss")[3] < 1.5
-    assert not same_weights(run, tmp_path / "tuned")
+    assert not same_weights(run, tmp_path / "tuned/checkpoints/step-3")
     assert (
         AutoTokenizer.from_pretrained(tmp_path / "tuned").get_vocab() == AutoTokenizer.from_pretrained(run).get_vocab()
     )
@@ -151,9 +151,9 @@ def test_the_best_and_the_last_checkpoints_are_kept_and_the_last_are_averaged(tm
 
 
 def test_patience_stops_the_run_and_the_best_weights_are_chosen(tmp_path, command, monkeypatch):
-    script_validation(monkeypatch, [1.0, 9.0, 2.0, 3.0])
+    script_validation(monkeypatch, [1.0, 9.0, 2.0, 3.0, 4.0])
     assert "patience" in command(*train_arguments(tmp_path, validate_every=3, patience=2)).out
-    assert max(events(tmp_path / "run", "loss")) == 12
+    assert max(events(tmp_path / "run", "loss")) == 15  # 12, and a fifth more for the rate to fall
     assert same_weights(tmp_path / "run", tmp_path / "run" / "checkpoints" / "step-6")
 
 

@@ -20,6 +20,7 @@ from .text_search import TextSearch
 
 _SHARES = (0.5, 0.125, 0.125, 0.125, 0.125)  # of the chosen heads, best first
 _SENTENCES, _WORDS, _WORDS_IN_SENTENCE = 128, 200, 6  # of the made-up sentences
+_LONGEST = 20  # tokens of their translations; a model that has learnt little would babble on
 
 
 class AlignmentHead(NamedTuple):
@@ -62,7 +63,13 @@ def _associations(results: Sequence[SearchResult]) -> Iterator[np.ndarray]:
 
 def choose_heads(model: LoadedModel, prefix: str) -> list[AlignmentHead]:
     """Judges by made-up sentences. In real ones, tokens also occur together that do not translate each other."""
-    search = TextSearch(model, SearchOptions(beam_size=1, keywords={"do_sample": False}))
+    search = TextSearch(
+        model,
+        SearchOptions(
+            beam_size=1,
+            keywords={"do_sample": False, "max_new_tokens": min(_LONGEST, model.config.length_ceiling or _LONGEST)},
+        ),
+    )
     texts = _made_up_sentences(search, prefix)
     lengths = map(len, search.encode_sources(texts))
     short = [text for text, length in zip(texts, lengths, strict=True) if length <= search.ceiling]
