@@ -16,7 +16,7 @@ from ..links import Range
 from ..notices import Notice
 
 _MEANINGS = 4  # how many of the model's own translations of a term to consider
-_LEAST_MISFIT = 2.5  # the log-probability that a sentence must lose by a word for that word not to fit
+_LEAST_MISFIT = 4.0  # the log-probability that a sentence must lose by a word for that word not to fit
 _MOST_SPANS = 8  # of a sentence in which senses are doubted, since each doubt takes passes over all of it
 _WORD = regex.compile(r"\w")
 # CLDR has no English spelling: "an" before a vowel's sound, and the plurals "cities" and "boxes".
