@@ -4,7 +4,6 @@ Only the first way uses this package's text handling. All search with the model'
 """
 
 import argparse
-import itertools
 import subprocess
 import sys
 import tempfile
@@ -13,11 +12,11 @@ from pathlib import Path
 import ctranslate2
 from sacrebleu import BLEU
 from transformers import AutoModel, AutoTokenizer
-from vanilla_training.corpus.sources import open_corpus
 
 from vanilla_transformer import Translator
-from vanilla_transformer.io.pairs import Report, Selection
 from vanilla_transformer.model.pipeline_translation import TranslationPipeline
+
+from .quality import numbers_in, read_pairs
 
 BATCH_SIZE = 32
 
@@ -66,20 +65,13 @@ WAYS = {
 }
 
 
-def numbers_in(span: str) -> range:
-    first, last = map(int, span.split("-"))
-    return range(first, last + 1)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("corpus")
     parser.add_argument("--skip", nargs="*", type=numbers_in, default=[], help="Pairs to leave out, counted from 1.")
     arguments = parser.parse_args()
-    config, skipped = AutoModel.from_pretrained(arguments.model).config, set(itertools.chain(*arguments.skip))
-    corpus = open_corpus(arguments.corpus, Selection(config.source_lang, config.target_lang))
-    pairs = [pair for number, pair in enumerate(corpus.pairs(Report()), 1) if number not in skipped]
+    pairs = read_pairs(arguments.corpus, AutoModel.from_pretrained(arguments.model).config, arguments.skip)
     pairs.sort(key=lambda pair: len(pair.source))  # batches then have little padding
     for way, translate in WAYS.items():
         texts = translate(arguments.model, [pair.source for pair in pairs])
