@@ -18,8 +18,8 @@ from vanilla_transformer.model.huggingface_calls import IGNORED_LABEL
 
 from ..settings.recipes import Recipe
 
-# Sorting by a blurred length keeps padding low, yet mixes batches anew in each epoch.
 _MOST_PLANNED_PAIRS, _MOST_PLANNED_EPOCHS = 10**7, 1000  # to count the updates of a run
+# Sorting by a blurred length keeps padding low, yet mixes batches anew in each epoch.
 _LENGTH_BLUR = 0.2
 _CPU_MICRO_BATCH_TOKENS = 3125  # the paper's share for each of its 8 GPUs
 

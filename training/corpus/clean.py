@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import IO
 
 from vanilla_transformer.io.pairs import Pair, Report
@@ -37,6 +37,10 @@ class PairSet:
         return bool(targets and self._key(pair.target) in targets)
 
 
+def json_line(record: Mapping[str, object]) -> bytes:
+    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+
+
 class Rejects:
     """Writes each dropped pair as a line of JSON, with its reason and its number in its corpus."""
 
@@ -48,7 +52,7 @@ class Rejects:
         if self._stream:
             translation = dict(zip(self._languages, pair, strict=True))
             record = {"corpus": self._corpus, "number": number, "reason": reason, "translation": translation}
-            self._stream.write(json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+            self._stream.write(json_line(record))
 
 
 COUNTED_ONLY = Rejects()

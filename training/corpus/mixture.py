@@ -19,6 +19,7 @@ from vanilla_transformer.io.storage import writing
 from ..settings.recipes import OptimisationSettings, Recipe
 from . import overlap
 from .batching import Sentences, TokenPairs
+from .clean import json_line
 from .prepare import REJECTED, Preparation
 from .sources import Corpus, chained, open_corpus
 from .tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
@@ -163,7 +164,7 @@ class Mixture:
                 with Path(part.token_folder or "", REJECTED).open("rb") as lines:
                     for record in map(json.loads, lines):
                         record["corpus"] = part.corpora[record["corpus"]].name
-                        rejected.write(json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+                        rejected.write(json_line(record))
         checksums = [np.load(part.token_folder / overlap.FILE) for part in self.parts if part.token_folder]
         with writing(folder / overlap.FILE) as file:
             np.save(file, np.unique(np.concatenate(checksums)))

@@ -27,6 +27,7 @@ _CERTAIN, _CLINGING = 100.0, 5.0  # a gain that no guess outweighs, and that of 
 _TEXT, _LONG_WORD = regex.compile(r"[\p{L}\p{N}]"), regex.compile(rf"{LETTER}{{4}}")
 _DIVIDED_WORD = regex.compile(rf"(?<!{LETTER}){LETTER}++(?:{MARK}++{LETTER}++)++")
 _FIGURE, _FIRST_LETTER = regex.compile(r"\d+(?=\D)"), regex.compile(r"\p{L}|$")
+Written = list[tuple[Piece, int | None]]  # each piece with its origin
 
 
 class NoPlace(Exception):
@@ -61,7 +62,7 @@ def place(candidate: Candidate) -> Placed:
     linked = candidate.links.confident() if candidate.links else []
     origins = {row: int(candidate.links.origins[source, 0]) for source, row in linked if candidate.links}
 
-    written: list[tuple[Piece, int | None]] = []  # each piece with its origin
+    written: Written = []
     for cut, word in enumerate([*words, None]):
         gap = text[words[cut - 1].end if cut else 0 : word.start if word else len(text)]
         before, after = insertions.get(cut, ([], []))
@@ -150,9 +151,6 @@ def _with_shortcuts(placed: Placed, sentence: Unit) -> Placed:
             unit = Unit.of([*unit.between(0, cut), span, *unit.between(cut, len(unit))])
             links = [(origin, at + (at >= cut)) for origin, at in links]
     return Placed(unit, links)
-
-
-Written = list[tuple[Piece, int | None]]
 
 
 class _Placer:
