@@ -20,11 +20,15 @@ class Reference:
     def linear(self, name, x):
         return x @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"]
 
-    def add_and_norm(self, name, x, sublayer_output):
-        x = x + sublayer_output
+    def norm(self, name, x):
         centred = x - x.mean(-1, keepdim=True)
         normal = centred / (centred.pow(2).mean(-1, keepdim=True) + self.config.layer_norm_eps).sqrt()
         return normal * self.weights[f"{name}_layer_norm.weight"] + self.weights[f"{name}_layer_norm.bias"]
+
+    def add_and_norm(self, name, x, sublayer, *arguments):
+        if self.config.normalize_before:
+            return x + sublayer(name, self.norm(name, x), *arguments)
+        return self.norm(name, x + sublayer(name, x, *arguments))
 
     def embed(self, stack, tokens):
         """Sections 3.4 and 3.5."""
@@ -54,32 +58,31 @@ class Reference:
 
     def self_attention(self, name, x, masked):
         sizes = [self.heads * self.d_k, self.heads * self.d_k, self.heads * self.d_v]
-        attended = self.multi_head(name, *self.linear(f"{name}.qkv_proj", x).split(sizes, 1), masked)
-        return self.add_and_norm(name, x, attended)
+        return self.multi_head(name, *self.linear(f"{name}.qkv_proj", x).split(sizes, 1), masked)
 
     def source_attention(self, name, x, memory):
         keys, values = self.linear(f"{name}.kv_proj", memory).split([self.heads * self.d_k, self.heads * self.d_v], 1)
-        return self.add_and_norm(name, x, self.multi_head(name, self.linear(f"{name}.q_proj", x), keys, values))
+        return self.multi_head(name, self.linear(f"{name}.q_proj", x), keys, values)
 
     def feed_forward(self, name, x):
         """Equation 2."""
-        return self.add_and_norm(name, x, self.linear(f"{name}.fc2", self.linear(f"{name}.fc1", x).clamp(min=0)))
+        return self.linear(f"{name}.fc2", self.linear(f"{name}.fc1", x).clamp(min=0))
 
     def encode(self, source):
         x = self.embed("encoder", source)
         for layer in range(self.config.encoder_layers):
-            x = self.self_attention(f"encoder.layers.{layer}.self_attn", x, masked=False)
-            x = self.feed_forward(f"encoder.layers.{layer}.feed_forward", x)
-        return x
+            x = self.add_and_norm(f"encoder.layers.{layer}.self_attn", x, self.self_attention, False)
+            x = self.add_and_norm(f"encoder.layers.{layer}.feed_forward", x, self.feed_forward)
+        return self.norm("encoder.final", x) if self.config.normalize_before else x
 
     def decode(self, memory, prefix):
         """Logits, (len(prefix), vocab)."""
         x = self.embed("decoder", prefix)
         for layer in range(self.config.decoder_layers):
-            x = self.self_attention(f"decoder.layers.{layer}.self_attn", x, masked=True)
-            x = self.source_attention(f"decoder.layers.{layer}.source_attn", x, memory)
-            x = self.feed_forward(f"decoder.layers.{layer}.feed_forward", x)
-        return x @ self.embedding.T
+            x = self.add_and_norm(f"decoder.layers.{layer}.self_attn", x, self.self_attention, True)
+            x = self.add_and_norm(f"decoder.layers.{layer}.source_attn", x, self.source_attention, memory)
+            x = self.add_and_norm(f"decoder.layers.{layer}.feed_forward", x, self.feed_forward)
+        return (self.norm("decoder.final", x) if self.config.normalize_before else x) @ self.embedding.T
 
     def logits(self, source, target):
         return self.decode(self.encode(source), [self.config.decoder_start_token_id, *target[:-1]])

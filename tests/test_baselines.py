@@ -12,7 +12,7 @@ from vanilla_training.corpus.batching import Sentences, TokenPairs
 from vanilla_training.optim.updates import SummedLoss
 
 from vanilla_transformer.model.baseline_conv import ConvolutionalModel
-from vanilla_transformer.model.baseline_rnn import RecurrentModel
+from vanilla_transformer.model.baseline_rnn import RecurrentConfig, RecurrentModel
 
 SHAPE = {"vocab_size": 20, "d_model": 8, "d_hidden": 12, "encoder_layers": 2, "decoder_layers": 3, "dropout": 0.0}
 KINDS = {
@@ -157,3 +157,12 @@ def test_the_convolutional_model_stops_at_its_last_position():
 def test_an_impossible_setting_is_refused_by_name(kind, setting):
     with pytest.raises(ValueError, match=f"{next(iter(setting))} must be"):
         build(kind, **setting)
+
+
+def test_recurrent_layers_run_outside_autocast_where_cudnn_would_take_fp16():
+    config = RecurrentConfig(vocab_size=50, d_model=8, d_hidden=8, encoder_layers=1, decoder_layers=1)
+    model, seen = RecurrentModel(config), []
+    model.encoder.rightward[0].register_forward_hook(lambda *_: seen.append(torch.is_autocast_enabled("cpu")))
+    with torch.autocast("cpu", torch.bfloat16):
+        model(input_ids=torch.tensor([[5, 6, 2]]), labels=torch.tensor([[7, 2]]))
+    assert seen == [False]

@@ -41,7 +41,7 @@ shapes = st.fixed_dictionaries(
         "position_encoding": st.sampled_from(["sinusoidal", "learned", "none"]),
         "activation": st.sampled_from(["relu", "silu", "gelu"]),
         "layer_norm_eps": st.sampled_from([1e-5, 0.1]),
-        **dict.fromkeys(("scale_attention", "scale_embedding", "output_bias"), st.booleans()),
+        **dict.fromkeys(("scale_attention", "normalize_before", "scale_embedding", "output_bias"), st.booleans()),
     }
 )
 searches = st.fixed_dictionaries(

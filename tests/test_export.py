@@ -48,11 +48,13 @@ def test_an_exported_ctranslate2_model_translates_the_same_and_int8_scores_alike
     assert "int8" in small.compute_type and 0 < (found - expected).abs().mean() < 0.15
 
 
-@pytest.mark.parametrize("positions", ["learned", "none"])
-def test_ctranslate2_takes_other_positions_and_unequal_depths(tmp_path, french, positions):
+@pytest.mark.parametrize(
+    "settings", [{"position_encoding": "learned"}, {"position_encoding": "none"}, {"normalize_before": True}]
+)
+def test_ctranslate2_takes_other_positions_pre_norm_and_unequal_depths(tmp_path, french, settings):
     ctranslate2 = pytest.importorskip("ctranslate2")
     tokenizer = french.tokenizer
-    model = toy_model(dtype=torch.float32, vocab_size=len(tokenizer), position_encoding=positions, layer_norm_eps=0.01)
+    model = toy_model(dtype=torch.float32, vocab_size=len(tokenizer), layer_norm_eps=0.01, **settings)
     export_ctranslate2(model, tokenizer, tmp_path)
     source, target = sentences([9, 7])
     tokens = [[tokenizer.convert_ids_to_tokens(ids)] for ids in (source, target[:-1])]
@@ -61,13 +63,14 @@ def test_ctranslate2_takes_other_positions_and_unequal_depths(tmp_path, french, 
 
 
 @pytest.mark.parametrize(
-    "setting", [{"d_k": 4}, {"d_v": 4}, {"scale_attention": False}, {"position_encoding": "learned"}]
+    "setting",
+    [{"d_k": 4}, {"d_v": 4}, {"scale_attention": False}, {"position_encoding": "learned"}, {"normalize_before": True}],
 )
 def test_a_setting_that_the_target_lacks_is_refused_by_name(tmp_path, french, setting):
     (name,) = setting
     with pytest.raises(UserError, match=f"Marian cannot express {name}"):
         to_marian(toy_model(**setting))
-    if name != "position_encoding":
+    if name not in ("position_encoding", "normalize_before"):
         with pytest.raises(UserError, match=f"CTranslate2 cannot express {name}"):
             export_ctranslate2(toy_model(**setting), french.tokenizer, tmp_path)
 

@@ -26,7 +26,9 @@ def stock_generate(model, **arguments):
     return GenerationMixin.generate(model, **arguments)
 
 
-@pytest.mark.parametrize("settings", [{}, {"num_heads": 3, "d_k": 4, "d_v": 7, "position_encoding": "learned"}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"num_heads": 3, "d_k": 4, "d_v": 7, "position_encoding": "learned", "normalize_before": True}]
+)
 @pytest.mark.parametrize(("beam_size", "alpha"), [(1, 0.0), (4, 0.6), (3, 2.0)])
 def test_search_matches_the_reference(settings, beam_size, alpha, monkeypatch):
     model = copying_model(**settings)

@@ -20,6 +20,7 @@ VARIATIONS = [
     {"position_encoding": "learned"},
     {"position_encoding": "none"},
     {"scale_attention": False},
+    {"normalize_before": True},
     {"encoder_layers": 3, "decoder_layers": 1},
 ]
 
@@ -128,8 +129,9 @@ def test_learned_positions_name_their_ceiling():
         toy_model(position_encoding="learned", max_learned_positions=8)(**batch_of(SOURCES, TARGETS))
 
 
-def test_all_three_kinds_of_attention_and_the_hidden_states_are_given():
-    model = toy_model()
+@pytest.mark.parametrize("normalize_before", [False, True])
+def test_all_three_kinds_of_attention_and_the_hidden_states_are_given(normalize_before):
+    model = toy_model(normalize_before=normalize_before)
     output = model(**batch_of(SOURCES, TARGETS), output_attentions=True, output_hidden_states=True)
     reference = Reference(model)
     assert_close(output.logits[0, :11], reference.logits(SOURCES[0], TARGETS[0]))

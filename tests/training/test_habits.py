@@ -19,11 +19,14 @@ def trained(folder, **options):
     return train(PAIRS[:64], folder, valid=PAIRS[64:], source_lang="en", target_lang="de", **RECIPE | options)
 
 
-def test_a_count_of_epochs_and_the_activation(tmp_path, command):
-    outcome = command(*train_arguments(tmp_path, max_steps=None, activation="gelu"), "--max-epochs", 2)
+def test_a_count_of_epochs_pre_norm_and_the_activation(tmp_path, command):
+    outcome = command(
+        *train_arguments(tmp_path, max_steps=None, activation="gelu", normalize_before=True), "--max-epochs", 2
+    )
     epochs = list(events(tmp_path / "run", "epoch").values())
     assert "--max-epochs 2" in outcome.out and epochs.count(1) == epochs.count(2) == len(epochs) / 2
-    assert AutoModel.from_pretrained(tmp_path / "run").config.activation == "gelu"
+    config = AutoModel.from_pretrained(tmp_path / "run").config
+    assert config.activation == "gelu" and config.normalize_before
 
 
 def word_tokenizer(ends=True):

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import socket
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -10,6 +12,7 @@ import torch
 from processes import ACCELERATE_LAUNCH, COMMAND, Python, free_port, torchrun
 from toy_runs import events, same_weights, saved_steps, train_arguments, weights
 from toys import word_pairs
+from vanilla_training.run import network
 
 # Updates have one to three micro-batches, so a process often has less to do than the other, or nothing.
 # Adam's usual epsilon would blow up the rounding noise of gradients that are exactly zero in theory.
@@ -108,3 +111,48 @@ def test_when_one_rank_fails_its_error_is_printed_and_the_job_ends(tmp_path):
             raise
     """)
     assert "KeyError: 'only here'" in torchrun(tmp_path / "failing.py", *train_arguments(tmp_path)).finished(False)[1]
+
+
+def test_an_unused_weight_and_a_lack_of_memory_in_the_last_backward_pass_are_survived(tmp_path):
+    (tmp_path / "hard.py").write_text("""if True:
+        import os, torch
+        from vanilla_training.optim.updates import Updater
+        from vanilla_transformer.cli.main import main
+
+        start, failures = Updater.__init__, [torch.OutOfMemoryError()] * (os.environ["RANK"] == "0")
+
+        def fail_once(_):
+            if failures:
+                raise failures.pop()
+
+        def with_a_spare_weight(self, model, *arguments):
+            model.spare = torch.nn.Parameter(torch.full([3], 1.0 + int(os.environ["RANK"])))
+            model.encoder.layers[0].feed_forward.fc1.weight.register_hook(fail_once)
+            start(self, model, *arguments)
+            assert model.spare.tolist() == [1, 1, 1]
+
+        Updater.__init__ = with_a_spare_weight
+        main()
+    """)
+    arguments = train_arguments(tmp_path, max_steps=2, dropout=0)
+    assert "ran out of memory; repeating update 1 " in torchrun(tmp_path / "hard.py", *arguments).finished()[1]
+    assert "spare" in weights(tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("own", "to_master", "master", "chosen"),
+    [
+        ("127.0.0.1", "10.1.0.2", "first", "ib0"),
+        ("127.0.0.1", "127.0.0.1", "first", "eth0"),  # the main machine itself
+        ("10.0.0.2", "10.1.0.2", "first", None),
+        ("127.0.0.1", "127.0.0.1", "localhost", None),
+    ],
+)
+def test_gloo_does_not_listen_on_loopback_for_other_machines(monkeypatch, own, to_master, master, chosen):
+    cards = {"lo": "127.0.0.1", "eth0": "10.0.0.2", "ib0": "10.1.0.2"}
+    listed = {name: [SimpleNamespace(family=socket.AF_INET, address=address)] for name, address in cards.items()}
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: listed)
+    monkeypatch.setattr(network, "_address_towards", lambda host: to_master if host == master else own)
+    monkeypatch.setattr(os, "environ", {"MASTER_ADDR": master, "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "1"})
+    network.choose_interface()
+    assert os.environ.get("GLOO_SOCKET_IFNAME") == chosen

@@ -145,12 +145,9 @@ def updates_in_epochs(pairs: TokenPairs, recipe: Recipe, most: int | None) -> in
 
 @dataclass(frozen=True)
 class Update:
-    """One process's share of an update, as (number, micro-batch); the rest describes the whole update.
+    """One process's share of an update, as (number, micro-batch); the rest describes the whole update."""
 
-    A process with nothing to do gets a stand-in numbered None, since all must join the gradient exchange.
-    """
-
-    micro_batches: list[tuple[int | None, MicroBatch]]
+    micro_batches: list[tuple[int, MicroBatch]]
     target_tokens: int
     next_position: tuple[int, int]
     epochs_done: float = 0.0
@@ -178,12 +175,9 @@ def updates_from(
             if vary:
                 drawn = vary(pairs, rows, np.random.default_rng([seed, epoch, index + 1]), epochs_done)
                 rows = np.arange(len(drawn))
-            share: list[tuple[int | None, np.ndarray]] = list(
-                enumerate(drawn.split(rows, recipe.run.micro_batch_tokens or _CPU_MICRO_BATCH_TOKENS))
-            )
-            share = share[rank::processes] or [(None, rows[:1])]
+            runs = drawn.split(rows, recipe.run.micro_batch_tokens or _CPU_MICRO_BATCH_TOKENS)
             yield Update(
-                [(number, drawn.micro_batch(own, pad_token)) for number, own in share],
+                [(number, drawn.micro_batch(runs[number], pad_token)) for number in range(rank, len(runs), processes)],
                 int(drawn.target.lengths[rows].sum()),
                 (epoch, index + 1) if index + 1 < len(plan) else (epoch + 1, 0),
                 epochs_done,

@@ -1,6 +1,5 @@
 """One update: accumulation, mixed precision, dropout and the moving average. Nothing here waits for a GPU."""
 
-import contextlib
 import copy
 import os
 import re
@@ -18,6 +17,7 @@ from vanilla_transformer.speed.install import speed_up
 
 from ..corpus.batching import MicroBatch, Update
 from ..settings.recipes import Recipe
+from .gradients import SharedGradients
 from .memory import micro_batch_tokens
 from .optimisers import Optimisers
 
@@ -42,7 +42,7 @@ def has_bf16(device: torch.device) -> bool:
 
 
 class SummedLoss(nn.Module):
-    """The model as DistributedDataParallel sees it: a micro-batch in, its summed loss out."""
+    """Takes a micro-batch, and gives its summed loss."""
 
     def __init__(self, model: TranslationModel) -> None:
         super().__init__()
@@ -87,6 +87,7 @@ class Updater:
         self.dtype = compute_dtype(recipe.run.precision, accelerator)
         if recipe.run.varlen_attention and (accelerator.device.type != "cuda" or self.dtype == torch.float32):
             raise UserError("varlen_attention needs a CUDA GPU and bf16 or fp16 precision.")
+        self.gradients = SharedGradients(model, accelerator.num_processes)
         self.result = copy.deepcopy(model).requires_grad_(False).eval() if recipe.optimisation.moving_average else model
         if recipe.run.gradient_checkpointing:
             # transformers renamed this between 5.17 and 5.27.
@@ -102,7 +103,7 @@ class Updater:
             self.recipe = recipe.changed(micro_batch_tokens=tokens)
         self.pieces = 1  # of each micro-batch; more once memory has run out
         speed_up(model, **recipe.select(["varlen_attention", "compile"]))
-        self.loss = accelerator.prepare(SummedLoss(model))
+        self.loss = accelerator.prepare_model(SummedLoss(model), evaluation_mode=True)  # without its own exchange
         self.ramped = [module for name, module in model.named_modules() if _RAMPED.fullmatch(name)]
         self.optimisers = Optimisers(model, recipe, self.dtype, accelerator.device)
         self.embeddings = model.get_input_embeddings().weight.detach()
@@ -112,7 +113,6 @@ class Updater:
     def update(self, update: Update, step: int, time_spent: float = 0.0) -> Tensor:
         """Gives [this process's summed loss, 1 if the update was skipped because a gradient was not finite]."""
         while (total := self._accumulate(update, step)) is None:
-            self.model.zero_grad()
             self.pieces *= 2
             tokens = max(max(batch.source_tokens, batch.target_tokens) for _, batch in update.micro_batches)
             print(
@@ -120,6 +120,7 @@ class Updater:
                 f"about {tokens // self.pieces:,} tokens. Set micro_batch_tokens to start with that.",
                 file=sys.stderr,
             )
+        self.gradients.add_up()
         skipped = self.optimisers.step(step, time_spent)
         self.embeddings.index_copy_(0, self.frozen, self.frozen_vectors)  # a zero gradient would not stop their decay
         self.model.zero_grad()
@@ -129,24 +130,21 @@ class Updater:
     def _accumulate(self, update: Update, step: int) -> Tensor | None:
         """Adds up the gradients, and gives the summed loss; None if memory ran out and smaller pieces may help."""
         self.loss.train()
+        self.gradients.clear()
         settings = self.recipe.optimisation.label_smoothing, self.dtype, self._ramp_dropout(update.epochs_done)
-        # Processes average their gradients; we want the sum, divided by the real tokens of the whole update.
-        weight = self.accelerator.num_processes / update.target_tokens
-        total, is_exchanging = torch.zeros((), device=self.accelerator.device), False
+        total = torch.zeros((), device=self.accelerator.device)
         pieces = [
             (number, *piece) for number, batch in update.micro_batches for piece in enumerate(batch.pieces(self.pieces))
         ]
         try:
-            for index, (number, place, piece) in enumerate(pieces, 1):
+            for number, place, piece in pieces:
                 if not place:
-                    self._seed_dropout(step, number or 0)
-                with contextlib.nullcontext() if index == len(pieces) else self.accelerator.no_sync(self.loss):
-                    loss = self.loss(piece, *settings) * (number is not None)
-                    is_exchanging = index == len(pieces) and self.accelerator.num_processes > 1
-                    self.optimisers.scaler.scale(loss * weight).backward()
+                    self._seed_dropout(step, number)
+                loss = self.loss(piece, *settings)
+                self.optimisers.scaler.scale(loss * (1 / update.target_tokens)).backward()
                 total += loss.detach()
         except torch.OutOfMemoryError as error:
-            if is_exchanging or len(piece.labels) == 1:  # the other processes cannot take back an exchange
+            if len(piece.labels) == 1:
                 raise UserError(
                     f"The device ran out of memory in update {step:,}. Lower micro_batch_tokens, set "
                     "gradient_checkpointing or choose a smaller model, then run the same command again."

@@ -15,6 +15,8 @@ from accelerate.state import AcceleratorState, PartialState
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.speed.devices import choose_device
 
+from .network import choose_interface
+
 Result = TypeVar("Result")
 # The others wait while the main process tokenises a corpus. A dead process is noticed at once, by its closed socket.
 _PATIENCE = timedelta(hours=24)
@@ -34,6 +36,7 @@ class Ranks:
             raise UserError(f"Several processes cannot share --device {device}; leave it out, and each takes its own.")
         if chosen.type == "cuda" and chosen.index is not None:
             torch.cuda.set_device(chosen)  # a lone process's Accelerator takes the current card
+        choose_interface()
         self.accelerator = Accelerator(cpu=chosen.type == "cpu")
         self.rank, self.count = self.accelerator.process_index, self.accelerator.num_processes
         self.is_main = self.rank == 0

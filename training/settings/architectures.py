@@ -93,6 +93,7 @@ ARCHITECTURES = {
             "position_encoding",
             "max_learned_positions",
             "scale_attention",
+            "normalize_before",
             "activation",
         ),
         own_dropouts=("attention_dropout", "activation_dropout"),

@@ -44,6 +44,7 @@ class ModelSettings:
     position_encoding: str = "sinusoidal"  # or learned, or none
     max_learned_positions: int = 1024  # the longest sentence that learned positions can take
     scale_attention: bool = True  # whether to divide by sqrt(d_k)
+    normalize_before: bool = False  # pre-norm: normalises each sublayer's input, and not its sum
     activation: str = "relu"  # of the feed-forward networks; or silu, or gelu
     dropout: Fraction = 0.1  # on each sublayer's output and on the embeddings
     attention_dropout: Fraction = 0.0  # on the attention weights

@@ -36,6 +36,8 @@ def _fill_stack(spec: Any, stack: Any) -> None:
     learned = getattr(stack.positions, "learned", None)
     table = sinusoids(_MAX_POSITIONS, stack.config.d_model) if learned is None else learned.weight
     spec.position_encodings.encodings = _array(table * (stack.config.position_encoding != "none"))
+    if stack.config.normalize_before:
+        _fill_sublayer(spec, [], [], stack.final_layer_norm)
     for layer_spec, layer in zip(spec.layer, stack.layers, strict=True):
         own, feed_forward = layer_spec.self_attention, layer_spec.ffn
         _fill_sublayer(
@@ -63,7 +65,9 @@ def export_ctranslate2(
 
     activation = {"relu": Activation.RELU, "silu": Activation.SWISH, "gelu": Activation.GELU}[config.activation]
     layers = (config.encoder_layers, config.decoder_layers)
-    spec = TransformerSpec.from_config(layers, config.num_heads, pre_norm=False, activation=activation)
+    spec = TransformerSpec.from_config(
+        layers, config.num_heads, pre_norm=config.normalize_before, activation=activation
+    )
     _fill_stack(spec.encoder, model.encoder)
     _fill_stack(spec.decoder, model.decoder)
     spec.encoder.embeddings[0].weight = _array(model.encoder.embed_tokens.weight)

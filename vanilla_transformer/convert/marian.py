@@ -66,7 +66,13 @@ def _sines_first(d_model: int) -> Tensor:
 def to_marian(model: VanillaTransformerModel) -> MarianMTModel:
     config = model.config
     require_standard_heads(config, "Marian")
-    for name, value in (("position_encoding", "sinusoidal"), ("scale_attention", True), ("layer_norm_eps", 1e-5)):
+    fixed = {
+        "position_encoding": "sinusoidal",
+        "scale_attention": True,
+        "normalize_before": False,
+        "layer_norm_eps": 1e-5,
+    }
+    for name, value in fixed.items():
         require_setting(config, name, value, "Marian")
     marian = MarianMTModel(
         MarianConfig(

@@ -27,6 +27,7 @@ _OPTIONAL = (
     "rare_characters",
     "known_frames",
     "alignment_heads",
+    "normalize_before",
 )
 
 

@@ -8,7 +8,7 @@ from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_double, c_
 from ctypes import c_ssize_t as Index
 from typing import Any
 
-_VERSION = 2
+_VERSION = 3
 MESSAGE_SIZE = 200
 DONE, REFUSED, NOT_FINITE, OUT_OF_MEMORY = range(4)
 POSITIONS = ("none", "sinusoidal", "learned")
@@ -28,7 +28,7 @@ class Shape(Structure):
         *_fields(Index, "max_learned_positions"),
         *_fields(c_int, "positions activation"),
         *_fields(c_float, "attention_scale embedding_scale layer_norm_eps"),
-        *_fields(c_bool, "output_bias int8"),
+        *_fields(c_bool, "normalize_before output_bias int8"),
     ]
 
 

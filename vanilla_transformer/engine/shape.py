@@ -23,6 +23,7 @@ def shape_of(config: Any, int8: bool) -> Shape:
         attention_scale=sizes["d_k"] ** -0.5 if config.scale_attention else 1,
         embedding_scale=config.d_model**0.5 if config.scale_embedding else 1,
         layer_norm_eps=config.layer_norm_eps,
+        normalize_before=config.normalize_before,
         output_bias=config.output_bias,
         int8=int8,
     )

@@ -59,9 +59,9 @@ class RecurrentEncoder(BaselineEncoder):
         x = self.embed_tokens(input_ids) * self.embed_tokens.embedding_dim**0.5
         for rightward, leftward in zip(self.rightward, self.leftward, strict=True):
             x = self.dropout(x)
-            if torch.is_autocast_enabled(x.device.type):  # given float32, an LSTM picks a kernel that most CPUs lack
-                x = x.to(torch.get_autocast_dtype(x.device.type))
-            x = torch.cat([rightward(x)[0], reordered(leftward(reordered(x, mirror))[0], mirror)], dim=2)
+            # Under autocast, cuDNN would take fp16 where bf16 was asked for, and most CPUs lack the kernel.
+            with torch.autocast(x.device.type, enabled=False):
+                x = torch.cat([rightward(x)[0], reordered(leftward(reordered(x, mirror))[0], mirror)], dim=2)
         return [x]
 
 

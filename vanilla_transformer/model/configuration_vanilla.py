@@ -19,6 +19,7 @@ class VanillaTransformerConfig(TranslationConfig):
         position_encoding: "sinusoidal", which has no length ceiling, "learned", or "none" to see what it is for.
         max_learned_positions: The longest sequence that learned positions can take.
         scale_attention: Whether to divide attention scores by sqrt(d_k).
+        normalize_before: Whether to normalise each sublayer's input (pre-norm), and not its sum as the paper does.
         activation, scale_embedding, output_bias: What imported Marian models may have otherwise than the paper.
         source_vocab_size: Gives the encoder embeddings of its own, as some of those models have.
     """
@@ -48,6 +49,7 @@ class VanillaTransformerConfig(TranslationConfig):
         position_encoding: str = "sinusoidal",
         max_learned_positions: int = 1024,
         scale_attention: bool = True,
+        normalize_before: bool = False,
         activation: str = "relu",
         scale_embedding: bool = True,
         output_bias: bool = False,
@@ -64,6 +66,7 @@ class VanillaTransformerConfig(TranslationConfig):
         self.position_encoding = position_encoding
         self.max_learned_positions = max_learned_positions
         self.scale_attention = scale_attention
+        self.normalize_before = normalize_before
         self.activation = activation
         self.scale_embedding = scale_embedding
         self.output_bias = output_bias
@@ -96,7 +99,7 @@ class VanillaTransformerConfig(TranslationConfig):
         encodings = f"one of {', '.join(POSITION_ENCODINGS)}"
         self._require("position_encoding", self.position_encoding in POSITION_ENCODINGS, encodings)
         self._require("activation", self.activation in ACTIVATIONS, f"one of {', '.join(ACTIVATIONS)}")
-        for name in ("scale_attention", "scale_embedding", "output_bias"):
+        for name in ("scale_attention", "normalize_before", "scale_embedding", "output_bias"):
             self._require(name, isinstance(getattr(self, name), bool), "true or false")
         if self.d_k is None or self.d_v is None:
             rule = f"a multiple of num_heads ({self.num_heads}) unless d_k and d_v are given"

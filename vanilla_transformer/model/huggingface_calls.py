@@ -17,7 +17,12 @@ IGNORED_LABEL = -100
 _CACHE_FIELD = "cache" if "cache" in Seq2SeqLMOutput.__dataclass_fields__ else "past_key_values"
 _PASSED_ALONG = {"loss_only", "cache_position"}  # by our trainer, and by generate()
 # The modules of a stack whose outputs a caller can ask for.
-_RECORDED = {"self": r".*self_attn\..*softmax", "cross": r".*source_attn\..*softmax", "states": r"dropout|layers\.\d+"}
+_RECORDED = {
+    "self": r".*self_attn\..*softmax",
+    "cross": r".*source_attn\..*softmax",
+    "states": r"dropout|layers\.\d+",
+    "last": r"final_layer_norm",
+}
 
 
 class Call(NamedTuple):
@@ -92,7 +97,7 @@ def _recorded(run: Callable[[], Any], stack: nn.Module, real: Tensor, attentions
         return lambda _, __, output: outputs.append(output) if threading.get_ident() == thread else None
 
     with ExitStack() as hooks:
-        for kind in ("self", "cross") * attentions + ("states",) * states:
+        for kind in ("self", "cross") * attentions + ("states", "last") * states:
             for name, module in stack.named_modules():
                 if re.fullmatch(_RECORDED[kind], name):
                     hooks.enter_context(module.register_forward_hook(collect(found[kind])))
@@ -100,6 +105,8 @@ def _recorded(run: Callable[[], Any], stack: nn.Module, real: Tensor, attentions
     layers = sum(name.endswith(("self_attn", "source_attn")) for name, _ in stack.named_modules())
     if attentions and len(found["self"] + found["cross"]) < layers:
         warnings.warn("An attention module never called its `softmax`, so its weights are left out.", stacklevel=2)
+    if last := found.pop("last"):  # as in other models, the last state is the stack's output
+        found["states"][-1:] = last
     found["states"] = [without_padding(state, real) for state in found["states"]]
     return result, *(tuple(outputs) or None for outputs in found.values())
 

@@ -155,8 +155,12 @@ class EncoderLayer(GradientCheckpointingLayer):
         self.feed_forward = FeedForward(config)
         self.feed_forward_layer_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
         self.dropout = nn.Dropout(config.dropout)
+        self.normalize_before = config.normalize_before
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        if self.normalize_before:  # pre-norm, which is not the paper's (Xiong et al., 2020)
+            x = x + self.dropout(self.self_attn(self.self_attn_layer_norm(x), mask))
+            return x + self.dropout(self.feed_forward(self.feed_forward_layer_norm(x)))
         x = self.self_attn_layer_norm(x + self.dropout(self.self_attn(x, mask)))
         return self.feed_forward_layer_norm(x + self.dropout(self.feed_forward(x)))
 
@@ -173,8 +177,13 @@ class DecoderLayer(GradientCheckpointingLayer):
         self.feed_forward = FeedForward(config)
         self.feed_forward_layer_norm = nn.LayerNorm(config.d_model, config.layer_norm_eps)
         self.dropout = nn.Dropout(config.dropout)
+        self.normalize_before = config.normalize_before
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor, source_mask: Tensor, cache: Cache = None) -> Tensor:
+        if self.normalize_before:
+            x = x + self.dropout(self.self_attn(self.self_attn_layer_norm(x), mask, cache))
+            x = x + self.dropout(self.source_attn(self.source_attn_layer_norm(x), memory, source_mask, cache))
+            return x + self.dropout(self.feed_forward(self.feed_forward_layer_norm(x)))
         x = self.self_attn_layer_norm(x + self.dropout(self.self_attn(x, mask, cache)))
         x = self.source_attn_layer_norm(x + self.dropout(self.source_attn(x, memory, source_mask, cache)))
         return self.feed_forward_layer_norm(x + self.dropout(self.feed_forward(x)))
@@ -191,6 +200,9 @@ class Stack(nn.Module):
         self.positions = PositionalEncoding(config)
         self.dropout = nn.Dropout(config.dropout)
         self.layers = nn.ModuleList(layers)
+        # The paper's layers end with a normalisation. Pre-norm layers do not, so their stack needs one more.
+        last = nn.LayerNorm if config.normalize_before else nn.Identity
+        self.final_layer_norm = last(config.d_model, config.layer_norm_eps)
 
     def embed(self, tokens: Tensor, real: Tensor) -> Tensor:
         """Sections 3.4 and 5.4: Dropout(Embedding(tokens) * sqrt(d_model) + positions)."""
@@ -213,7 +225,7 @@ class Encoder(Stack):
         mask = additive_mask(attention_mask[:, None, None, :], x.dtype)  # (batch, 1, 1, keys)
         for layer in self.layers:
             x = layer(x, mask)
-        return BaseModelOutput(last_hidden_state=x)
+        return BaseModelOutput(last_hidden_state=self.final_layer_norm(x))
 
 
 class Decoder(Stack):
@@ -235,7 +247,7 @@ class Decoder(Stack):
         mask, source_mask = self.masks(x, tokens.shape[1], real, source_real)
         for layer in self.layers:
             x = layer(x, memory, mask, source_mask, cache)
-        return x
+        return self.final_layer_norm(x)
 
 
 class VanillaTransformerModel(TranslationModel):

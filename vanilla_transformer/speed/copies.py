@@ -18,7 +18,8 @@ from ..model.translation_model import TranslationModel
 # By a module's class: a function from the module's copy to what is called in its place.
 StandIns = Mapping[type, Callable[[Any], Any]]
 _KNOWN_CLASSES = [
-    *(nn.Linear, nn.Embedding, nn.LayerNorm, nn.Dropout, nn.Softmax, nn.ReLU, nn.SiLU, nn.GELU, nn.ModuleList),
+    *(nn.Linear, nn.Embedding, nn.LayerNorm, nn.Identity, nn.Dropout, nn.ModuleList),
+    *(nn.Softmax, nn.ReLU, nn.SiLU, nn.GELU),
     *(kind for file in (paper, baseline_rnn, baseline_conv) for kind in vars(file).values()),
 ]
 # The methods that a stand-in may bypass, as they were written.

@@ -60,7 +60,7 @@ void run(const Model& model, Job& job, const Settings& settings, Scheduler::Begi
 }
 
 // Raised whenever a signature or a struct here changes, so that an old build is never called.
-EXPORTED int engine_version() { return 2; }
+EXPORTED int engine_version() { return 3; }
 
 EXPORTED const char* engine_kernels(Index rank) {
   const auto usable = usable_kernels();

@@ -18,7 +18,7 @@ struct Shape {
   Positions positions;
   Activation activation;
   float attention_scale, embedding_scale, layer_norm_eps;
-  bool output_bias, int8;
+  bool normalize_before, output_bias, int8;
 };
 
 struct Loader {
@@ -141,8 +141,10 @@ template <class Layer>
 struct Stack {
   std::vector<Layer> layers;
   std::vector<float> learned_positions;
+  std::optional<Norm> final_norm;
   Stack(const Loader& loader, const Shape& s, const std::string& name, Index count) {
     for (Index i = 0; i < count; ++i) layers.emplace_back(loader, s, name + ".layers." + std::to_string(i));
+    if (s.normalize_before) final_norm.emplace(loader, name + ".final");
     if (s.positions != Positions::learned) return;
     const float* table = loader.read(name + ".positions.learned.weight", s.max_learned_positions, s.d_model);
     learned_positions.assign(table, table + s.max_learned_positions * s.d_model);

@@ -36,12 +36,13 @@ class Transformer {
     embed(model_.source_embeddings(), model_.encoder.learned_positions);
     visible_.resize(rows_.size());
     for (const EncoderLayer& layer : model_.encoder.layers) {
-      project(layer.self_attn.in, x_, inner_);
+      begin(layer.self_attn);
       for (Index row = 0; row < x_.rows(); ++row) visible_[row] = inner_[row];
       attend([&](const Row& row) { return Context{&visible_[row.first_visible], row.visible, query_width_}; });
       finish(layer.self_attn, attended_);
       feed_forward(layer);
     }
+    end_stack(model_.encoder.final_norm);
     for (Index layer = 0; layer < shape_.decoder_layers; ++layer) {
       project(model_.decoder.layers[layer].kv_proj, x_, inner_);
       team_.each(x_.rows(), kCopyCost * cache_width_, [&](Index i, Index) {
@@ -59,14 +60,14 @@ class Transformer {
     for (Index index = 0; index < shape_.decoder_layers; ++index) {
       const DecoderLayer& layer = model_.decoder.layers[index];
       const Index offset = index * cache_width_;
-      project(layer.self_attn.in, x_, inner_);
+      begin(layer.self_attn);
       team_.each(x_.rows(), kCopyCost * cache_width_, [&](Index row, Index) {
         std::copy_n(inner_[row] + query_width_, cache_width_, rows_[row].cache + offset);
       });
       attend([&](const Row& row) { return Context{&visible_[row.first_visible], row.visible, offset}; });
       finish(layer.self_attn, attended_);
 
-      project(layer.source_attn.in, x_, inner_);
+      begin(layer.source_attn);
       const auto source_of = [&](const Row& row) {
         const Sentence& s = *row.sentence;
         return Context{s.memory_rows.data(), s.source.count, index * s.source.count * s.memory.stride()};
@@ -75,6 +76,7 @@ class Transformer {
       finish(layer.source_attn, attended_);
       feed_forward(layer);
     }
+    end_stack(model_.decoder.final_norm);
     return score();
   }
 
@@ -170,16 +172,36 @@ class Transformer {
     });
   }
 
-  void finish(const Sublayer& sublayer, const Matrix& inner) {
-    project(sublayer.out, inner, y_);
-    const Norm& norm = sublayer.norm;
-    team_.each(x_.rows(), kCopyCost * shape_.d_model, [&](Index i, Index) {
-      kernels_.add_and_normalize(x_[i], y_[i], norm.gain.data(), norm.bias.data(), x_.columns(), shape_.layer_norm_eps);
+  void add_and_normalize(const Matrix& x, const Matrix& y, const Norm& norm) {
+    team_.each(x.rows(), kCopyCost * shape_.d_model, [&](Index i, Index) {
+      kernels_.add_and_normalize(x[i], y[i], norm.gain.data(), norm.bias.data(), x.columns(), shape_.layer_norm_eps);
     });
   }
 
+  // Leaves `x_` as it is, for the residual connection.
+  const Matrix& normalized(const Norm& norm) {
+    y_.reshape(x_.rows(), shape_.d_model);
+    std::fill_n(y_[0], y_.rows() * y_.stride(), 0.f);
+    add_and_normalize(y_, x_, norm);
+    return y_;
+  }
+
+  void begin(const Sublayer& sublayer) {
+    project(sublayer.in, shape_.normalize_before ? normalized(sublayer.norm) : x_, inner_);
+  }
+
+  void finish(const Sublayer& sublayer, const Matrix& inner) {
+    project(sublayer.out, inner, y_);
+    if (!shape_.normalize_before) return add_and_normalize(x_, y_, sublayer.norm);
+    for (Index i = 0; i < x_.rows(); ++i) std::transform(x_[i], x_[i] + x_.columns(), y_[i], x_[i], std::plus<>());
+  }
+
+  void end_stack(const std::optional<Norm>& norm) {
+    if (norm) std::copy_n(normalized(*norm)[0], x_.rows() * x_.stride(), x_[0]);
+  }
+
   void feed_forward(const EncoderLayer& layer) {
-    project(layer.feed_forward.in, x_, inner_);
+    begin(layer.feed_forward);
     finish(layer.feed_forward, inner_);
   }
 
