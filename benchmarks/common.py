@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from vanilla_training.corpus.aligned import read_aligned
+from vanilla_training.corpus.aligned import AlignedFiles
 
 from vanilla_transformer.io.pairs import Pair, Report
 
 
 def english_german(prefix: Path) -> list[Pair]:
-    return list(read_aligned(Path(f"{prefix}.en"), Path(f"{prefix}.de"), Report()))
+    return list(AlignedFiles(Path(f"{prefix}.en"), Path(f"{prefix}.de")).read(Report()))
 
 
 def command(*arguments: object) -> list[str]:

@@ -14,6 +14,7 @@ from .common import train_command
 from .machine import describe_machine
 
 _WORD_TYPES, _BLOCK = 1_000_000, 50_000
+_FAITHFUL = 0.9  # the share of a side's words that stand for what the pair has in common
 _ALPHABETS = {"en": ("tnshrdlcmwfgpb", "eaoiu"), "de": ("nrsthdlcgmbwfkz", "eiauoäü")}
 
 
@@ -27,17 +28,20 @@ def _words(language: str, generator: np.random.Generator) -> np.ndarray:
 
 
 def generate(prefix: Path, pairs: int) -> int:
-    """Zipf's law, and about 25 words a sentence with a long tail, as in WMT14. Gives the size in bytes."""
+    """Zipf's law, and about 25 words a sentence with a long tail, as in WMT14. Gives the size in bytes.
+
+    The sides share most of their words, so that the search for misaligned pairs has its real work to do.
+    """
     size = 0
     for side, language in enumerate(_ALPHABETS):
         shared, generator = np.random.default_rng(0), np.random.default_rng(1 + side)
         words = _words(language, generator)
         with Path(f"{prefix}.{language}").open("wb") as file:
             for start in range(0, pairs, _BLOCK):
-                count = min(_BLOCK, pairs - start)
-                lengths = (shared.gamma(3.2, 7.6, count) * generator.normal(1, 0.1, count)).astype(int) + 1
-                ranks = (_WORD_TYPES ** (generator.random(lengths.sum()) ** 1.3)).astype(int)
-                text, ends = words[ranks].tolist(), np.cumsum(lengths).tolist()
+                lengths = shared.gamma(3.2, 7.6, min(_BLOCK, pairs - start)).astype(int) + 1
+                common, own = shared.random(lengths.sum()), generator.random(lengths.sum())
+                draws = np.where(generator.random(len(own)) < _FAITHFUL, common, own)
+                text, ends = words[(_WORD_TYPES ** (draws**1.3)).astype(int)].tolist(), np.cumsum(lengths).tolist()
                 lines = (" ".join(text[end - n : end]) + ".\n" for end, n in zip(ends, lengths.tolist(), strict=True))
                 size += file.write("".join(lines).encode())
     return size

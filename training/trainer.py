@@ -1,6 +1,7 @@
 """A training run from start to end. Only the main process touches the output folder."""
 
 import contextlib
+import copy
 import dataclasses
 import hashlib
 import time
@@ -15,20 +16,22 @@ from vanilla_transformer.hub.loading import load_tokenizer
 from vanilla_transformer.hub.own_code import code_checksum, own_code
 from vanilla_transformer.io.directions import name_of, tags_for
 from vanilla_transformer.io.storage import described, naming_failures
+from vanilla_transformer.machine.allocator import release_freed_memory
 from vanilla_transformer.model.translation_model import TranslationModel
 from vanilla_transformer.spelling.guess import give_rules
 from vanilla_transformer.spelling.stored import keep_marks_of
 
 from .corpus.augmentation import Augmenter
-from .corpus.batching import TokenPairs, updates_in_epochs
+from .corpus.batching import TokenPairs
 from .corpus.embeddings import file_digests, open_vector_files, starting_vectors
 from .corpus.mixture import Mixture, open_directions
 from .corpus.monolingual import Monolingual
 from .corpus.prepare import MAX_SENTENCE_TOKENS
 from .corpus.tokenizer import full_stops, merge_parts, own_tokenizer
+from .optim.replay import Replay
 from .optim.updates import Updater
 from .run.callbacks import Callbacks
-from .run.checkpoints import Progress, copy_weights
+from .run.checkpoints import PARENT, Progress, copy_weights
 from .run.finish import finish
 from .run.folder import MODEL_CODE, RunFolder
 from .run.logs import Logs, MainLogs
@@ -37,6 +40,7 @@ from .run.ranks import Ranks
 from .run.stages import Stages
 from .run.validation import Validator
 from .settings.job import Job
+from .setup.budget import budget_of
 from .setup.build_model import build_model
 from .setup.plan import Plan
 
@@ -129,6 +133,23 @@ class Run:
             raise UserError(f"The machines of this job disagree about {', '.join(differing)}.")
         return identity
 
+    def _replay(
+        self, model: TranslationModel, tokenizer: PreTrainedTokenizerBase, limit: int, is_resumed: bool
+    ) -> Replay | None:
+        """Only the last process gets one, since it has the fewest micro-batches."""
+        ranks, checkpoints = self.ranks, self.folder.checkpoints
+        if is_resumed and (fault := ranks.on_main(lambda: checkpoints.fault(PARENT))):
+            raise UserError(
+                f"Cannot resume: {checkpoints.path(PARENT)}, which holds the --from model, is damaged ({fault}). "
+                "Restore it, or start with another --output."
+            )
+        weights = ranks.on_main(lambda: checkpoints.mean_weights([PARENT])) if is_resumed else {}
+        if ranks.rank < ranks.count - 1:
+            return None
+        parent = copy.deepcopy(model).to(ranks.accelerator.device)
+        copy_weights(weights, parent)
+        return Replay(parent, tokenizer, list(self.mixture.tags.values()), limit, self.plan.recipe)
+
     def train(self) -> Outcome:
         """Starts or resumes the training of the model that the job is for."""
         ranks, plan, mixture, checkpoints = self.ranks, self.plan, self.mixture, self.folder.checkpoints
@@ -148,16 +169,17 @@ class Run:
             return kept
 
         tokenizer = ranks.on_main(find_tokenizer)
+        release_freed_memory()
         pairs, corpus_report = ranks.on_all(lambda: mixture.tokens(tokenizer, recipe.optimisation))
+        release_freed_memory()
         limit = _length_limit(plan, pairs)
         if (epoch := sum(count * weight for count, weight in pairs.parts)) > max(_LONGEST_EPOCH, 10 * len(pairs)):
             raise UserError(
                 f"With these values of --weight an epoch has {epoch:,.0f} pairs, and the limit is {_LONGEST_EPOCH:,}; "
                 "lower them all in proportion."
             )
-        if recipe.run.max_epochs:
-            most = recipe.run.max_steps if "max_steps" in self.job.settings else None
-            recipe = plan.recipe = recipe.changed(max_steps=updates_in_epochs(pairs, recipe, most))
+        budget = budget_of(recipe, self.job.settings, pairs)
+        recipe = plan.recipe = recipe.changed(max_steps=budget.updates)
         tags = {tag for leading, mark in mixture.tag_ids(tokenizer) for tag in leading + mark}
         validator = Validator(mixture.validation, mixture.tags, tokenizer, limit, ranks)
         ranks.say("\n".join([*corpus_report, *mixture.validation_report()]))
@@ -174,7 +196,8 @@ class Run:
         progress = ranks.on_main(lambda: checkpoints.progress(step)) if step else Progress()
         if step:
             copy_weights(ranks.on_main(lambda: checkpoints.mean_weights([step])), model)
-        updater = Updater(model, recipe, ranks.accelerator, vectors.frozen)
+        replay = self._replay(model, tokenizer, limit, bool(step)) if recipe.optimisation.replay_weight else None
+        updater = Updater(model, recipe, ranks.accelerator, vectors.frozen, replay)
         if step:
             updater.restore(ranks.on_main(lambda: checkpoints.optimizer_state(step)))
             ranks.say(
@@ -185,6 +208,8 @@ class Run:
             f"{str(updater.dtype).removeprefix('torch.')} on {ranks.count} x {model.device.type}."
         )
 
+        if budget.announcement:
+            ranks.say(budget.announcement)
         ranks.on_main(lambda: self.folder.record(self.identity, self.job.start_from))
         ranks.on_main(lambda: mixture.write_records(self.folder.path))
         is_varied = recipe.optimisation.subword_dropout or recipe.optimisation.joined_fraction
@@ -202,7 +227,7 @@ class Run:
             with contextlib.closing(logs), naming_failures(self.folder.path):
                 if plan.start.fine_tunes and not step:
                     loop.record_parent()
-                reason = loop.run()
+                reason = loop.run(budget.name)
                 report = finish(loop, self.folder, self.job, mixture)
         except OSError as error:
             kept = f" The checkpoint of update {loop.saved_step:,} is intact." if loop.saved_step else ""

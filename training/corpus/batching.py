@@ -18,7 +18,6 @@ from vanilla_transformer.model.huggingface_calls import IGNORED_LABEL
 
 from ..settings.recipes import Recipe
 
-_MOST_PLANNED_PAIRS, _MOST_PLANNED_EPOCHS = 10**7, 1000  # to count the updates of a run
 # Sorting by a blurred length keeps padding low, yet mixes batches anew in each epoch.
 _LENGTH_BLUR = 0.2
 _CPU_MICRO_BATCH_TOKENS = 3125  # the paper's share for each of its 8 GPUs
@@ -132,15 +131,6 @@ def plan_epoch(pairs: TokenPairs, batch_tokens: int, seed: int, epoch: int) -> l
     blurred = lengths * (1 + _LENGTH_BLUR * generator.random(len(rows)))
     updates = pairs.cut(rows[np.argsort(blurred, kind="stable")], batch_tokens)
     return [updates[index] for index in generator.permutation(len(updates))]
-
-
-def updates_in_epochs(pairs: TokenPairs, recipe: Recipe, most: int | None) -> int:
-    """The updates in `max_epochs`, or `most` if that is fewer. Beyond the first few epochs, their mean counts."""
-    settings, epochs = recipe.optimisation, recipe.run.max_epochs or 1
-    planned = range(min(epochs, max(1, _MOST_PLANNED_PAIRS // len(pairs)), _MOST_PLANNED_EPOCHS))
-    count = sum(len(plan_epoch(pairs, settings.batch_tokens, settings.seed, epoch)) for epoch in planned)
-    count = count * epochs // len(planned)
-    return min(count, most or count)
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import numpy as np
 import regex
 
 FILE = "source_checksums.npy"
-_NOT_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_NOT_WORDS = regex.compile(r"[^ \p{L}\p{M}\p{N}]+")
 
 
 def normalised(text: str) -> str:
     """Its words alone, in lower case and in one normal form. A text without any stays as it is."""
-    return _NOT_WORDS.sub(" ", unicodedata.normalize("NFKC", text).casefold()).strip() or text
+    return " ".join(_NOT_WORDS.sub(" ", unicodedata.normalize("NFKC", text).casefold()).split()) or text
 
 
 def checksum(text: str) -> int:

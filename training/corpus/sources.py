@@ -17,7 +17,7 @@ from vanilla_transformer.io.languages import best_matches
 from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
 from vanilla_transformer.io.tmx import read_tmx
 
-from .aligned import read_aligned
+from .aligned import AlignedFiles
 from .catalogues import read_po, read_xliff
 from .records import pairs_of_batches, pairs_of_records, read_json, read_parquet
 
@@ -124,7 +124,7 @@ def _open_named(spec: str, selection: Selection, role: str) -> Corpus:
         return Corpus(spec, (path,), functools.partial(reader, path, selection))
     sides = [_side_of(path, language) for language in selection.languages]
     if sides[0] and sides[1] and sides[0] != sides[1]:
-        return Corpus(spec, (sides[0], sides[1]), functools.partial(read_aligned, sides[0], sides[1]))
+        return Corpus(spec, (sides[0], sides[1]), AlignedFiles(sides[0], sides[1]).read)
     if path.is_file():
         raise UserError(
             f"{spec}: a corpus file ends in {', '.join(_READERS)}. For two aligned files such as "

@@ -20,9 +20,11 @@ from ..settings.recipes import Recipe
 from .gradients import SharedGradients
 from .memory import micro_batch_tokens
 from .optimisers import Optimisers
+from .replay import Replay
 
 # The dropouts of section 5.4
 _RAMPED = re.compile(r"(encoder|decoder)(\.layers\.\d+)?\.dropout")
+_REPLAY_NUMBER = 2**31  # seeds the dropout of the replay, as if it were a micro-batch
 
 
 def compute_dtype(precision: str, accelerator: Accelerator) -> torch.dtype:
@@ -81,8 +83,14 @@ class Updater:
     """
 
     def __init__(
-        self, model: TranslationModel, recipe: Recipe, accelerator: Accelerator, frozen: Sequence[int] = ()
+        self,
+        model: TranslationModel,
+        recipe: Recipe,
+        accelerator: Accelerator,
+        frozen: Sequence[int] = (),
+        replay: Replay | None = None,
     ) -> None:
+        self.replay = replay
         self.model, self.recipe, self.accelerator = model.to(accelerator.device), recipe, accelerator
         self.dtype = compute_dtype(recipe.run.precision, accelerator)
         if recipe.run.varlen_attention and (accelerator.device.type != "cuda" or self.dtype == torch.float32):
@@ -143,8 +151,11 @@ class Updater:
                 loss = self.loss(piece, *settings)
                 self.optimisers.scaler.scale(loss * (1 / update.target_tokens)).backward()
                 total += loss.detach()
+            if self.replay:
+                self._seed_dropout(step, _REPLAY_NUMBER)
+                self.optimisers.scaler.scale(self.replay.penalty(self.model, step, self.dtype)).backward()
         except torch.OutOfMemoryError as error:
-            if len(piece.labels) == 1:
+            if all(len(piece.labels) == 1 for *_, piece in pieces):
                 raise UserError(
                     f"The device ran out of memory in update {step:,}. Lower micro_batch_tokens, set "
                     "gradient_checkpointing or choose a smaller model, then run the same command again."

@@ -49,6 +49,8 @@ class Logs:
 
     def event(self, step: int, values: dict[str, Any], message: str | None = None) -> None: ...
 
+    def say(self, message: str) -> None: ...
+
     def show(self, share_done: float, status: str) -> None: ...
 
     def close(self) -> None: ...
@@ -80,9 +82,12 @@ class MainLogs(Logs):
         for tracker in (self.tracker, *self.others):
             tracker.log({name: value for name, value in values.items() if isinstance(value, int | float)}, step=step)
         if message:
-            tqdm.write(message, file=sys.stderr)
+            self.say(message)
         elif self.bar.disable and "loss" in values:  # a log file gets lines in place of the bar
             print(self.status, file=sys.stderr, flush=True)
+
+    def say(self, message: str) -> None:
+        tqdm.write(message, file=sys.stderr)
 
     def show(self, share_done: float, status: str) -> None:
         self.status = status

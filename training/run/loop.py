@@ -23,6 +23,7 @@ from .validation import Scores, Validator
 # fp16 needs a few skipped updates to find its loss scale; this many in a row will not recover.
 MAX_SKIPPED_IN_A_ROW = 20
 _COOLDOWN = 0.2  # of the updates until patience ran out
+_UPDATES_TO_ESTIMATE = 16
 _TICKS = 1_000_000  # processes exchange whole numbers
 
 
@@ -44,6 +45,11 @@ def _caught_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _in_words(seconds: float) -> str:
+    unit, length = ("hours", 3600) if seconds >= 7200 else ("minutes", 60) if seconds >= 120 else ("seconds", 1)
+    return f"{max(2, round(seconds / length))} {unit}"
 
 
 class Loop:
@@ -72,18 +78,21 @@ class Loop:
         self.scores: dict[int, Scores] = {}
         self.unread: list[tuple[int, Tensor, int]] = []  # step, result and target tokens of recent updates
         self.window_loss, self.window_tokens, self.window_start = 0.0, 0, time.monotonic()
-        self.skipped_in_a_row, self.loss_is_finite = 0, True
-        self.first_step, self.first_time = progress.step, time.monotonic()
+        self.skipped_in_a_row, self.loss_is_finite, self.has_estimated = 0, True, False
+        self.start_step = progress.step
+        self.timed_from = progress.step, time.monotonic()  # the update and the time from which the speed is taken
 
     def record_parent(self) -> None:
         """Scores and saves the model that is to be fine-tuned, so that the finished one can be held against it."""
         scores = self.scores[PARENT] = self.validator.validate(self.model)
         self.logs.event(PARENT, scores.as_event(), f"Before the first update: validation {scores}")
         self.ranks.on_main(lambda: self.checkpoints.save_parent(self.model, self.validator.tokenizer, self.recipe))
-        self.window_start = self.first_time = time.monotonic()
+        self.window_start = time.monotonic()
+        self.timed_from = PARENT, self.window_start
 
-    def run(self) -> str:
+    def run(self, budget_name: str) -> str:
         """Gives the reason for stopping. The last update is always in a checkpoint."""
+        self.budget_name = budget_name
         recipe, progress, ranks = self.recipe, self.progress, self.ranks
         pad_token = self.model.config.pad_token_id
         updates = prefetched(
@@ -132,11 +141,7 @@ class Loop:
 
     def _reason_to_stop(self, out_of_time: bool) -> str | None:
         if self.progress.step >= self.recipe.run.max_steps:
-            run, epochs = self.recipe.run, self.progress.position[0] + (self.progress.position[1] > 0)
-            is_by_epochs = run.max_epochs and epochs >= run.max_epochs
-            return (
-                f"it has reached {f'--max-epochs {run.max_epochs}' if is_by_epochs else f'--max-steps {run.max_steps}'}"
-            )
+            return f"it has reached {self.budget_name}"
         if self.progress.step >= self._end_by_patience():
             return f"{self.recipe.run.patience} validations in a row brought no improvement (patience)"
         if self.is_stopped:
@@ -194,8 +199,7 @@ class Loop:
             "epoch": self.progress.position[0] + (self.progress.position[1] > 0),
             "seconds": round(now - self.clock_zero, 1),
         }
-        left_by_steps = (now - self.first_time) / (step - self.first_step) * (self.recipe.run.max_steps - step)
-        left = max(0.0, min(left_by_steps, self.budget - values["seconds"]))
+        left = self._seconds_left(now)
         self.logs.show(
             max(step / self.recipe.run.max_steps, values["seconds"] / self.budget),
             f"update {step:,}, epoch {values['epoch']}, loss {values['loss']:.3f}, "
@@ -206,6 +210,18 @@ class Loop:
             self.callbacks.state.epoch = values["epoch"]
             self.callbacks.call("on_log", step, logs=values)
             self.window_loss, self.window_tokens, self.window_start = 0.0, 0, now
+
+    def _seconds_left(self, now: float) -> float:
+        """Also says so, once the speed is known."""
+        (since_step, since_time), step = self.timed_from, self.progress.step
+        if since_step == self.start_step:  # the first update is slow
+            self.timed_from = step, now
+        by_steps = (now - since_time) / (step - since_step) * (self.recipe.run.max_steps - step)
+        left = max(0.0, min(by_steps, self.budget - (now - self.clock_zero)))
+        if not self.has_estimated and step - self.start_step >= _UPDATES_TO_ESTIMATE and left:
+            self.has_estimated = True
+            self.logs.say(f"At this speed, the run takes about {_in_words(left)}.")
+        return left
 
     def _validate(self) -> bool:
         """Whether these are the best weights so far."""

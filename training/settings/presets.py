@@ -57,18 +57,22 @@ NO_CLEANING |= {"drop_noise": False, "max_length": 0, "max_length_ratio": 0.0}
 FINE_TUNING = {
     "warmup_steps": 20,
     "peak_learning_rate": 3e-4,
+    "decay_fraction": 0.7,
+    "budget_factor": 12,
+    "ramp_epochs": 24,
+    "average": 1,
     "validate_every": 100,
     "patience": 5,
     "select_best": True,
     "select_by": "chrf",
 }
-PARENT_SHARE = 0.5
+AGAINST_FORGETTING = {"replay_weight": 4.0, "parent_share": 0.2}
 STUDENT = {"decoder_layers": 2, "beam_size": 2}
 # Their defaults differ between releases, so a run that is resumed keeps the values that it began with.
 REVISED = (
     *("vocab_size", "dropout", "token_dropout", "subword_dropout", "joined_fraction", "moving_average"),
     *("lesson_fraction", "new_vocabulary", "select_by", "fit_length_penalty", "mark_unlike_pairs"),
-    *("borrowing_fraction", "drop_noise"),
+    *("borrowing_fraction", "drop_noise", "decay_fraction", "budget_factor", "ramp_epochs", "replay_weight"),
 )
 
 
@@ -95,8 +99,9 @@ def fast_settings(preset: Recipe, rate_factor: float = 1.0) -> dict[str, Any]:
         "weight_decay": 0.1,
         "warmup_steps": preset.optimisation.warmup_steps // 4,
         "decay_fraction": 0.7,
+        "budget_factor": 1200,
         "average": 1,
-        "ramp_epochs": 16,
+        "ramp_epochs": 24,
         "joined_fraction": 0.25,
         "lesson_fraction": 0.08,
         "beam_size": 5,
@@ -111,7 +116,7 @@ def fitted_settings(recipe: Recipe, characters: int, unknown_share: float) -> di
     scarcity = min(1.0, (4e6 / characters) ** 0.5 * recipe.model.d_model / _TINY.model.d_model)
     return {
         "vocab_size": min(recipe.model.vocab_size, max(1000, 500 * round(characters**0.5 / 200))),
-        "dropout": round(max(0.1, 0.15 * scarcity), 2),
+        "dropout": round(max(0.1, 0.25 * scarcity), 2),
         "subword_dropout": 0.1 if characters < _SMALL_CORPUS else 0.0,
         "borrowing_fraction": 0.4 if characters < _SMALL_CORPUS and unknown_share > _MANY_UNKNOWN else 0.0,
         "mark_unlike_pairs": characters < _SMALL_CORPUS,

@@ -75,6 +75,7 @@ class OptimisationSettings:
     warmup_steps: int = 4000  # the updates over which the rate rises
     peak_learning_rate: float | None = None  # left out, that of Equation 3
     decay_fraction: Amount = 0.0  # the last share of the budget, in which the rate falls to 0
+    budget_factor: Amount = 0.0  # without a budget, a run gets this times sqrt(updates in an epoch); 0 takes max_steps
     muon_learning_rate: Amount = 0.0  # for the layers' matrices; with 0, Adam takes them too
     adam_beta1: Fraction = 0.9
     adam_beta2: Fraction = 0.98
@@ -91,6 +92,7 @@ class OptimisationSettings:
     ramp_epochs: Amount = 0.0  # over which all dropouts rise from 0
     moving_average: Fraction = 0.0  # the decay of an average of the weights; 0 keeps none
     sampling_temperature: float = 5.0  # evens out the shares of several directions; 1 does not
+    replay_weight: Amount = 0.0  # of the penalty for leaving the --from model's predictions; more forgets less
     new_vocabulary: bool = False  # whether a --from model gets one
     freeze_embeddings: bool = False  # keeps the vectors of --embeddings as they are
     select_by: str = "bleu"  # or chrf: the score for patience and the best checkpoint

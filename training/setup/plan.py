@@ -9,7 +9,7 @@ from vanilla_transformer.errors import UserError
 
 from ..settings.architectures import ARCHITECTURES, architecture_name
 from ..settings.job import Job
-from ..settings.presets import FINE_TUNING, PARENT_SHARE, fast_settings, fitted_settings, is_fast, preset_named
+from ..settings.presets import AGAINST_FORGETTING, FINE_TUNING, fast_settings, fitted_settings, is_fast, preset_named
 from ..settings.recipes import Recipe
 from .starting_point import Parent, StartingPoint
 
@@ -46,6 +46,8 @@ class Plan:
         self.length_ceiling = self.architecture.config(self.recipe).length_ceiling
         if job.embeddings and start.parent is not None:
             raise UserError("--embeddings is for new models; the --from model has learnt its own.")
+        if self.recipe.optimisation.replay_weight and not start.fine_tunes:
+            raise UserError("replay_weight keeps what a --from model knows; it is only for fine-tuning.")
         if self.recipe.optimisation.freeze_embeddings and not job.embeddings:
             raise UserError("freeze_embeddings keeps pre-trained vectors as they are; give them with --embeddings.")
 
@@ -71,7 +73,7 @@ class Plan:
     def _recipe(self, preset: Recipe, inherited: dict[str, Any]) -> Recipe:
         kind, method = self.architecture, FINE_TUNING if self.start.fine_tunes else {}
         if self.start.fine_tunes and not self.start.remark():  # of another direction, there is nothing to keep
-            method = {**method, "parent_share": PARENT_SHARE}
+            method = {**method, **AGAINST_FORGETTING}
         if self.is_fast:
             method = fast_settings(preset.changed(**inherited), kind.rate_factor)
         defaults = {"drop_noise": True, **method, **kind.defaults, **inherited, "new_vocabulary": self.start.transfers}

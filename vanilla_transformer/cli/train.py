@@ -16,7 +16,7 @@ Directions = Annotated[
     typer.Option(metavar="SRC:TGT", help="In place of the two languages. Repeat it for one model of several."),
 ]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings that replace the preset's.")]
-MaxSteps = Annotated[int | None, typer.Option(help="Stop after this many updates.")]
+MaxSteps = Annotated[int | None, typer.Option(help="Stop after this many updates. With no budget, one is fitted.")]
 MaxMinutes = Annotated[float | None, typer.Option(help="Finish within this time, counted over resumes.")]
 BatchTokens = Annotated[int | None, typer.Option(help="Tokens of each side in an update, on all devices.")]
 MaxLength = Annotated[int | None, typer.Option(help="Drop training pairs with more tokens on a side.")]

@@ -1,5 +1,6 @@
 """Sentences as arrays of terms: the starts of their words, and single letters where a script has no spaces."""
 
+import functools
 import itertools
 import zlib
 from collections.abc import Sequence
@@ -15,6 +16,11 @@ _TERM = regex.compile(rf"(?|({LETTER}{{1,5}}){LETTER}*+|({UNSPACED}\p{{M}}*+|[?!
 _MOST_TERMS = 50
 
 
+@functools.lru_cache(maxsize=2**17)
+def _terms_of_word(word: str) -> list[int]:
+    return [zlib.crc32(term.encode()) for term in _TERM.findall(word)]
+
+
 @dataclass(frozen=True)
 class Terms:
     """The different terms of each sentence. Every sentence has at least one."""
@@ -25,8 +31,9 @@ class Terms:
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Terms":
-        rows = [list(dict.fromkeys(_TERM.findall(text.lower())))[:_MOST_TERMS] or [""] for text in texts]
-        ids = np.fromiter(map(zlib.crc32, map(str.encode, itertools.chain.from_iterable(rows))), np.uint32)
+        found = (itertools.chain.from_iterable(map(_terms_of_word, text.lower().split())) for text in texts)
+        rows = [list(dict.fromkeys(terms))[:_MOST_TERMS] or [0] for terms in found]
+        ids = np.fromiter(itertools.chain.from_iterable(rows), np.uint32)
         return cls(ids % np.uint32(cls.KINDS), np.fromiter(map(len, rows), int))
 
     def __len__(self) -> int:
