@@ -1,4 +1,4 @@
-"""One update: accumulation, mixed precision, dropout and the moving average. Nothing here waits for a GPU."""
+"""One update: accumulation, mixed precision, dropout and the moving average. Only a replay waits for a GPU."""
 
 import copy
 import os

@@ -91,7 +91,7 @@ def is_fast(method: object, preset: object, fine_tunes: bool) -> bool:
 
 
 def fast_settings(preset: Recipe, rate_factor: float = 1.0) -> dict[str, Any]:
-    """What the fast method changes. docs/quality.md has the measurements."""
+    """What the fast method changes. docs/training.md explains each."""
     return {
         "peak_learning_rate": preset.optimisation.peak_learning_rate
         and rate_factor * preset.optimisation.peak_learning_rate,
