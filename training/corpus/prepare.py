@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import json
 from array import array
 from collections import Counter
@@ -26,6 +25,7 @@ from .lessons import Lessons
 from .noise import verdicts
 from .sampling import sample
 from .sources import Corpus
+from .threads import batched, mapped_ahead
 from .token_files import Rows, read_tokens, write_tokens
 from .tokenizer import SAMPLE_PAIRS, PairEncoder
 
@@ -37,6 +37,7 @@ _BATCH_PAIRS = 10_000
 _LESSON_SOURCES, _MOST_LESSONS = 20_000, 100_000
 MAX_SENTENCE_TOKENS = 8192
 REJECTED = "rejected.jsonl"
+Encoded = tuple[Pair, list[int], list[int]]
 
 
 class Profile(NamedTuple):
@@ -170,14 +171,17 @@ class Preparation:
         reports, marked = [Report() for _ in self.corpora], Counter[int]()
         lessons, checksums = list[Rows](), array("I")
 
+        def encoded(pairs: list[Pair]) -> list[Encoded]:
+            return list(zip(pairs, *encoder.encode(pairs), strict=True))
+
         def batches(rejected: IO[bytes]) -> Iterator[list[Rows]]:
             cleaner, longest = Cleaner(self.recipe.data, self.validation if self.valid else ()), 0
             for place, (corpus, report) in enumerate(zip(self.corpora, reports, strict=True)):
                 rejects = Rejects(rejected, self.selection.languages, place)  # its name is no part of the cache's key
                 pairs = _without(held_out, self.cleaned(corpus, cleaner, report, "Tokenising", rejects), report)
-                while batch := list(itertools.islice(pairs, _BATCH_PAIRS)):
+                for batch in mapped_ahead(encoded, batched(pairs, _BATCH_PAIRS), threads=1):
                     rows: list[Rows] = []
-                    for pair, source, target in self._encode(encoder, batch, corpus, report, rejects):
+                    for pair, source, target in self._short_enough(batch, corpus, report, rejects):
                         checksums.append(overlap.checksum(pair.source))
                         marked[place] += (is_marked := is_unlike(pair.target))
                         rows.append((mark * is_marked + source, target))
@@ -207,10 +211,10 @@ class Preparation:
         summary = {"kept": [report.kept for report in reports], "reports": [report.lines() for report in reports]}
         (folder / "summary.json").write_text(json.dumps({**summary, "lessons": len(lessons)}))
 
-    def _encode(
-        self, encoder: PairEncoder, pairs: list[Pair], corpus: Corpus, report: Report, rejects: Rejects
-    ) -> Iterator[tuple[Pair, list[int], list[int]]]:
-        for pair, source, target in zip(pairs, *encoder.encode(pairs), strict=True):
+    def _short_enough(
+        self, batch: list[Encoded], corpus: Corpus, report: Report, rejects: Rejects
+    ) -> Iterator[Encoded]:
+        for pair, source, target in batch:
             length = max(len(source), len(target))
             if 0 < self.recipe.data.max_length < length:
                 rejects.add(pair, OVER_LONG, report)

@@ -1,7 +1,6 @@
 """Finds the pairs of a corpus that are no translations of each other. It learns from the corpus alone."""
 
 import enum
-import itertools
 import zlib
 from collections.abc import Iterable, Sequence
 
@@ -10,13 +9,15 @@ import regex
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vanilla_transformer.io.pairs import Pair
+from vanilla_transformer.machine.processors import usable_cores
 
 from ..overlap import normalised
+from ..threads import batched, mapped_ahead
 from .foreign import LanguageModel
 from .lexical import WordModel
 from .terms import Terms
 
-_FOLDS, _BATCH = 3, 2000
+_FOLDS, _BATCH, _MOST_THREADS = 3, 2000, 4
 _BLOCK = 9  # pairs; most of so many neighbours must look misaligned for all to count as a block
 _SHORT, _FAR_TOO_SHORT = 2.0, 7.0  # standard deviations
 _FEW_LOST_STOPS = 0.08  # of the pairs of a fitting length, in a corpus where a lost stop says something
@@ -108,16 +109,18 @@ class Detector:
         lost_stop = np.where(surplus < 0, np.greater(*batch.has_stop), np.less(*batch.has_stop)) & self._trusts_stops
         return np.abs(surplus) > np.where(lost_stop, _SHORT, _FAR_TOO_SHORT)
 
+    def _judge_alone(self, pairs: Sequence[Pair]) -> tuple[np.ndarray, np.ndarray]:
+        """Gives the `Noise` of each pair, and whether it would count as misaligned among others like it."""
+        batch = _Batch(pairs)
+        plain, scores = self._plain_noise(batch), self._scores(batch)
+        conditions = [plain != Noise.NONE, scores <= self._limit, self._is_cut_off(batch)]
+        noise = np.select(conditions, [plain, Noise.MISALIGNED, Noise.CUT_OFF]).astype(np.uint8)
+        return noise, (scores <= self._block_limit) & (plain == Noise.NONE)
+
     def judge(self, pairs: Iterable[Pair]) -> np.ndarray:
         """Gives the `Noise` of each pair. They come in their corpus's order, since a shifted file has it in blocks."""
-        found, scored, remaining = [], [], iter(pairs)
-        while some := list(itertools.islice(remaining, _FOLDS * _BATCH)):
-            batch = _Batch(some)
-            plain, scores = self._plain_noise(batch), self._scores(batch)
-            conditions = [plain != Noise.NONE, scores <= self._limit, self._is_cut_off(batch)]
-            found.append(np.select(conditions, [plain, Noise.MISALIGNED, Noise.CUT_OFF]).astype(np.uint8))
-            scored.append((scores <= self._block_limit) & (plain == Noise.NONE))
-        noise, is_doubtful = np.concatenate(found), np.concatenate(scored)
+        judged = mapped_ahead(self._judge_alone, batched(pairs, _FOLDS * _BATCH), min(usable_cores(), _MOST_THREADS))
+        noise, is_doubtful = map(np.concatenate, zip(*judged, strict=True))
         doubtful_neighbours = sliding_window_view(np.pad(is_doubtful, _BLOCK // 2), _BLOCK).sum(1, dtype=np.uint8)
         noise[is_doubtful & (doubtful_neighbours > 2 * _BLOCK // 3)] = Noise.MISALIGNED
         return noise

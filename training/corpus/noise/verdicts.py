@@ -18,7 +18,7 @@ from .detector import REASONS, Detector, Noise, is_copy
 from .swapped import is_swapped
 
 # Raise this when the detector gives other results. A stopped run would then go on with other pairs.
-VERSION = 1
+VERSION = 2
 _FEWEST_PAIRS, _SAMPLE_PAIRS = 300, 30_000  # to learn from
 _MOST_COPIES = 0.5  # of a corpus; with more, copying is part of its task, as between two spellings of a language
 _UNRELATED = "its words do not show which pairs belong together, so none is dropped as misaligned; is one side shifted?"
