@@ -179,7 +179,7 @@ class Run:
                 "lower them all in proportion."
             )
         budget = budget_of(recipe, self.job.settings, pairs)
-        recipe = plan.recipe = recipe.changed(max_steps=budget.updates)
+        recipe = plan.recipe = recipe.changed(max_steps=budget.updates, patience=budget.patience)
         tags = {tag for leading, mark in mixture.tag_ids(tokenizer) for tag in leading + mark}
         validator = Validator(mixture.validation, mixture.tags, tokenizer, limit, ranks)
         ranks.say("\n".join([*corpus_report, *mixture.validation_report()]))

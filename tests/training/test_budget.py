@@ -30,8 +30,8 @@ def pairs_for(updates):
     ],
 )
 def test_a_larger_corpus_gets_more_updates_and_fewer_epochs_but_the_user_decides(epoch, given, updates):
-    recipe = Recipe().changed(batch_tokens=10, budget_factor=1200, **given)
-    assert budget_of(recipe, given, pairs_for(epoch)).updates == updates
+    recipe = Recipe().changed(batch_tokens=10, budget_factor=1200, patience=10, **given)
+    assert budget_of(recipe, given, pairs_for(epoch))[:2] == (updates, 10 if given else 0)
 
 
 def test_the_default_run_says_how_long_it_takes_and_ends_with_the_rate_near_zero(tmp_path, command):

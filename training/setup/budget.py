@@ -15,25 +15,27 @@ class Budget(NamedTuple):
     """`name` ends the sentence "it has reached". `announcement` is for a budget that the user did not choose."""
 
     updates: int
+    patience: int
     name: str
     announcement: str | None = None
 
 
 def budget_of(recipe: Recipe, given: Mapping[str, object], pairs: TokenPairs) -> Budget:
     """`given` are the settings that the user chose."""
-    steps, epochs = recipe.run.max_steps, recipe.run.max_epochs
+    steps, epochs, patience = recipe.run.max_steps, recipe.run.max_epochs, recipe.run.patience
     if epochs:
         updates = _updates_in(epochs, pairs, recipe)
         if "max_steps" not in given or updates <= steps:
-            return Budget(updates, f"--max-epochs {epochs}")
+            return Budget(updates, patience, f"--max-epochs {epochs}")
     if "max_steps" in given or recipe.run.max_minutes or not recipe.optimisation.budget_factor:
-        return Budget(steps, f"--max-steps {steps}")
+        return Budget(steps, patience, f"--max-steps {steps}")
     epoch = _updates_in(1, pairs, recipe)
     # A larger corpus needs more updates, but fewer passes.
     fitted = min(_MOST_FITTED_EPOCHS * epoch, recipe.optimisation.budget_factor * math.sqrt(epoch))
     updates = max(_FEWEST_FITTED_UPDATES, 100 * round(fitted / 100))
     return Budget(
         updates,
+        patience if "patience" in given else 0,  # scores stall while the rate is high, and rise again as it falls
         "the budget that was fitted to its corpus",
         f"This corpus gets {updates:,} updates, or {updates / epoch:.3g} epochs. --max-minutes sets a time instead.",
     )
