@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from vanilla_training.corpus.aligned import AlignedFiles
-
+from vanilla_transformer.corpora.aligned import AlignedFiles
 from vanilla_transformer.io.pairs import Pair, Report
 
 

@@ -18,6 +18,7 @@ from vanilla_training import train
 from vanilla_transformer import Translator
 from vanilla_transformer.decoding.result import SearchResult
 from vanilla_transformer.decoding.text_search import TextSearch
+from vanilla_transformer.engine.datastore import Datastores
 from vanilla_transformer.io.lines import read_lines
 from vanilla_transformer.io.pairs import Pair
 from vanilla_transformer.text.sentences import split_sentences
@@ -37,7 +38,7 @@ class Person(TextSearch):
 
     answer = ""
 
-    def best(self, texts: Sequence[str], count: int) -> list[list[SearchResult]]:
+    def best(self, texts: Sequence[str], count: int, stores: Datastores = ()) -> list[list[SearchResult]]:
         (tokens,) = self.encode_targets([self.answer])
         return [[SearchResult(self.answer, ids, tokens)] for ids in self.encode_sources(texts)]
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from vanilla_training import train
 from vanilla_training.corpus.noise.verdicts import reasons_to_drop
-from vanilla_training.corpus.sources import open_corpus
 from vanilla_training.evaluation.metrics import score
 
 from vanilla_transformer import Translator
+from vanilla_transformer.corpora.sources import open_corpus
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 from .common import table

@@ -7,9 +7,9 @@ import argparse
 from collections.abc import Sequence
 
 from sacrebleu import BLEU, CHRF
-from vanilla_training.corpus.sources import open_corpus
 
 from vanilla_transformer import Translator, VanillaTransformerConfig
+from vanilla_transformer.corpora.sources import open_corpus
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 RESAMPLES = 1000

@@ -36,7 +36,7 @@ int main() {
     std::vector<double> found(3 + ids.size());
     float *output = log_probs.data(), *attention = nullptr;
     if (engine_load(message, read<Shape>("shape").data(), rank, weight, &model) ||
-        engine_force(message, model, &job, &settings, &text, nullptr, 0, &output, &attention) ||
+        engine_force(message, model, &job, &settings, &text, nullptr, 0, &output, &attention, false) ||
         engine_search(message, model, &job, &settings, &text.count, found.data(), size_of(found))) {
       return 1;
     }

@@ -11,15 +11,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from processes import only_on_linux
+from reference import Reference
 from toys import END, copying_model, sentences, toy_model
 
 from vanilla_transformer.decoding.consensus import Samples
 from vanilla_transformer.decoding.live_model import weight_of
 from vanilla_transformer.decoding.torch_decoder import TorchDecoder
 from vanilla_transformer.engine import binding
+from vanilla_transformer.engine.datastore import ABSTAINS, Datastore
 from vanilla_transformer.engine.engine import Engine
 from vanilla_transformer.model.request import Request
 
@@ -111,6 +113,51 @@ def test_the_search_is_that_of_torch(lengths, search, kernels, batch_size, rando
     sources, request = sentences(lengths, vocab_size=5 if random_vocab else 8), request_for(**search)
     found = engine_of(model, kernels=kernels).search(sources, request, batch_size)
     assert_same_hypotheses(found, TorchDecoder(model).search(sources, request, 32))
+
+
+def datastores(count, model):
+    """The second sentence has none."""
+    generator, config = np.random.default_rng(0), model.config
+    stores = [
+        Datastore(
+            generator.normal(0, 2, (size, config.d_model)).astype(np.float32),
+            generator.normal(-3, 1, size).astype(np.float32),
+            generator.integers(ABSTAINS, min(config.vocab_size, 9), size, np.int32),
+        )
+        for size in generator.integers(1, 150, count)
+    ]
+    return [None if place == 1 else store for place, store in enumerate(stores)]
+
+
+@given(lengths, searches, st.sampled_from(KERNELS))
+def test_votes_count_as_on_torch_in_a_search_and_in_a_forced_pass(lengths, search, kernels):
+    model, sources, request = toy_model(vocab_size=300), sentences(lengths, vocab_size=5), request_for(**search)
+    engine, stores = engine_of(model, kernels=kernels), datastores(len(sources), model)
+    found = engine.search(sources, request, 2, stores)
+    assert_same_hypotheses(found, TorchDecoder(model).search(sources, request, 32, stores))
+    assume(all(len(own[0].tokens) > request.min_tokens for own in found))  # or the last could not have been the end
+    for decoder in (engine, TorchDecoder(model)):
+        passes = decoder.examine(sources, [own[0].tokens for own in found], request.search_settings(), (), stores)
+        totals = [own[0].log_probability for own in found]
+        np.testing.assert_allclose([sum(log_probs) for log_probs, _ in passes], totals, rtol=1e-4, atol=1e-3)
+
+
+def test_states_and_votes_are_those_of_the_formula():
+    model, (source, target), settings = toy_model(), sentences([7, 20]), request_for().search_settings()
+    logits, (store,) = Reference(model).logits(source, target).detach().numpy(), datastores(1, model)
+    for decoder in (engine_of(model), TorchDecoder(model)):
+        (states,) = decoder.states([source], [target], settings)
+        np.testing.assert_allclose(states @ model.lm_head.weight.detach().numpy().T, logits, atol=1e-3)
+        expected = []
+        for state, row, token in zip(states, logits, target, strict=True):
+            weights = np.exp(store.keys @ state / np.linalg.norm(state) + store.biases)
+            own = (1 + weights[store.tokens == ABSTAINS].sum()) * np.exp(row[token]) / np.exp(row).sum()
+            expected.append(np.log((own + weights[store.tokens == token].sum()) / (1 + weights.sum())))
+        np.testing.assert_allclose(
+            decoder.examine([source], [target], settings, (), [store])[0][0], expected, atol=1e-3
+        )
+    with pytest.raises(ValueError, match="A token id"):
+        engine_of(model).search([source], request_for(), 1, [store._replace(tokens=store.tokens + 50)])
 
 
 @given(searches)

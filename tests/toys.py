@@ -24,7 +24,7 @@ WORDS = {
 class _Answering(TextSearch):
     answer = ""
 
-    def best(self, texts, count):
+    def best(self, texts, count, stores=()):
         (tokens,) = self.encode_targets([self.answer])
         return [[SearchResult(self.answer, ids, tokens)] for ids in self.encode_sources(texts)]
 

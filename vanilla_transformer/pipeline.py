@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -18,7 +19,7 @@ from .model.pipeline_translation import TranslationPipeline
 from .model.request import meant
 
 if TYPE_CHECKING:
-    from .translator import Translator
+    from .translator import Corpora, Translator
 
 _BATCH_SIZE, _WINDOW_BATCHES = 32, 16
 
@@ -27,10 +28,17 @@ class WholeTextPipeline(TranslationPipeline):
     """Other kinds of model are left to the base class."""
 
     @functools.cached_property
-    def _translator(self) -> "Translator":
+    def _translators(self) -> dict[tuple[str, ...], "Translator"]:
+        return {}
+
+    def _translator(self, memory: "Corpora | None") -> "Translator":
+        """One for each memory, so that its index is opened once."""
         from .translator import Translator  # it may be the very module whose import led here
 
-        return Translator(self.model, self.tokenizer)
+        names = tuple(map(str, [memory] if isinstance(memory, str | os.PathLike) else memory or ()))
+        if names not in self._translators:
+            self._translators[names] = Translator(self.model, self.tokenizer, memory=names)
+        return self._translators[names]
 
     def _takes_whole_texts(self) -> bool:
         """Not if the base class is edited. A model that brings its own code has its own copy of our classes."""
@@ -53,8 +61,9 @@ class WholeTextPipeline(TranslationPipeline):
         reading, settings = {**self._preprocess_params, **reading}, {**self._forward_params, **settings}
         saved = settings.get("generation_config") or self.model.generation_config
         count = settings.pop("num_return_sequences", None) or saved.num_return_sequences or 1
+        translator = self._translator(settings.pop("memory", None))
         options = SearchOptions(batch_size=batch_size or _BATCH_SIZE, keywords=meant(settings))
-        translator = self._translator.towards(reading.get("src_lang"), reading.get("tgt_lang"))
+        translator = translator.towards(reading.get("src_lang"), reading.get("tgt_lang"))
         translator = translator.searching_with(options)
         if isinstance(inputs, str):
             return _translated(translator, [inputs], count)[0]

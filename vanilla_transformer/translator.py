@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import glob
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,13 +16,15 @@ from .decoding.options import LoadOptions, SearchOptions
 from .decoding.text_search import TextSearch
 from .errors import UserError
 from .io.directions import Direction, directions_of, matching, require_one, tags_for
+from .io.pairs import Pair
 from .io.vocabulary import Alphabet
+from .memory.index import Index
+from .memory.memory import Memory
 from .model.sentences import segment_limit
 from .text.core import Core
 from .text.glossary import Glossary, GlossarySource, term_pairs
 from .text.inline import Unit
 from .text.language_tags import LanguageTags
-from .text.memory import Memory
 from .text.prepare import Preparer
 from .text.results import Outcome, Result, Translation, Wanted, as_result
 from .text.scoring import readable, score_pairs
@@ -41,6 +44,7 @@ _WINDOW = 2048  # units at once, which bounds the memory
 _DERIVED = ("_spelling", "_heads", "_preparers", "model", "tokenizer")
 
 Language = str | None
+Corpora = str | os.PathLike | Sequence[str | os.PathLike]
 
 
 class Options(TypedDict, total=False):
@@ -52,7 +56,7 @@ class Options(TypedDict, total=False):
     raw: bool
     source_lang: Language
     target_lang: Language
-    memory: str | os.PathLike | None
+    memory: Corpora | None
 
 
 def without_wrapper(model: "TranslationModel") -> "TranslationModel":
@@ -73,6 +77,12 @@ def open_model(name: str | Path | Sequence[str | Path], options: LoadOptions) ->
     return Ensemble(names, options)
 
 
+def _memory_indexes(names: Sequence[str | os.PathLike], direction: Direction) -> list[Index]:
+    from .corpora.memories import open_memories  # its readers take a while to import
+
+    return open_memories(names, direction)
+
+
 def _listed(texts: Iterable[str], taker: str = "Translator") -> list[str]:
     if isinstance(texts, Mapping) or hasattr(type(texts), "columns"):  # their keys would be translated
         raise TypeError(f"Translator takes a list of texts, not a {type(texts).__name__}; pass its values or a column.")
@@ -90,7 +100,8 @@ class Translator:
         beam_size: Left out, the model's own. 1 is greedy search.
         batch_size: How many sentences are translated at once.
         glossary: Terms and the translations that they must get: a CSV or TSV file, a dict, or pairs.
-        memory: A TMX file. Its exact matches are used before the model is asked.
+        memory: A corpus of earlier translations, or a list of them. An exact match gives its translation, and similar
+            sentences guide the model.
         raw: Turns all text handling off: each text goes to the model as it is, as one segment.
         backend: "native" or "torch". Left out, the native engine wherever it can serve.
         source_lang, target_lang: Choose among a model's several directions. A call can choose too.
@@ -256,6 +267,18 @@ class Translator:
         scored = score_pairs(self.towards(None, target_lang).core(), sources, targets, alignment)
         return scored[0] if isinstance(source, str) else scored
 
+    def add_to_memory(
+        self, source: str, translation: str, *, source_lang: Language = None, target_lang: Language = None
+    ) -> None:
+        """The pair counts from the next sentence on, and replaces any translation of that source. No file changes."""
+        if self._raw:
+            raise UserError("A memory needs the text handling that raw turns off.")
+        if not all(side.strip() for side in _listed([source, translation], "add_to_memory")):
+            raise UserError("A pair for the memory needs text on both sides.")
+        directions = self.towards(source_lang, target_lang)._directions
+        require_one(directions, 1)
+        self._added[directions[0]].append(Pair(source, translation))
+
     def attention(self, text: str, translation: str | None = None, *, target_lang: Language = None) -> "AttentionMaps":
         """What each head attends to as the model reads `text`, as one segment, and writes its translation or yours."""
         from .text.attention_maps import attention_maps
@@ -318,19 +341,20 @@ class Translator:
         raw: bool = False,
         source_lang: Language = None,
         target_lang: Language = None,
-        memory: str | os.PathLike | None = None,
+        memory: Corpora | None = None,
     ) -> None:
-        if raw and (glossary is not None or memory is not None):
-            needed = "glossary" if memory is None else "memory"
+        self._memory = [memory] if isinstance(memory, str | os.PathLike) else list(memory or ())
+        self._added: dict[Direction, list[Pair]] = {direction: [] for direction in directions_of(loaded.config)}
+        if raw and (glossary is not None or self._memory):
+            needed = "memory" if self._memory else "glossary"
             raise UserError(f"A {needed} needs the text handling that raw turns off.")
         self.search = TextSearch(loaded, SearchOptions(beam_size, batch_size=batch_size))
         if not (glossary is None or isinstance(glossary, str | os.PathLike | Mapping)):
             glossary = list(glossary)  # each direction reads it
-        self._glossary, self._memory, self._raw, self._asked = glossary, memory, raw, (source_lang, target_lang)
+        self._glossary, self._raw, self._asked = glossary, raw, (source_lang, target_lang)
         self._derive()
-        memory_of = self.core().preparer.memory
-        if memory_of and not self._directions[1:]:
-            memory_of()  # a bad file is refused now
+        if not self._directions[1:]:
+            self.core().preparer.memory.indexes()  # a bad file is refused now
         loaded.engine()  # and so is a backend that cannot serve
 
     def _derive(self) -> None:
@@ -358,7 +382,8 @@ class Translator:
             count_tokens=lambda text: len(search.encode_sources([text])[0]),
             known_frames=config.known_frames or (),
         )
-        memory = functools.cache(functools.partial(Memory, Path(self._memory), *direction)) if self._memory else None
+        load = functools.partial(_memory_indexes, self._memory, direction) if self._memory else None
+        memory = Memory(load, self._added[direction])
         return Preparer(spelling, segmenter, Glossary(term_pairs(self._glossary, *direction), direction[0]), memory)
 
     def core(self) -> Core:
@@ -374,7 +399,8 @@ class Translator:
     def __getstate__(self) -> dict[str, object]:
         """Without all that use has filled in, so that `datasets` gives one fingerprint until a setting changes."""
         state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
-        files = [Path(given) for given in (self._glossary, self._memory) if isinstance(given, str | os.PathLike)]
+        paths = [Path(given) for given in (self._glossary, *self._memory) if isinstance(given, str | os.PathLike)]
+        files = sorted(file for path in paths for file in path.parent.glob(f"{glob.escape(path.name)}*"))  # or a prefix
         state["search"] = TextSearch(self.search.model, self.search.options)
         return state | {"_file_times": [path.stat().st_mtime_ns for path in files]}
 

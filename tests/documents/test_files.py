@@ -6,11 +6,10 @@ import shutil
 import subprocess
 
 import pytest
-from sample_documents import docx, holding, po, run, xliff_1, xliff_2
-from test_formats import ENTRIES, KEPT_1, KEPT_2, runs_of
+from sample_documents import docx, holding, run
+from test_formats import runs_of
 from toys import FRENCH_MODEL
 
-from vanilla_transformer import Translator
 from vanilla_transformer.documents.formats import ENDINGS
 
 TEXTS = "Il pleut.", "Le chien est noir.", "Je suis fatigué."
@@ -128,44 +127,3 @@ def test_plain_text_keeps_what_is_marked_as_no_language(kept, french):
 def test_plain_text_keeps_the_label_of_a_link(french):
     assert re.search(r"\[.*book\]\[le guide\]", french.translate("Je lis [le livre][le guide]."))
     assert "book]({{ le site }}/le/guide)" in french.translate("Je lis [le livre]({{ le site }}/le/guide).")
-
-
-def test_a_memory_answers_before_the_model(command, refusal, tmp_path):
-    pairs = ("Il pleut.", "Old"), ("Il  pleut.", "It\npours &amp; pours."), ("Oui. Non.", "Perhaps.")
-    units = "".join(
-        f'<tu><tuv lang="en-GB"><seg>{en}</seg></tuv><tuv lang="fr"><seg>{fr}</seg></tuv></tu>' for fr, en in pairs
-    )
-    memory = saved(tmp_path / "m.tmx", f"<tmx><body>{units}</body></tmx>")
-    lines = command(
-        "translate", FRENCH_MODEL, "--memory", memory, stdin=b" Oui. Non.\nIl pleut. Le chien dort.\nil pleut"
-    ).out
-    assert re.fullmatch(r" Perhaps\.\nIt pours & pours\. The dog.*\n.*rain.*\n", lines)
-    translator = Translator.from_pretrained(FRENCH_MODEL, memory=memory)
-    translator.translate_file(saved(tmp_path / "a.html", "<p><b>Il pleut.</b>"), tmp_path / "b.html")
-    assert (tmp_path / "b.html").read_text() == "<p><b>It pours &amp; pours.</b>"
-    assert "no unit has both" in refusal(
-        "translate", FRENCH_MODEL, "--memory", saved(memory, memory.read_text().replace("en-GB", "de"))
-    )
-
-
-PLURAL = 'msgid "un chat"\nmsgid_plural "des chats"\nmsgstr[0] "a cat"\nmsgstr[1] "cats"'
-CATALOGUES = {
-    "a.po": (
-        po(*ENTRIES, PLURAL, '#, fuzzy\nmsgid "a"\nmsgstr "b"'),
-        {"deux": "Two, by a person", "un chat": "a cat", "des chats": "cats"},
-    ),
-    "a.xlf": (xliff_1(KEPT_1), {"le mot": "The word"}),
-    "a.xliff": (xliff_2(KEPT_2), {"le mot": "The word"}),
-}
-
-
-@pytest.mark.parametrize("name", CATALOGUES)
-def test_a_catalogue_is_a_corpus_of_what_people_translated(name, french, command, refusal, tmp_path):
-    content, pairs = CATALOGUES[name]
-    french.translate_file(saved(tmp_path / name, content), path := tmp_path / f"new-{name}")
-    for languages in (("fr", "en"), ("en", "fr")):
-        lines = command("corpus", path, "--source-lang", languages[0], "--target-lang", languages[1], "--jsonl").out
-        assert [json.loads(line)["translation"] for line in lines.splitlines()] == [
-            {"fr": a, "en": b} for a, b in pairs.items()
-        ]
-    assert "not de and es" in refusal("corpus", path, "--source-lang", "de", "--target-lang", "es")

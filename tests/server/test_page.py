@@ -150,3 +150,16 @@ def test_each_file_has_its_own_outcome_in_the_direction_that_it_was_sent_in(page
     assert (tmp_path / "c.en.md").read_text("utf-8").startswith("# The dog is black.")
     first, second, third = page.texts("#files > li")
     assert "a.json:1:" in first and "no reader for PDF" in second and "c.md:3:" in third and page.is_in_view("#files")
+
+
+def test_a_sentence_shows_its_matches_in_the_memory_as_text(browser, tmp_path):
+    (tmp_path / "memory.tsv").write_text(f"fr\ten\n{CAR}\tI own a <i>red</i> motor.\n", encoding="utf-8")
+    with serving(FRENCH_MODEL, "--memory", tmp_path / "memory.tsv") as (_, address):
+        browser.get(address)
+        page = Page(browser)
+        page.wait(lambda: page["#direction option"])
+        page.translate(f"{CAR} J'ai une voiture bleue. Merci.")
+        for sentence, shown in zip(page[".sentence"], (["Exact"], ["80%"], []), strict=True):
+            sentence.click()
+            assert page.texts("#matches b") == shown and page["#memory"][0].is_displayed() == bool(shown)
+            assert not page["#matches i"]

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import word_pairs, write_tsv
 from vanilla_training.corpus.clean import Cleaner
-from vanilla_training.corpus.sources import open_corpus
 from vanilla_training.settings.presets import NO_CLEANING
 from vanilla_training.settings.recipes import DataSettings
 
+from vanilla_transformer.corpora.sources import open_corpus
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 

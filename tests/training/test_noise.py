@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from toy_runs import RECIPE, same_weights, write_recipe
 from toys import write_tsv
 from vanilla_training.corpus.noise.verdicts import reasons_to_drop
-from vanilla_training.corpus.sources import open_corpus
 
+from vanilla_transformer.corpora.sources import open_corpus
 from vanilla_transformer.io.pairs import Report, Selection
 
 LANGUAGES = ["--source-lang", "en", "--target-lang", "de"]

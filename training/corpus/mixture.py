@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
+from vanilla_transformer.corpora.sources import Corpus, chained, open_corpus
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.directions import Direction, name_of
@@ -21,7 +22,6 @@ from . import overlap
 from .batching import Sentences, TokenPairs
 from .clean import json_line
 from .prepare import REJECTED, Preparation
-from .sources import Corpus, chained, open_corpus
 from .tokenizer import SAMPLE_PAIRS, PairEncoder, train_tokenizer
 
 

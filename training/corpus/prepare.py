@@ -12,6 +12,7 @@ from typing import IO, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from vanilla_transformer.corpora.sources import Corpus
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.pairs import Pair, Report, Selection
@@ -24,7 +25,6 @@ from .domain import FEWEST_SENTENCES, DomainModel, unknown_share
 from .lessons import Lessons
 from .noise import verdicts
 from .sampling import sample
-from .sources import Corpus
 from .threads import batched, mapped_ahead
 from .token_files import Rows, read_tokens, write_tokens
 from .tokenizer import SAMPLE_PAIRS, PairEncoder

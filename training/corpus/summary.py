@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vanilla_transformer.corpora.sources import Corpus
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 from .clean import Cleaner, Rejects
 from .noise.verdicts import reasons_to_drop
 from .sampling import sample
-from .sources import Corpus
 
 _BLOCK_PAIRS = 200
 # In translations, long sentences go with long ones: real corpora give 0.7 to 0.95, shifted ones about 0.

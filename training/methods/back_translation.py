@@ -2,10 +2,10 @@
 
 import dataclasses
 
+from vanilla_transformer.corpora.sources import in_memory
 from vanilla_transformer.decoding.options import SearchOptions
 from vanilla_transformer.translator import Translator
 
-from ..corpus.sources import in_memory
 from ..settings.job import Job
 from ..trainer import Run
 from .synthetic import translated

@@ -4,13 +4,13 @@ import dataclasses
 import time
 from collections.abc import Iterator
 
+from vanilla_transformer.corpora.sources import in_memory
 from vanilla_transformer.io.directions import matching
 from vanilla_transformer.io.pairs import Report
 from vanilla_transformer.translator import Translator
 
 from ..corpus.clean import Cleaner
 from ..corpus.prepare import Preparation
-from ..corpus.sources import in_memory
 from ..evaluation.metrics import score
 from ..trainer import Run
 from .synthetic import translated

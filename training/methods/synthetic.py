@@ -8,13 +8,13 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
+from vanilla_transformer.corpora.sources import Corpus, chained, open_corpus
 from vanilla_transformer.io.directions import Direction, name_of
 from vanilla_transformer.io.pairs import Report, Selection
 from vanilla_transformer.io.storage import replace_text
 from vanilla_transformer.translator import Translator
 
 from ..corpus.clean import Cleaner
-from ..corpus.sources import Corpus, chained, open_corpus
 from ..trainer import Run
 
 CHUNK = 2000

@@ -28,10 +28,10 @@ def corpus(
 ) -> None:
     """Check a corpus before training on it: counts, lengths and sample pairs."""
     from vanilla_training.corpus.clean import Cleaner, Rejects, trimmed
-    from vanilla_training.corpus.sources import open_corpus
     from vanilla_training.settings.presets import NO_CLEANING
     from vanilla_training.settings.recipes import DataSettings
 
+    from ..corpora.sources import open_corpus
     from ..io.pairs import Report, Selection
 
     selection = Selection(*require_languages(source_lang, target_lang), column_names(columns))

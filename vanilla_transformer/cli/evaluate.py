@@ -9,6 +9,7 @@ from ..bundled import bundled_model_path
 from ..errors import UserError
 from ..io.lines import read_lines
 from ..io.storage import replace_text, require_distinct, require_free
+from .matches import MatchCount
 from .options import (
     CORPUS_HELP,
     AsJson,
@@ -18,6 +19,7 @@ from .options import (
     Columns,
     Device,
     Ensemble,
+    Memories,
     Model,
     Overwrite,
     Precision,
@@ -26,11 +28,13 @@ from .options import (
     TargetLang,
     TrustRemoteCode,
     refuse_idle,
+    require_not_a_memory,
 )
 from .references import read_test, translations_in
 
 _FOR_A_MODEL = (
     "ensemble",
+    "memory",
     "output",
     "beam_size",
     "batch_size",
@@ -54,6 +58,7 @@ def evaluate(
     target_lang: TargetLang = None,
     columns: Columns = None,
     ensemble: Ensemble = None,
+    memory: Memories = None,
     interval: Annotated[bool, typer.Option("--interval", help="Add 95% bootstrap intervals.")] = False,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the model's translations.")] = None,
     overwrite: Overwrite = False,
@@ -77,6 +82,7 @@ def evaluate(
         modules = {name: load_metric(name) for name in metric}
     if output:
         require_distinct(output, corpus=Path(test or ""))
+        require_not_a_memory(output, memory)
         require_free(output, overwrite)
     if hypotheses:
         refuse_idle(context, "--hypotheses", *_FOR_A_MODEL, *(() if test else ("columns",)))
@@ -101,6 +107,7 @@ def evaluate(
             beam_size=beam_size,
             batch_size=batch_size,
             raw=raw,
+            memory=memory,
             backend=backend,
             trust_remote_code=trust_remote_code,
         )
@@ -110,9 +117,13 @@ def evaluate(
                 overlap = f"{name} was trained on {seen:,} of these {len(pairs):,} sources"
                 print(f"Warning: {overlap}, so its scores may be too high.", file=sys.stderr)
         results = translator.for_corpus(*direction).translate_with_details(pair.source for pair in pairs)
+        matches = MatchCount()
         for number, result in enumerate(results, 1):
+            matches.add(result.matches)
             for warning in result.warnings:
                 print(f"Warning: pair {number}: {warning}", file=sys.stderr)
+        if memory:
+            matches.say()
         found, wanted = [result.translations[0].text for result in results], [pair.target for pair in pairs]
         target_lang = direction[1]
         if output:

@@ -1,11 +1,13 @@
 """Arguments that several commands share."""
 
+import glob
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..errors import UserError
+from ..io.storage import require_distinct
 
 CORPUS_HELP = (
     "A file (.tsv .csv .jsonl .json .tmx .po .xlf .parquet), the prefix of two aligned files, or a Hub dataset."
@@ -22,6 +24,10 @@ Columns = Annotated[
 ]
 Ensemble = Annotated[
     list[str] | None, typer.Option(metavar="MODEL", help="A further model with the same tokenizer. Can be repeated.")
+]
+Memories = Annotated[
+    list[str] | None,
+    typer.Option("--memory", metavar="CORPUS", help="Earlier translations, to reuse and to follow. Can be repeated."),
 ]
 NoClean = Annotated[bool, typer.Option("--no-clean", help="Keep the pairs that cleaning would drop.")]
 BeamSize = Annotated[int | None, typer.Option(min=1, max=1000, help="1 is greedy. Left out: the model's own.")]
@@ -45,6 +51,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 def require_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists and is not an empty folder; choose another --output.")
+
+
+def require_not_a_memory(output: Path | None, memories: list[str] | None) -> None:
+    """A memory's name may also be the prefix of two files."""
+    for path in map(Path, memories or ()):
+        sides = path.parent.glob(f"{glob.escape(path.name)}.*") if not path.is_file() else ()
+        for file in (path, *sides):
+            require_distinct(output, memory=file)
 
 
 def refuse_idle(context: typer.Context, circumstance: str, *names: str) -> None:

@@ -16,7 +16,7 @@ def read_test(
     test: str, translator: Any, source_lang: str | None, target_lang: str | None, columns: str | None
 ) -> tuple[Direction, list[Pair]]:
     """The languages that are left out are those of the `translator`, if there is one."""
-    from vanilla_training.corpus.sources import open_corpus
+    from ..corpora.sources import open_corpus
 
     asked = corpus_direction(translator.config, source_lang, target_lang) if translator else (source_lang, target_lang)
     direction = require_languages(*asked)

@@ -30,8 +30,8 @@ def score(
 ) -> None:
     """Say how likely the model finds each pair of a corpus. The output is itself a corpus, in JSON Lines."""
     from tqdm import tqdm
-    from vanilla_training.corpus.sources import open_corpus
 
+    from ..corpora.sources import open_corpus
     from ..translator import Translator
 
     translator = Translator.from_pretrained(

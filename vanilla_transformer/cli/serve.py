@@ -7,7 +7,7 @@ import typer
 
 from ..bundled import bundled_model_path
 from ..errors import UserError
-from .options import Backend, BeamSize, Device, Precision, TrustRemoteCode
+from .options import Backend, BeamSize, Device, Memories, Precision, TrustRemoteCode
 
 
 def serve(
@@ -25,7 +25,7 @@ def serve(
     ] = None,
     beam_size: BeamSize = None,
     glossary: Annotated[Path | None, typer.Option(metavar="FILE", help="Terms to enforce.")] = None,
-    memory: Annotated[Path | None, typer.Option(metavar="FILE.tmx", help="A translation memory.")] = None,
+    memory: Memories = None,
     precision: Precision = "fp32",
     device: Device = None,
     backend: Backend = None,

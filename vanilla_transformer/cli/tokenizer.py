@@ -22,9 +22,9 @@ def tokenizer(
     require_unused(output)
     from vanilla_training.corpus.clean import trimmed
     from vanilla_training.corpus.sampling import sample
-    from vanilla_training.corpus.sources import open_corpus
     from vanilla_training.corpus.tokenizer import SAMPLE_PAIRS, train_tokenizer
 
+    from ..corpora.sources import open_corpus
     from ..io.pairs import Report, Selection
 
     selection, report = Selection(*require_languages(source_lang, target_lang), column_names(columns)), Report()

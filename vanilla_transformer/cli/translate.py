@@ -18,6 +18,7 @@ from ..io.directions import Direction, matching, require_one
 from ..io.lines import read_lines, stream_lines
 from ..io.pairs import column_names
 from ..io.storage import require_distinct, require_free, writing
+from .matches import MatchCount
 from .options import (
     AsJson,
     Backend,
@@ -26,6 +27,7 @@ from .options import (
     Columns,
     Device,
     Ensemble,
+    Memories,
     Model,
     Overwrite,
     Precision,
@@ -33,6 +35,7 @@ from .options import (
     SourceLang,
     TargetLang,
     TrustRemoteCode,
+    require_not_a_memory,
 )
 
 if TYPE_CHECKING:
@@ -72,9 +75,7 @@ def translate(
         Path | None, typer.Option(metavar="FILE", help="A CSV or TSV file of terms to enforce.")
     ] = None,
     columns: Columns = None,
-    memory: Annotated[
-        Path | None, typer.Option(metavar="FILE.tmx", help="A translation memory, whose exact matches are used.")
-    ] = None,
+    memory: Memories = None,
     alignment: Annotated[bool, typer.Option("--alignment", help="Add approximate word links, as in 0-0 1-2.")] = False,
     confidences: Annotated[
         bool, typer.Option("--confidences", help="Add each token's probability. Implies --json.")
@@ -98,7 +99,8 @@ def translate(
         raise UserError("--include and --exclude choose among the files of a folder, and --input is none.")
     if input and not input.exists():
         raise UserError(f"{input}: no such file or folder.")
-    require_distinct(output, input=input, glossary=glossary, memory=memory)
+    require_distinct(output, input=input, glossary=glossary)
+    require_not_a_memory(output, memory)
     if output:
         require_free(output, overwrite)
     elif input is None:
@@ -144,9 +146,13 @@ def translate(
             source_lang=source_lang,
             target_lang=target_lang,
         )
+        matches = MatchCount()
         if not is_stream:
             if is_main:
-                _translate_documents(translator, input, output, format, overwrite, (include or [], exclude or []))
+                patterns = include or [], exclude or []
+                _translate_documents(translator, input, output, format, overwrite, patterns, matches)
+            if is_main and memory:
+                matches.say()
             return
         if alignment:  # also if there is no input
             translator.translate_with_details([], alignment=True)
@@ -167,13 +173,19 @@ def translate(
         numbers, warned = itertools.count(1), 0
         for results in _translated_windows(details, marked, size, ranks):
             for result, number in zip(results if is_main else (), numbers, strict=False):
-                rows = [_as_json(result)] if as_json or confidences else _as_text(result, number, n_best > 1)
+                rows = (
+                    [_as_json(result, bool(memory))] if as_json or confidences else _as_text(result, number, n_best > 1)
+                )
                 sink.write("".join(row + ends[-1] for row in rows).encode())
                 for warning in result.warnings:
                     tqdm.write(f"Warning: line {number}: {warning}", file=sys.stderr)
                 warned += len(result.warnings)
+                if result.translations[0].text.strip():
+                    matches.add(result.matches)
             sink.flush()
             bar.update(len(results))
+    if memory and is_main:
+        matches.say()
     if warned:
         print(f"{_counted(warned, 'warning')}.", file=sys.stderr)
 
@@ -200,6 +212,7 @@ def _translate_documents(
     format: str | None,
     overwrite: bool,
     patterns: tuple[list[str], list[str]],
+    matches: MatchCount,
 ) -> None:
     from tqdm import tqdm
 
@@ -207,9 +220,10 @@ def _translate_documents(
     from ..documents.folders import Selection, translate_folder
 
     def translate(units: Sequence["Unit"]) -> Iterable["Outcome"]:
-        return tqdm(
-            translator.translate_units(units), total=len(units), unit=" texts", delay=2, disable=None, leave=False
-        )
+        outcomes = translator.translate_units(units)
+        for outcome in tqdm(outcomes, total=len(units), unit=" texts", delay=2, disable=None, leave=False):
+            matches.add(outcome.matches)
+            yield outcome
 
     def warn(warning: str) -> None:
         print(f"Warning: {warning}", file=sys.stderr)
@@ -258,7 +272,7 @@ def _links(translation: "Translation") -> str:
     return " ".join(f"{source}-{target}" for source, target in translation.alignment or ())
 
 
-def _as_json(result: "Result") -> str:
+def _as_json(result: "Result", has_memory: bool) -> str:
     translations = []
     for translation in result.translations:
         fields: dict[str, Any] = {"text": translation.text, "score": translation.score}
@@ -268,7 +282,8 @@ def _as_json(result: "Result") -> str:
             fields["log_probability"] = translation.log_probability
             fields["confidences"] = [token._asdict() for token in translation.confidences]
         translations.append(fields)
-    return json.dumps({"translations": translations, "warnings": result.warnings})
+    matches = {"matches": [match._asdict() for match in result.matches]} if has_memory else {}
+    return json.dumps({"translations": translations, "warnings": result.warnings, **matches})
 
 
 def _as_text(result: "Result", number: int, is_list: bool) -> list[str]:

@@ -13,12 +13,11 @@ from ..errors import UserError
 from ..io.directions import directions_of, name_of
 from ..io.languages import closeness
 from ..io.vocabulary import target_vocabulary
-from ..model.beam import Beam, Hypothesis
+from ..model.beam import SearchSettings
 from ..model.request import Request
 from ..model.search import Stepper
 from ..model.translation_model import TranslationModel
-from .batches import padded
-from .decoder import BeamFactory, Decoder, Rows
+from .decoder import Decoder, Rows
 from .inference import load_for_inference
 from .loaded_model import LoadedModel
 from .options import LoadOptions
@@ -55,15 +54,11 @@ class EnsembleDecoder(TorchDecoder):
             raise UserError(f"An ensemble cannot search with {', '.join(request.uncovered())}.")
         return False
 
-    @torch.inference_mode()
-    def search_with(
-        self, sources: Rows, request: Request, factories: Sequence[BeamFactory] = ()
-    ) -> list[list[Hypothesis]]:
-        (input_ids, real), settings = padded(sources, self.model), request.search_settings()
-        bounds = map(min, zip(*(model._bounds(real, request) for model in self.models), strict=True))
-        beams = [make(bound, settings) for make, bound in zip(factories or [Beam] * len(sources), bounds, strict=True)]
-        steppers = [model.runner.start_decoding(model, input_ids, real, settings.beam_size) for model in self.models]
-        return self.model.runner.search(_Together(steppers), beams, real.device)
+    def _bounds(self, real: Tensor, request: Request) -> list[int]:
+        return list(map(min, zip(*(model._bounds(real, request) for model in self.models), strict=True)))
+
+    def _stepper(self, input_ids: Tensor, real: Tensor, settings: SearchSettings) -> Stepper:
+        return _Together([TorchDecoder(model)._stepper(input_ids, real, settings) for model in self.models])
 
     def forced_pass(self, sources: Rows, targets: Rows, attend: bool) -> Seq2SeqLMOutput:
         outputs = [TorchDecoder(model).forced_pass(sources, targets, attend) for model in self.models]

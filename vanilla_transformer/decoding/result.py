@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..engine.datastore import Datastore
+
 
 @dataclass(frozen=True, eq=False)
 class SearchResult:
@@ -12,3 +14,5 @@ class SearchResult:
     log_probability: float = 0.0
     # What the search ranked by: the log-probability over the length penalty, or the log of a sample's agreement.
     score: float = 0.0
+    # What voted in the search, if a translation memory did.
+    datastore: Datastore | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from ..engine.datastore import Datastore, Datastores
 from ..errors import UserError, say_once
 from ..io.lines import LINE_BREAKS
 from ..io.vocabulary import Tokenizer
@@ -13,7 +14,7 @@ from ..model.beam import Hypothesis
 from ..model.request import Request
 from ..spelling.stored import TargetEncoder
 from .consensus import Samples, agreements
-from .decoder import Heads
+from .decoder import Heads, Rows
 from .loaded_model import LoadedModel
 from .options import SearchOptions
 from .result import SearchResult
@@ -21,11 +22,12 @@ from .result import SearchResult
 _STEERED_BATCH_BEAMS = 256
 _EXAMINED_AT_ONCE = 256  # the attention of that many is in memory together
 _USUAL_BEAM = 8  # with a wider one, batches shrink, so that memory stays level
+_LEAST_PENALTY_WITH_VOTES = 1.2  # known words become so likely that a search would rather skip the new ones
 _LONGEST = 8192  # for a tokenizer that states no limit
 
 
-def _widened(request: Request, width: int) -> Request:
-    return dataclasses.replace(request, settings={**request.settings, "num_beams": width})
+def _changed(request: Request, **settings: object) -> Request:
+    return dataclasses.replace(request, settings={**request.settings, **settings})
 
 
 class TextSearch:
@@ -89,38 +91,58 @@ class TextSearch:
             return 0
         return samples
 
-    def best(self, texts: Sequence[str], count: int) -> list[list[SearchResult]]:
-        """Gives up to `count` translations of each text, best first."""
-        distinct = list(dict.fromkeys(texts))
-        sources, request, samples = self.encode_sources(distinct), self.request(count), self._consensus_samples()
-        found: Iterable[list[SearchResult]]
-        if samples:
-            found = self._by_consensus(sources, _widened(request, max(samples, count)), count)
-        else:
-            width = max(count, request.settings.get("num_beams", 1), _USUAL_BEAM)
-            batch_size = max(1, self.options.batch_size * _USUAL_BEAM // width)
-            hypotheses = self.model.decoder(request).search(sources, request, batch_size) if sources else []
-            found = map(self._results, hypotheses, sources)
-        results = dict(zip(distinct, found, strict=True))
-        return [results[text] for text in texts]
+    def takes_votes(self) -> bool:
+        uncovered = self.request().uncovered()
+        if uncovered:
+            say_once(f"With {', '.join(uncovered)}, only the exact matches of a translation memory are used.")
+        return not uncovered
 
-    def _results(self, hypotheses: Sequence[Hypothesis], source_ids: list[int]) -> list[SearchResult]:
+    def best(self, texts: Sequence[str], count: int, stores: Datastores = ()) -> list[list[SearchResult]]:
+        """Gives up to `count` translations of each text, best first."""
+        stores = stores or [None] * len(texts)
+        plain = list(dict.fromkeys(text for text, store in zip(texts, stores, strict=True) if store is None))
+        results = dict(zip(plain, self._best(plain, count, [None] * len(plain)), strict=True))
+        voted_on = [text for text, store in zip(texts, stores, strict=True) if store]
+        others = iter(self._best(voted_on, count, list(filter(None, stores))))
+        return [next(others) if store else results[text] for text, store in zip(texts, stores, strict=True)]
+
+    def _best(self, texts: Sequence[str], count: int, stores: Datastores) -> Iterable[list[SearchResult]]:
+        if not texts:
+            return []
+        sources, request, samples = self.encode_sources(texts), self.request(count), self._consensus_samples()
+        if samples:
+            return self._by_consensus(sources, stores, _changed(request, num_beams=max(samples, count)), count)
+        if any(stores) and "length_penalty" not in self.options.as_keywords():
+            request = _changed(request, length_penalty=max(request.alpha, _LEAST_PENALTY_WITH_VOTES))
+        width = max(count, request.settings.get("num_beams", 1), _USUAL_BEAM)
+        batch_size = max(1, self.options.batch_size * _USUAL_BEAM // width)
+        return map(
+            self._results, self.model.decoder(request).search(sources, request, batch_size, stores), sources, stores
+        )
+
+    def _results(
+        self, hypotheses: Sequence[Hypothesis], source_ids: list[int], store: Datastore | None
+    ) -> list[SearchResult]:
         results = []
         for hypothesis in hypotheses:
             text = self.tokenizer.decode(hypothesis.tokens, skip_special_tokens=True)
             # A line break or a tab from the model would shift the lines or columns of a file.
             text = LINE_BREAKS.sub(" ", text).replace("\t", " ").strip()
             results.append(
-                SearchResult(text, source_ids, hypothesis.tokens, hypothesis.log_probability, hypothesis.score)
+                SearchResult(text, source_ids, hypothesis.tokens, hypothesis.log_probability, hypothesis.score, store)
             )
         return results
 
-    def _by_consensus(self, sources: list[list[int]], request: Request, count: int) -> Iterator[list[SearchResult]]:
+    def _by_consensus(
+        self, sources: list[list[int]], stores: Datastores, request: Request, count: int
+    ) -> Iterator[list[SearchResult]]:
         decoder, size = self.model.decoder(request), max(1, _STEERED_BATCH_BEAMS // request.settings["num_beams"])
         for start in range(0, len(sources), size):
-            batch = sources[start : start + size]
-            drawn = decoder.search_with(batch, request, [functools.partial(Samples, source) for source in batch])
-            for samples in map(self._results, drawn, batch):
+            batch, voting = sources[start : start + size], stores[start : start + size]
+            drawn = decoder.search_with(
+                batch, request, [functools.partial(Samples, source) for source in batch], voting
+            )
+            for samples in map(self._results, drawn, batch, voting):
                 scores = agreements([sample.text for sample in samples])
                 scored = {
                     sample.text: dataclasses.replace(sample, score=score)
@@ -135,4 +157,11 @@ class TextSearch:
         for start in range(0, len(results), _EXAMINED_AT_ONCE):
             batch = results[start : start + _EXAMINED_AT_ONCE]
             sources, targets = [one.source_ids for one in batch], [one.tokens for one in batch]
-            yield from self.model.decoder(request).examine(sources, targets, settings, heads)
+            yield from self.model.decoder(request).examine(
+                sources, targets, settings, heads, [one.datastore for one in batch]
+            )
+
+    def states(self, sources: Rows, targets: Rows) -> list[np.ndarray]:
+        """Gives the decoder's state before each token of the targets."""
+        request = self.request()
+        return self.model.decoder(request).states(sources, targets, request.search_settings()) if sources else []

@@ -1,21 +1,35 @@
 """Searches and forced passes on torch: on any device, for any model and any setting of `generate()`."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
 from ..edits import edited_files
-from ..model.beam import Hypothesis, SearchSettings, length_penalty
+from ..engine.datastore import Datastores
+from ..model.beam import Beam, Hypothesis, SearchSettings, length_penalty
 from ..model.pipeline_translation import for_rows
 from ..model.request import Request
+from ..model.search import Stepper, beam_search
 from ..model.translation_model import TranslationModel
 from .batches import length_sorted_batches, padded, side_by_side
 from .decoder import BeamFactory, Heads, Rows
+from .voting import VotingStepper, recorded_states, stacked, voted
 
 # All logits of a batch exist at once.
 _FORCED_BATCH = 16
+
+
+class _Forced(NamedTuple):
+    """One pair of a forced pass, with a row for each token of its target."""
+
+    place: int
+    logits: torch.Tensor
+    states: torch.Tensor
+    attention: np.ndarray
 
 
 def _attention(layers: Sequence[torch.Tensor] | None, heads: Heads, row: int, steps: int, length: int) -> torch.Tensor:
@@ -47,24 +61,44 @@ class TorchDecoder:
         is_changed = getattr(self.model.generate, "__func__", None) is not TranslationModel.generate
         return is_changed or bool(edited_files() or request.uncovered())
 
-    def search(self, sources: Rows, request: Request, batch_size: int) -> list[list[Hypothesis]]:
-        is_direct = not self._needs_generate(request)
+    def search(
+        self, sources: Rows, request: Request, batch_size: int, stores: Datastores = ()
+    ) -> list[list[Hypothesis]]:
+        is_direct = any(stores) or not self._needs_generate(request)
 
         def search(batch: list[int]) -> list[list[Hypothesis]]:
-            return (self.search_with if is_direct else self._generate)([sources[index] for index in batch], request)
+            own = [sources[index] for index in batch]
+            if not is_direct:
+                return self._generate(own, request)
+            return self.search_with(own, request, (), [stores[index] for index in batch if stores])
 
         batches = list(length_sorted_batches([len(source) for source in sources], batch_size))
-        # Threads would draw their random numbers in any order.
-        found = side_by_side(search, batches, self.model) if is_direct else map(search, batches)
+        # Threads would draw their random numbers in any order, and see each other's hooks come and go.
+        found = side_by_side(search, batches, self.model) if is_direct and not any(stores) else map(search, batches)
         best: dict[int, list[Hypothesis]] = {}
         for batch, results in zip(batches, found, strict=True):
             best.update(zip(batch, results, strict=True))
         return [best[index] for index in range(len(sources))]
 
+    @torch.inference_mode()
     def search_with(
-        self, sources: Rows, request: Request, factories: Sequence[BeamFactory] = ()
+        self, sources: Rows, request: Request, factories: Sequence[BeamFactory] = (), stores: Datastores = ()
     ) -> list[list[Hypothesis]]:
-        return self.model._search(*padded(sources, self.model), request, factories)
+        (input_ids, real), settings = padded(sources, self.model), request.search_settings()
+        bounds = self._bounds(real, request)
+        beams = [make(bound, settings) for make, bound in zip(factories or [Beam] * len(sources), bounds, strict=True)]
+        if not any(stores):
+            return self.model.runner.search(self._stepper(input_ids, real, settings), beams, real.device)
+        with recorded_states(self.model) as states:
+            tensors = stacked(stores, real.device)
+            stepper = VotingStepper(self._stepper(input_ids, real, settings), states, tensors, settings)
+            return beam_search(stepper, beams, real.device)
+
+    def _bounds(self, real: torch.Tensor, request: Request) -> list[int]:
+        return self.model._bounds(real, request)
+
+    def _stepper(self, input_ids: torch.Tensor, real: torch.Tensor, settings: SearchSettings) -> Stepper:
+        return self.model.runner.start_decoding(self.model, input_ids, real, settings.beam_size)
 
     def _generate(self, sources: Rows, request: Request) -> list[list[Hypothesis]]:
         input_ids, mask = padded(sources, self.model)
@@ -92,21 +126,40 @@ class TorchDecoder:
             return_dict=True,
         )
 
-    @torch.inference_mode()
-    def examine(
-        self, sources: Rows, targets: Rows, settings: SearchSettings | None, heads: Heads
-    ) -> list[tuple[list[float], np.ndarray]]:
-        results = {}
+    def _forced(self, sources: Rows, targets: Rows, heads: Heads, with_states: bool) -> Iterator[_Forced]:
         lengths = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
         for batch in length_sorted_batches(lengths, _FORCED_BATCH):
-            output = self.forced_pass([sources[i] for i in batch], [targets[i] for i in batch], bool(heads))
+            with contextlib.ExitStack() as stack:
+                states = stack.enter_context(recorded_states(self.model)) if with_states else []
+                output = self.forced_pass([sources[i] for i in batch], [targets[i] for i in batch], bool(heads))
             for row, index in enumerate(batch):
-                target = torch.tensor(targets[index], device=self.model.device)
-                logits = output.logits[row, : len(target)].float()
-                scores = logits.gather(1, target[:, None])[:, 0]
-                if settings and settings.renormalize:
-                    logits[:, list(settings.banned_tokens)] = -torch.inf
-                    logits[: min(settings.min_tokens, len(target) - 1), settings.end_token] = -torch.inf
-                weights = _attention(output.cross_attentions, heads, row, len(target), len(sources[index]))
-                results[index] = (scores - logits.logsumexp(1)).tolist(), weights.float().cpu().numpy()
+                steps = len(targets[index])
+                weights = _attention(output.cross_attentions, heads, row, steps, len(sources[index]))
+                logits = output.logits[row, :steps].float()
+                own = states[0][row, :steps].float() if with_states else logits[:, :0]
+                yield _Forced(index, logits, own, weights.float().cpu().numpy())
+
+    @torch.inference_mode()
+    def examine(
+        self, sources: Rows, targets: Rows, settings: SearchSettings | None, heads: Heads, stores: Datastores = ()
+    ) -> list[tuple[list[float], np.ndarray]]:
+        results = {}
+        for index, logits, states, attention in self._forced(sources, targets, heads, with_states=any(stores)):
+            target = torch.tensor(targets[index], device=self.model.device)
+            before_end = min(settings.min_tokens, len(target) - 1) if settings else 0
+            if settings and stores and stores[index]:
+                may_end = torch.arange(len(target), device=target.device) >= before_end
+                logits = voted(logits[None], states[None], stacked([stores[index]], target.device), settings, may_end)[
+                    0
+                ]
+            scores = logits.gather(1, target[:, None])[:, 0]
+            if settings and settings.renormalize:
+                logits[:, list(settings.banned_tokens)] = -torch.inf
+                logits[:before_end, settings.end_token] = -torch.inf
+            results[index] = (scores - logits.logsumexp(1)).tolist(), attention
+        return [results[index] for index in range(len(sources))]
+
+    @torch.inference_mode()
+    def states(self, sources: Rows, targets: Rows, settings: SearchSettings) -> list[np.ndarray]:
+        results = {one.place: one.states.cpu().numpy() for one in self._forced(sources, targets, (), with_states=True)}
         return [results[index] for index in range(len(sources))]

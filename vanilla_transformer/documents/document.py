@@ -103,7 +103,7 @@ class Document:
 
     def written(self, outcomes: Iterable[Outcome]) -> bytes:
         """Gives the new file, from what became of `units`."""
-        for slot, (renderings, notices) in zip(self._slots, outcomes, strict=True):
+        for slot, (renderings, notices, _) in zip(self._slots, outcomes, strict=True):
             slot.translation = dissolved(_without_new_controls(one, slot) for one in dissolved(renderings[0].unit))
             for notice in notices:
                 self.warn(slot.line, notice)

@@ -8,7 +8,7 @@ from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_double, c_
 from ctypes import c_ssize_t as Index
 from typing import Any
 
-_VERSION = 3
+_VERSION = 4
 MESSAGE_SIZE = 200
 DONE, REFUSED, NOT_FINITE, OUT_OF_MEMORY = range(4)
 POSITIONS = ("none", "sinusoidal", "learned")
@@ -45,8 +45,17 @@ class Settings(Structure):
     ]
 
 
+class Datastore(Structure):
+    _fields_ = [*_fields(c_void_p, "keys biases"), ("tokens", Tokens)]
+
+
 class Job(Structure):
-    _fields_ = [("sources", POINTER(Tokens)), *_fields(Index, "count batch_size threads"), ("stop", c_int)]
+    _fields_ = [
+        ("sources", POINTER(Tokens)),
+        *_fields(Index, "count batch_size threads"),
+        ("stop", c_int),
+        ("datastores", POINTER(Datastore)),
+    ]
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..model.beam import require_finite
 from . import binding
+from .datastore import Datastores
 
 
 def token_lists(rows: Sequence[Sequence[int]]) -> Any:
@@ -19,6 +20,20 @@ def token_lists(rows: Sequence[Sequence[int]]) -> Any:
     lists = (binding.Tokens * len(rows))(*map(binding.Tokens, starts, map(len, rows)))
     lists.memory = ids  # type: ignore[attr-defined]
     return lists
+
+
+def datastore_list(stores: Datastores, width: int) -> "ctypes.Array[binding.Datastore]":
+    """It points into the arrays of the `stores`, which the caller keeps."""
+    listed = (binding.Datastore * len(stores))()
+    for place, store in enumerate(stores):
+        if store is not None:
+            count = len(store.tokens)
+            wanted = [((count, width), "float32", True), ((count,), "float32", True), ((count,), "int32", True)]
+            if [(own.shape, own.dtype.name, own.flags.c_contiguous) for own in store] != wanted:
+                raise ValueError("The arrays of a datastore do not fit each other, or the model.")
+            keys, biases, tokens = (own.ctypes.data for own in store)
+            listed[place] = binding.Datastore(keys, biases, binding.Tokens(tokens, count))
+    return listed
 
 
 class Call:

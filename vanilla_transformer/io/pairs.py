@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ..errors import UserError
 
+WITH_PLACEHOLDERS = "units with a placeholder that is no text"
+
 
 class MissingLanguage(UserError):
     """A corpus lacks a language that was asked for. It may well have others."""
@@ -20,13 +22,15 @@ class Pair(NamedTuple):
 class Selection:
     """The two languages to read. `columns` names their columns, or numbers them from 1.
 
-    With `by_name`, a corpus could be in other languages, and so must name its own.
+    With `by_name`, a corpus could be in other languages, and so must name its own. With `skips_placeholders`, a unit
+    is skipped if its text would lack a placeholder that it has in its file.
     """
 
     source_lang: str
     target_lang: str
     columns: tuple[str, ...] = ()
     by_name: bool = False
+    skips_placeholders: bool = False
 
     def __post_init__(self) -> None:
         if self.source_lang.lower() == self.target_lang.lower():

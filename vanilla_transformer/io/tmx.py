@@ -9,7 +9,7 @@ from lxml import etree
 from ..errors import UserError
 from .languages import best_matches
 from .lines import open_bytes
-from .pairs import MissingLanguage, Pair, Report, Selection
+from .pairs import WITH_PLACEHOLDERS, MissingLanguage, Pair, Report, Selection
 
 MAX_UNIT_BYTES = 2**23
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -51,7 +51,7 @@ def _text(element: etree._Element, path: Path, report: Report) -> str:
     return "".join(parts)
 
 
-def read_tmx(path: Path, selection: Selection, report: Report, skips_placeholders: bool = False) -> Iterator[Pair]:
+def read_tmx(path: Path, selection: Selection, report: Report) -> Iterator[Pair]:
     seen: set[str] = set()
     complete = 0
     try:
@@ -67,7 +67,8 @@ def read_tmx(path: Path, selection: Selection, report: Report, skips_placeholder
                 if len(source) + len(target) > 2:
                     report.skipped["further variants of a language in a unit"] += len(source) + len(target) - 2
                 complete += 1
-                if skips_placeholders and unit.find(".//{*}ph") is not None:
+                if selection.skips_placeholders and unit.find(".//{*}ph") is not None:
+                    report.skipped[WITH_PLACEHOLDERS] += 1
                     continue
                 yield Pair(*(_text(variants[side[0]].find("{*}seg"), path, report) for side in (source, target)))
     except etree.XMLSyntaxError as error:

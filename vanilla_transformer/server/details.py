@@ -8,7 +8,7 @@ import regex
 
 from ..text.results import WORD_START, Outcome, Translation, Wanted, as_result, by_part
 from ..text.segment import Passage
-from .schemas import Details, Option, Segment
+from .schemas import Details, MemoryMatch, Option, Segment
 
 _NOT_LETTERS = regex.compile(r"<[^<>]*>|\W")
 
@@ -39,8 +39,13 @@ def details_of(
             Option(text=own.text, alignment=own.alignment or [], confidences=_word_confidences(own))
             for own in result.translations[: wanted.n_best]
         ]
-        is_sentence = bool(result.translations[0].confidences)
-        segments.append(Segment(source=str(source), isSentence=is_sentence, options=options, warnings=result.warnings))
+        is_sentence = bool(result.translations[0].confidences or result.matches)
+        matches = [MemoryMatch(**match._asdict()) for match in result.matches]
+        segments.append(
+            Segment(
+                source=str(source), isSentence=is_sentence, options=options, warnings=result.warnings, matches=matches
+            )
+        )
 
     starts = [word.start() for word in WORD_START.finditer(whole.text)]
     confidences: list[float | None] = [None] * len(starts)

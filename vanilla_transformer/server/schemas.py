@@ -54,6 +54,13 @@ class Option(Linked):
     text: str
 
 
+class MemoryMatch(BaseModel):
+    source: str
+    target: str
+    similarity: float
+    exact: bool
+
+
 class Segment(BaseModel):
     """A sentence, or what stands between two. The first options of all join to give the translation."""
 
@@ -61,6 +68,7 @@ class Segment(BaseModel):
     isSentence: bool
     options: list[Option]
     warnings: list[str]
+    matches: list[MemoryMatch]
 
 
 class Details(Linked):
@@ -75,7 +83,7 @@ class TranslateReply(BaseModel):
     details: Details | list[Details] | None = Field(
         None,
         description="alignment pairs words of the source and the translation, and confidences are the latter's. "
-        "segments has the same for each sentence, with its alternatives and warnings.",
+        "segments has the same for each sentence, with its alternatives, its warnings and its matches in a memory.",
     )
 
 

@@ -21,17 +21,20 @@ from .checks.terms import missing_terms, restore_terms
 from .inline import MARK, Copied, Kind, Unit
 from .language_tags import LanguageTags
 from .links import links_of
+from .matches import NearMatches
 from .notices import suspect
 from .place import NoPlace, place, unplaced
 from .prepare import Preparer
 from .prompt import Prompt, first_stand_ins, prompt_for
-from .repair import repaired, without_misfits
+from .repair import repaired, retried, without_misfits
 from .results import Outcome, Rendering, TokenConfidence, Wanted, joined
 from .segment import Kept, Part, Passage, Sentence
 from .tidy import tidied
 from .tracked_text import TrackedText
 
 _SPARE_HYPOTHESES = 2  # different tokens can spell the same text
+_WEAKER_VOTES = (2.5, math.inf)  # of a memory, for a translation that has a fault
+_WITH_MEMORY_AT_ONCE = 128  # sentences; the states of all their matches are in memory together
 
 
 @dataclass(frozen=True)
@@ -63,17 +66,26 @@ class Core:
         return [joined(own, [next(outcomes) for _ in own.sentences], language, wanted) for own in passages]
 
     def translate_sentences(self, sentences: Sequence[Sentence], wanted: Wanted) -> list[Outcome]:
-        count, faults_of = self._hypotheses(wanted.n_best), functools.cache(self._faults)
-        found = self._search(list(map(self._first_prompt, sentences)), count)
+        size = _WITH_MEMORY_AT_ONCE if self.preparer.memory else max(1, len(sentences))
+        count, starts = self._hypotheses(wanted.n_best), range(0, len(sentences), size)
+        return [one for start in starts for one in self._translate(sentences[start : start + size], count, wanted)]
+
+    def _translate(self, sentences: Sequence[Sentence], count: int, wanted: Wanted) -> list[Outcome]:
+        matches = NearMatches(sentences, self.preparer.memory, self.search)
+        search, faults_of = functools.partial(self._search, matches=matches), functools.cache(self._faults)
+        found = search(list(map(self._first_prompt, sentences)), count)
         if not self.raw:
-            found = without_misfits(found, self._search, self.preparer.spelling, count)
-            found = repaired(found, self._search, faults_of, self.preparer.spelling, count)
+            found = without_misfits(found, search, self.preparer.spelling, count)
+            found = repaired(found, search, faults_of, self.preparer.spelling, count)
+            for weakening in _WEAKER_VOTES:
+                voted_on = [index for index, sentence in enumerate(sentences) if matches.of(sentence)]
+                found = retried(found, voted_on, functools.partial(search, weakening=weakening), faults_of, count)
             found = [[one for one in own[:count] if len(faults_of(one)) <= len(faults_of(own[0]))] for own in found]
         for best, *_ in found:
             best.notices += [*best.prompt.sentence.notices, *(one.notice for one in faults_of(best) if one.notice)]
             best.notices += [suspect("untranslated", "it equals its source")] if is_untranslated(best) else []
         self._restore([candidate for candidates in found for candidate in candidates], wanted)
-        outcomes = [self._outcome(candidates, wanted) for candidates in found]
+        outcomes = [self._outcome(own, wanted)._replace(matches=matches.of(own[0].prompt.sentence)) for own in found]
 
         # A translation may lack its frame, or the words for a pair of tags. What is inside is then translated apart.
         failed = {index: sentences[index] for index, outcome in enumerate(outcomes) if not outcome.renderings}
@@ -99,9 +111,11 @@ class Core:
         spelling = self.preparer.spelling
         return prompt_for(sentence, spelling, first_stand_ins(sentence, spelling))
 
-    def _search(self, prompts: Sequence[Prompt], count: int) -> list[list[Candidate]]:
+    def _search(
+        self, prompts: Sequence[Prompt], count: int, matches: NearMatches, weakening: float = 0.0
+    ) -> list[list[Candidate]]:
         language, spelling = self.preparer.segmenter.target_lang, self.preparer.spelling
-        found = self.search.best([prompt.text for prompt in prompts], count) if prompts else []
+        found = matches.best(prompts, count, weakening)
         return [
             [
                 Candidate(prompt, one, one.text if self.raw else tidied(one.text, prompt, spelling, language), language)

@@ -1,11 +1,12 @@
 """Turns a unit into its parts: the sentences for the model, and all that is kept between them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..memory.memory import Memory
 from .glossary import Glossary
 from .inline import Unit
-from .memory import Memory
+from .matches import exact_match
 from .neighbours import settled
 from .notices import Notice
 from .recognise import Found, end_of, recognise
@@ -21,10 +22,10 @@ class Preparer:
     spelling: Spelling
     segmenter: Segmenter
     glossary: Glossary
-    memory: Callable[[], Memory] | None  # it is read when it is first needed
+    memory: Memory
 
     def parts(self, unit: Unit, prefix: str) -> tuple[list[Part], list[Notice]]:
-        known = self.memory().match(unit) if self.memory else None
+        known = exact_match(self.memory, unit)
         if known:
             return [known], []
         unit = recognise(unit)
@@ -34,7 +35,7 @@ class Preparer:
         is_unread = any(span.label == UNREADABLE for span in unit.spans)
         notices = [_UNSEEN.about(unit)] if is_unread and not any(isinstance(part, Sentence) for part in parts) else []
         if self.memory:
-            parts = [(isinstance(part, Sentence) and self.memory().match(part.unit)) or part for part in parts]
+            parts = [(isinstance(part, Sentence) and exact_match(self.memory, part.unit)) or part for part in parts]
         return parts, notices
 
     def _terms(self, unit: Unit) -> Iterator[Found]:

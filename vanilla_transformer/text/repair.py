@@ -72,6 +72,20 @@ def repaired(
     return found
 
 
+def retried(
+    found: Sequence[list[Candidate]],
+    among: Sequence[int],
+    search: Search,
+    faults_of: Callable[[Candidate], list[Fault]],
+    count: int,
+) -> list[list[Candidate]]:
+    """Gives each of these sentences that has a fault to another search, and keeps its result if that has fewer."""
+    found, faulty = list(found), [index for index in among if faults_of(found[index][0])]
+    for index, candidates in zip(faulty, search([found[index][0].prompt for index in faulty], count), strict=True):
+        found[index] = min(found[index], candidates, key=lambda own: len(faults_of(own[0])))
+    return found
+
+
 def _retry(prompt: Prompt, faults: Sequence[Fault], spelling: Spelling) -> Prompt | None:
     """Gives the prompt with the stand-ins that the faults propose, or None if they propose nothing new."""
     numbers = free_words(prompt.sentence, [one.word for one in prompt.stand_ins])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import regex
 
 from ..io.languages import spaces_words
+from ..memory.memory import Match
 from .inline import Piece, Unit
 from .notices import Notice
 from .numbers.writing import with_own_digits
@@ -43,10 +44,11 @@ class Translation:
 
 @dataclass
 class Result:
-    """What became of one text. The best translation comes first."""
+    """What became of one text. The best translation comes first. `matches` are those of a memory that served."""
 
     translations: list[Translation]
     warnings: list[str] = field(default_factory=list)
+    matches: list[Match] = field(default_factory=list)
 
 
 class Wanted(NamedTuple):
@@ -72,11 +74,12 @@ class Outcome(NamedTuple):
 
     renderings: list[Rendering]
     notices: list[Notice]
+    matches: Sequence[Match] = ()
 
 
 def as_result(source: str, outcome: Outcome, wanted: Wanted) -> Result:
     translations = [as_translation(source, rendering, wanted) for rendering in outcome.renderings]
-    return Result(translations, list(map(str, outcome.notices)))
+    return Result(translations, list(map(str, outcome.notices)), list(outcome.matches))
 
 
 def as_translation(source: str, rendering: Rendering, wanted: Wanted) -> Translation:
@@ -112,11 +115,13 @@ def joined(passage: Passage, outcomes: Sequence[Outcome], language: str | None, 
     """There is an outcome for each of its sentences."""
     notices = [*passage.notices, *(notice for outcome in outcomes for notice in outcome.notices)]
     if len(passage.parts) == len(outcomes) == 1:
-        return Outcome(outcomes[0].renderings[: wanted.n_best], notices)
+        return Outcome(outcomes[0].renderings[: wanted.n_best], notices, outcomes[0].matches)
     parts = list(by_part(passage, outcomes, language))
     combinations = best_combinations([outcome.renderings for _, outcome in parts], wanted.n_best)
     sources = [source for source, _ in parts]
-    return Outcome([_joined(sources, own, wanted.alignment) for own in combinations], list(dict.fromkeys(notices)))
+    renderings = [_joined(sources, own, wanted.alignment) for own in combinations]
+    matches = [match for _, outcome in parts for match in outcome.matches]
+    return Outcome(renderings, list(dict.fromkeys(notices)), matches)
 
 
 def _joined(sources: Sequence[Unit], renderings: Sequence[Rendering], links: bool) -> Rendering:
@@ -138,7 +143,8 @@ def by_part(passage: Passage, outcomes: Sequence[Outcome], language: str | None)
         if isinstance(part, Kept):
             target = Unit(with_own_digits(part.target.text, language), part.target.spans)
             words = WORD_START.finditer(str(target)) if part.source is part.target else ()
-            yield part.source, Outcome([Rendering(target, links=[(word.start(), word.start()) for word in words])], [])
+            rendering = Rendering(target, links=[(word.start(), word.start()) for word in words])
+            yield part.source, Outcome([rendering], [], [part.match] if part.match else [])
         elif part is not None:
             if isinstance(previous, Sentence) and spaces_words(language):
                 yield Unit(), Outcome([Rendering(Unit(" "))], [])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import regex
 
 from ..io.languages import base_language
+from ..memory.memory import Match
 from ..model.sentences import split_long
 from .frames import (
     BULLET_FRAME,
@@ -51,6 +52,7 @@ class Kept(NamedTuple):
     target: Unit
     frame: str = ""  # if it is one, its name
     opens: bool = False  # the frame is before its sentence
+    match: Match | None = None  # if a translation memory gave the target
 
 
 Part = Sentence | Kept

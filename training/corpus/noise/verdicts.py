@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from vanilla_transformer.corpora.sources import Corpus
 from vanilla_transformer.errors import UserError
 from vanilla_transformer.hub.cache import cached_folder
 from vanilla_transformer.io.pairs import Pair, Report, Selection
 
 from ..sampling import sample
-from ..sources import Corpus
 from .detector import REASONS, Detector, Noise, is_copy
 from .swapped import is_swapped
 

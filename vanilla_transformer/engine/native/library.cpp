@@ -36,8 +36,8 @@ Index ceiling(const Shape& shape, Index otherwise) {
   return shape.positions == Positions::learned ? shape.max_learned_positions : otherwise;
 }
 
-void require_ids(Tokens tokens, Index vocab_size) {
-  std::for_each_n(tokens.ids, tokens.count, [&](Index id) { require_within(id, 0, vocab_size - 1, "A token id"); });
+void require_ids(Tokens tokens, Index vocab_size, Index least = 0) {
+  std::for_each_n(tokens.ids, tokens.count, [&](Index id) { require_within(id, least, vocab_size - 1, "A token id"); });
 }
 
 void require_text(const Shape& shape, Tokens text, Index vocab_size, Index longest) {
@@ -45,7 +45,7 @@ void require_text(const Shape& shape, Tokens text, Index vocab_size, Index longe
   require_ids(text, vocab_size);
 }
 
-void run(const Model& model, Job& job, const Settings& settings, Scheduler::Begin begin) {
+void run(const Model& model, Job& job, const Settings& settings, const Scheduler::Begin& begin) {
   require_within(std::min(job.batch_size, job.threads), 1, INT32_MAX, "The batch size and the number of threads");
   require_within(settings.beam_size, 1, INT32_MAX, "The beam size");
   require_within(settings.n_best, 1, settings.beam_size, "The number of translations");
@@ -55,12 +55,21 @@ void run(const Model& model, Job& job, const Settings& settings, Scheduler::Begi
   require_ids(settings.banned, model.shape.vocab_size);
   for (Index i = 0; i < job.count; ++i) {
     require_text(model.shape, job.sources[i], model.source_embeddings().outputs, kLongestText);
+    if (job.datastores) require_ids(job.datastores[i].tokens, model.shape.vocab_size, kAbstains);
   }
-  Scheduler(model, job, std::move(begin)).run();
+  const auto with_votes = [&](Index i) {
+    std::unique_ptr<Sentence> sentence = begin(i);
+    if (job.datastores && job.datastores[i].tokens.count) {
+      const auto voter = std::make_shared<Voter>(model, job.datastores[i]);
+      sentence->vote = [voter, own = sentence.get()](auto... arguments) { voter->vote(*own, arguments...); };
+    }
+    return sentence;
+  };
+  Scheduler(model, job, with_votes).run();
 }
 
 // Raised whenever a signature or a struct here changes, so that an old build is never called.
-EXPORTED int engine_version() { return 3; }
+EXPORTED int engine_version() { return 4; }
 
 EXPORTED const char* engine_kernels(Index rank) {
   const auto usable = usable_kernels();
@@ -101,18 +110,22 @@ EXPORTED Status engine_search(char* message, const Model* model, Job* job, const
   });
 }
 
+// Each of the `outputs` gets the log-probabilities of its target or, with `for_states`, the decoder's states.
 EXPORTED Status engine_force(char* message, const Model* model, Job* job, const Settings* settings,
-                             const Tokens* targets, const Head* wanted, Index count, float* const* log_probs,
-                             float* const* attention) {
+                             const Tokens* targets, const Head* wanted, Index count, float* const* outputs,
+                             float* const* attention, bool for_states) {
   return guarded(message, [&] {
     const std::vector<Head> heads(wanted, wanted + count);
     for (const auto& [layer, head] : heads) {
       require_within(layer, 0, model->shape.decoder_layers - 1, "A layer");
       require_within(head, 0, model->shape.num_heads - 1, "A head");
     }
-    run(*model, *job, *settings, [&](Index i) {
+    run(*model, *job, *settings, [&](Index i) -> std::unique_ptr<Sentence> {
       require_text(model->shape, targets[i], model->shape.vocab_size, 2 * kLongestText);
-      return std::make_unique<ForcedPass>(job->sources[i], *settings, targets[i], heads, log_probs[i], attention[i]);
+      const Tokens source = job->sources[i], target = targets[i];
+      if (!for_states) return std::make_unique<ForcedPass>(source, *settings, target, heads, outputs[i], attention[i]);
+      return std::make_unique<StatePass>(source, *settings, target, heads, outputs[i], model->shape.d_model,
+                                         attention[i]);
     });
   });
 }

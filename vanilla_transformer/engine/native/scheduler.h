@@ -5,6 +5,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "datastore.h"
 #include "transformer.h"
 
 namespace engine {
@@ -12,7 +13,8 @@ namespace engine {
 struct Job {
   const Tokens* sources;
   Index count, batch_size, threads;
-  std::atomic<int> stop;  // the caller may set this at any time
+  std::atomic<int> stop;                  // the caller may set this at any time
+  const Datastore* datastores = nullptr;  // one for each source, which may be empty
 };
 
 class Scheduler {
@@ -77,9 +79,10 @@ class Scheduler {
       if (active.empty()) return;
       batch.clear();
       for (const auto& sentence : active) batch.push_back(sentence.get());
-      const Scores* scores = transformer.decode(batch);
+      Scores* scores = transformer.decode(batch);
       for (Sentence* sentence : batch) {
         const Index count = sentence->open(), first = std::exchange(sentence->decoded, size_of(sentence->prefixes));
+        if (sentence->vote) sentence->vote(scores, first, count);
         sentence->advance(scores, first, count);
         scores += count;
       }

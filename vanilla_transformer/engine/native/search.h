@@ -1,4 +1,4 @@
-// The three ways to take a sentence through the decoder.
+// The four ways to take a sentence through the decoder.
 #pragma once
 
 #include <functional>
@@ -123,7 +123,7 @@ class ForcedPass : public Sentence {
     }
   }
 
- private:
+ protected:
   static constexpr Index kTokensAtOnce = 16;
 
   void open_more() {
@@ -133,9 +133,29 @@ class ForcedPass : public Sentence {
     }
   }
 
+ private:
   const Tokens target_;
   const std::vector<Head>& heads_;
   float *const log_probs_, *const attention_;
+};
+
+// A forced pass for the decoder's states, (target, width), in place of the log-probabilities.
+class StatePass : public ForcedPass {
+ public:
+  StatePass(Tokens source_, const Settings& settings_, Tokens target, const std::vector<Head>& heads, float* states,
+            Index width, float* attention)
+      : ForcedPass(source_, settings_, target, heads, nullptr, attention), states_(states), width_(width) {}
+
+  bool needs_logits() const override { return false; }
+
+  void advance(const Scores* scores, Index first, Index count) override {
+    for (Index i = 0; i < count; ++i) std::copy_n(scores[i].state, width_, states_ + (first + i) * width_);
+    open_more();
+  }
+
+ private:
+  float* const states_;
+  const Index width_;
 };
 
 // Leaves the choice to the caller, who gets the log-probabilities, (open prefixes, vocabulary), and gives the next

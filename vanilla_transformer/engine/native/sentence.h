@@ -1,6 +1,7 @@
 // One sentence on its way through the decoder, and the scores that each step gives it.
 #pragma once
 
+#include <functional>
 #include <stdexcept>
 
 #include "kernels.h"
@@ -26,8 +27,9 @@ struct NotFinite {};
 
 // The decoder's output for one prefix.
 struct Scores {
-  const float* logits;
-  const Summary* chunks;
+  const float* state;  // what the output layer has read
+  float* logits;
+  Summary* chunks;
   float normalizer;  // a logit less this is a log-probability
 };
 
@@ -50,7 +52,16 @@ class Sentence {
   // Takes one layer's attention to the source at one position: (heads, source tokens).
   virtual void keep_attention(Index /* layer */, Index /* position */, const Matrix&) {}
 
+  // Without this, the output layer is skipped, and the scores have only their states.
+  virtual bool needs_logits() const { return true; }
+
   Index open() const { return size_of(prefixes) - decoded; }
+
+  bool allows(const Prefix& prefix, Index token) const {
+    const auto [banned, count] = settings.banned;
+    return (prefix.may_end || token != settings.end_token) &&
+           std::find(banned, banned + count, token) == banned + count;
+  }
 
   const Tokens source;
   const Settings& settings;
@@ -58,18 +69,13 @@ class Sentence {
   Index decoded = 0;
   Matrix memory;  // the source's keys and values: (layers * tokens, heads * (d_k + d_v))
   std::vector<const float*> memory_rows;
-  std::vector<Matrix> caches;  // one for each step
+  std::function<void(Scores*, Index first, Index count)> vote;  // if set, it changes the scores before `advance`
+  std::vector<Matrix> caches;                                   // one for each step
 
  protected:
   void extend(Index parent, Index token, float log_probability = 0) {
     const Index length = parent < 0 ? 0 : prefixes[parent].length + 1;
     prefixes.push_back({token, parent, length, log_probability, length >= settings.min_tokens});
-  }
-
-  bool allows(const Prefix& prefix, Index token) const {
-    const auto [banned, count] = settings.banned;
-    return (prefix.may_end || token != settings.end_token) &&
-           std::find(banned, banned + count, token) == banned + count;
   }
 };
 

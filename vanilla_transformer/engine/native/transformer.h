@@ -52,7 +52,7 @@ class Transformer {
   }
 
   // Scores what may follow each open prefix of each sentence.
-  const Scores* decode(const Batch& batch) {
+  Scores* decode(const Batch& batch) {
     rows_.clear();
     visible_.clear();
     for (Sentence* sentence : batch) add_open_prefixes(*sentence);
@@ -77,7 +77,10 @@ class Transformer {
       feed_forward(layer);
     }
     end_stack(model_.decoder.final_norm);
-    return score();
+    scores_.assign(rows_.size(), {});
+    for (Index row = 0; row < x_.rows(); ++row) scores_[row].state = x_[row];
+    if (batch.front()->needs_logits()) score();
+    return scores_.data();
   }
 
  private:
@@ -219,7 +222,7 @@ class Transformer {
     return kernels_.summarize(allowed, end - first);
   }
 
-  const Scores* score() {
+  void score() {
     const Linear& head = model_.lm_head;
     prepare(head, x_, logits_);
     summaries_.reshape(x_.rows(), parts_in(head.outputs, kChunk));
@@ -228,16 +231,14 @@ class Transformer {
       for (Index panel = first / head.width; panel * head.width < end; ++panel) multiply(head, x_, panel, logits_);
       for (Index row = 0; row < x_.rows(); ++row) summaries_[row][chunk] = summarize(row, first, end);
     });
-    scores_.clear();
     for (Index row = 0; row < x_.rows(); ++row) {
       const Summary *first = summaries_[row], *end = first + summaries_.columns();
       float greatest = -INFINITY, sum = 0;
       for (const Summary* chunk = first; chunk < end; ++chunk) greatest = std::max(greatest, chunk->greatest);
       for (const Summary* chunk = first; chunk < end; ++chunk) sum += chunk->sum * std::exp(chunk->greatest - greatest);
-      scores_.push_back({logits_[row], first, greatest + std::log(sum)});
-      if (!std::isfinite(scores_.back().normalizer)) throw NotFinite();
+      scores_[row] = {x_[row], logits_[row], summaries_[row], greatest + std::log(sum)};
+      if (!std::isfinite(scores_[row].normalizer)) throw NotFinite();
     }
-    return scores_.data();
   }
 
   const Model& model_;

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from vanilla_transformer.documents.files import bytes_of
-from vanilla_transformer.io.languages import closeness
-from vanilla_transformer.io.lines import decode
-from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
+from ..documents.files import bytes_of
+from ..io.languages import closeness
+from ..io.lines import decode
+from ..io.pairs import WITH_PLACEHOLDERS, MissingLanguage, Pair, Report, Selection
 
 _UNFINISHED = "units that are untranslated or await review"
 
@@ -23,7 +23,7 @@ def _step(stated: Sequence[str | None], selection: Selection, path: Path) -> int
 
 
 def read_po(path: Path, selection: Selection, report: Report) -> Iterator[Pair]:
-    from vanilla_transformer.documents.po import read_catalogue
+    from ..documents.po import read_catalogue
 
     catalogue = read_catalogue(decode(bytes_of(path), path), path)
     step = _step([None, language := catalogue.metadata.get("Language")], selection, path)
@@ -40,12 +40,14 @@ def read_po(path: Path, selection: Selection, report: Report) -> Iterator[Pair]:
 
 
 def read_xliff(path: Path, selection: Selection, report: Report) -> Iterator[Pair]:
-    from vanilla_transformer.documents.xliff import units_of
-    from vanilla_transformer.documents.xml import read_xml
+    from ..documents.xliff import units_of
+    from ..documents.xml import read_xml
 
     for unit in units_of(read_xml(bytes_of(path), path), path):
         step = _step(unit.languages, selection, path)
-        if unit.is_translated and not unit.needs_review:
-            yield Pair(*map(unit.text, ("source", "target")[::step]))
-        else:
+        if not unit.is_translated or unit.needs_review:
             report.skipped[_UNFINISHED] += 1
+        elif selection.skips_placeholders and next(unit.element.iter("{*}x", "{*}ph"), None) is not None:
+            report.skipped[WITH_PLACEHOLDERS] += 1
+        else:
+            yield Pair(*map(unit.text, ("source", "target")[::step]))

@@ -5,13 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import pyarrow
-import pyarrow.parquet
-
-from vanilla_transformer.errors import UserError
-from vanilla_transformer.io.columns import Columns, choose_columns, named_columns
-from vanilla_transformer.io.lines import MAX_LINE_BYTES, decode, open_bytes, read_lines
-from vanilla_transformer.io.pairs import Pair, Report, Selection
+from ..errors import UserError
+from ..io.columns import Columns, choose_columns, named_columns
+from ..io.lines import MAX_LINE_BYTES, decode, open_bytes, read_lines
+from ..io.pairs import Pair, Report, Selection
 
 MAX_JSON_DOCUMENT_BYTES = 2**28
 _MAX_KEY_LAYOUTS = 1000
@@ -135,6 +132,8 @@ def pairs_of_batches(batches: Iterable[Any], name: object, selection: Selection,
 
 
 def read_parquet(path: Path, selection: Selection, report: Report) -> Iterator[Pair]:
+    import pyarrow.parquet  # it is slow to import
+
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             yield from pairs_of_batches(file.iter_batches(batch_size=4096), path, selection, report)

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from vanilla_transformer.errors import UserError
-from vanilla_transformer.io.lines import read_lines
-from vanilla_transformer.io.pairs import Pair, Report
+from ..errors import UserError
+from ..io.lines import read_lines
+from ..io.pairs import Pair, Report
 
 
 def _count_lines(path: Path) -> tuple[int, int]:

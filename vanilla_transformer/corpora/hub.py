@@ -6,9 +6,9 @@ from pathlib import Path
 import datasets
 import pyarrow
 
-from vanilla_transformer.errors import UserError
-from vanilla_transformer.io.languages import closeness
-from vanilla_transformer.io.pairs import MissingLanguage, Selection
+from ..errors import UserError
+from ..io.languages import closeness
+from ..io.pairs import MissingLanguage, Selection
 
 _SPLITS_FOR = {"train": ("train",), "valid": ("validation", "valid", "dev"), "test": ("test",)}
 

@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vanilla_transformer.documents.formats import ENDINGS
-from vanilla_transformer.errors import UserError
-from vanilla_transformer.hub.folders import is_hub_id
-from vanilla_transformer.io.delimited import read_table
-from vanilla_transformer.io.languages import best_matches
-from vanilla_transformer.io.pairs import MissingLanguage, Pair, Report, Selection
-from vanilla_transformer.io.tmx import read_tmx
-
+from ..documents.formats import ENDINGS
+from ..errors import UserError
+from ..hub.folders import is_hub_id
+from ..io.delimited import read_table
+from ..io.languages import best_matches
+from ..io.pairs import MissingLanguage, Pair, Report, Selection
+from ..io.tmx import read_tmx
 from .aligned import AlignedFiles
 from .catalogues import read_po, read_xliff
 from .records import pairs_of_batches, pairs_of_records, read_json, read_parquet

@@ -1,0 +1,65 @@
+"""The memory of one direction: the user's corpora, and the pairs that were added since."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..io.pairs import Pair
+from .index import Index
+from .retrieval import similar_pairs
+from .words import words_of
+
+
+class Match(NamedTuple):
+    """A pair of the memory that served. `similarity` is the share of words that need no edit, from 0 to 1.
+
+    With `exact`, its target is the translation, and the model was not asked.
+    """
+
+    source: str
+    target: str
+    similarity: float
+    exact: bool = False
+
+
+class Memory:
+    """`load` gives the corpora's indexes when they are first needed. The caller may append to `added` at any time."""
+
+    def __init__(self, load: Callable[[], list[Index]] | None, added: Sequence[Pair]) -> None:
+        self._load, self._added, self._lock = load, added, threading.Lock()
+        self._stored: list[Index] | None = None
+        self._recent: list[tuple[int, Index]] = []  # each with the place in `added` where its pairs start
+        self._indexed = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._load or self._added)
+
+    def indexes(self) -> list[Index]:
+        """The oldest comes first."""
+        with self._lock:
+            if self._stored is None:
+                self._stored = self._load() if self._load else []
+            start, end = self._indexed, len(self._added)
+            if start < end:
+                # Each index is larger than the next, so there are few, and a pair is seldom indexed again.
+                while self._recent and start - self._recent[-1][0] <= end - start:
+                    start, _ = self._recent.pop()
+                self._recent.append((start, Index.of(self._added[start:end])))
+                self._indexed = end
+            return [*self._stored, *(index for _, index in self._recent)]
+
+    def exact(self, source: str) -> Match | None:
+        """Of several translations, the last counts."""
+        pair = next(filter(None, (index.exact(source) for index in reversed(self.indexes()))), None)
+        return pair and Match(pair.source, pair.target, similarity=1.0, exact=True)
+
+    def similar(self, source: str) -> list[Match]:
+        """The most similar comes first."""
+        from rapidfuzz.distance import Levenshtein
+
+        indexes, words = self.indexes(), words_of(source)
+        pairs = similar_pairs(indexes, words)
+        if indexes[1:]:  # a later translation replaces an earlier one
+            pairs = list(dict.fromkeys(Pair(*(self.exact(pair.source) or pair)[:2]) for pair in pairs))
+        matches = [Match(*pair, Levenshtein.normalized_similarity(words, words_of(pair.source))) for pair in pairs]
+        return sorted(matches, key=lambda match: -match.similarity)
