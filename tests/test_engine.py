@@ -1,5 +1,6 @@
 """The native engine against the torch path in float64. CI runs this file under the sanitisers too."""
 
+import dataclasses
 import functools
 import itertools
 import os
@@ -129,9 +130,10 @@ def datastores(count, model):
     return [None if place == 1 else store for place, store in enumerate(stores)]
 
 
-@given(lengths, searches, st.sampled_from(KERNELS))
-def test_votes_count_as_on_torch_in_a_search_and_in_a_forced_pass(lengths, search, kernels):
+@given(lengths, searches, st.sampled_from(KERNELS), st.sampled_from([0.5, 3.0, np.inf]))
+def test_votes_and_a_margin_count_as_on_torch_in_a_search_and_in_a_forced_pass(lengths, search, kernels, margin):
     model, sources, request = toy_model(vocab_size=300), sentences(lengths, vocab_size=5), request_for(**search)
+    request = dataclasses.replace(request, margin=margin)
     engine, stores = engine_of(model, kernels=kernels), datastores(len(sources), model)
     found = engine.search(sources, request, 2, stores)
     assert_same_hypotheses(found, TorchDecoder(model).search(sources, request, 32, stores))

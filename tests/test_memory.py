@@ -49,7 +49,7 @@ def test_an_exact_match_answers_before_the_model(command, refusal, tmp_path):
         "translate", FRENCH_MODEL, "--memory", memory, stdin=b" Oui. Non.\nIl pleut. Le chien dort.\nMerci"
     )
     assert re.fullmatch(r" Perhaps\.\nIt pours & pours\. The dog.*\nThank.*\n", outcome.out)
-    assert "2 exact, 0 near (70% or more), 0 partial, 1 without" in outcome.err
+    assert "2 exact, 0 near (60% or more), 0 partial, 1 without" in outcome.err
     translator = Translator.from_pretrained(FRENCH_MODEL, memory=memory)
     translator.translate_file(saved(tmp_path / "a.html", "<p><b>Il pleut.</b>"), tmp_path / "b.html")
     assert (tmp_path / "b.html").read_text() == "<p><b>It pours &amp; pours.</b>"
@@ -109,6 +109,11 @@ def test_added_pairs_replace_earlier_ones_and_survive_pickling(tmp_path):
     assert "must preserve" in pickle.loads(pickle.dumps(translator)).translate(SIMILAR)
     with pytest.raises(ValueError, match="both sides"):
         translator.add_to_memory("Oui.", " ")
+
+
+def test_a_memory_about_other_things_changes_nothing():
+    (result,) = remembering(PERMIT).translate_with_details(["Je lis pendant les vacances."])
+    assert not result.matches and result == remembering().translate_with_details(["Je lis pendant les vacances."])[0]
 
 
 def test_tags_placeholders_and_terms_come_through():

@@ -23,6 +23,7 @@ _STEERED_BATCH_BEAMS = 256
 _EXAMINED_AT_ONCE = 256  # the attention of that many is in memory together
 _USUAL_BEAM = 8  # with a wider one, batches shrink, so that memory stays level
 _LEAST_PENALTY_WITH_VOTES = 1.2  # known words become so likely that a search would rather skip the new ones
+_MARGIN_WITH_VOTES = 3.0  # and one prefix is often so far ahead that the others only cost time
 _LONGEST = 8192  # for a tokenizer that states no limit
 
 
@@ -112,8 +113,10 @@ class TextSearch:
         sources, request, samples = self.encode_sources(texts), self.request(count), self._consensus_samples()
         if samples:
             return self._by_consensus(sources, stores, _changed(request, num_beams=max(samples, count)), count)
-        if any(stores) and "length_penalty" not in self.options.as_keywords():
-            request = _changed(request, length_penalty=max(request.alpha, _LEAST_PENALTY_WITH_VOTES))
+        if any(stores):
+            request = dataclasses.replace(request, margin=_MARGIN_WITH_VOTES)
+            if "length_penalty" not in self.options.as_keywords():
+                request = _changed(request, length_penalty=max(request.alpha, _LEAST_PENALTY_WITH_VOTES))
         width = max(count, request.settings.get("num_beams", 1), _USUAL_BEAM)
         batch_size = max(1, self.options.batch_size * _USUAL_BEAM // width)
         return map(

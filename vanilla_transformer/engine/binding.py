@@ -39,7 +39,7 @@ class Tokens(Structure):
 class Settings(Structure):
     _fields_ = [
         *_fields(Index, "start_token end_token beam_size n_best min_tokens"),
-        ("alpha", c_double),
+        *_fields(c_double, "alpha margin"),
         ("renormalize", c_bool),
         ("banned", Tokens),
     ]

@@ -15,7 +15,7 @@ from ..decoding.text_search import TextSearch
 from ..engine.datastore import ABSTAINS, Datastore
 from ..io.pairs import Pair
 from ..io.vocabulary import Tokenizer, target_vocabulary
-from .memory import Match
+from .match import Match
 
 _MOST_TOKENS = 400  # of a side
 # The log of a vote's weight: in the very same state, for each share of its source that matches, and what it loses in a

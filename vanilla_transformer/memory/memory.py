@@ -2,24 +2,14 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from ..io.pairs import Pair
 from .index import Index
+from .match import NEAR, Match
 from .retrieval import similar_pairs
 from .words import words_of
 
-
-class Match(NamedTuple):
-    """A pair of the memory that served. `similarity` is the share of words that need no edit, from 0 to 1.
-
-    With `exact`, its target is the translation, and the model was not asked.
-    """
-
-    source: str
-    target: str
-    similarity: float
-    exact: bool = False
+_LEAST_COVERAGE, _BY_CHANCE = 0.28, 10  # a sentence of a few words needs more, since any memory may have those
 
 
 class Memory:
@@ -54,12 +44,15 @@ class Memory:
         return pair and Match(pair.source, pair.target, similarity=1.0, exact=True)
 
     def similar(self, source: str) -> list[Match]:
-        """The most similar comes first."""
+        """The most similar comes first. A memory about other things gives none, since they would mislead."""
         from rapidfuzz.distance import Levenshtein
 
         indexes, words = self.indexes(), words_of(source)
-        pairs = similar_pairs(indexes, words)
+        pairs, coverage = similar_pairs(indexes, words)
         if indexes[1:]:  # a later translation replaces an earlier one
             pairs = list(dict.fromkeys(Pair(*(self.exact(pair.source) or pair)[:2]) for pair in pairs))
         matches = [Match(*pair, Levenshtein.normalized_similarity(words, words_of(pair.source))) for pair in pairs]
+        is_related = coverage * len(words) / (len(words) + _BY_CHANCE) >= _LEAST_COVERAGE
+        if not is_related and all(match.similarity < NEAR for match in matches):
+            return []
         return sorted(matches, key=lambda match: -match.similarity)

@@ -14,13 +14,13 @@ _LEAST_GAIN = 0.05  # the share of the sentence that a pair must add
 _COVERED = 0.5  # what a term still counts once a chosen pair has it
 
 
-def similar_pairs(indexes: Sequence[Index], words: Sequence[str]) -> list[Pair]:
-    """Rare words and pairs of words count most. The first pair has most of them, for its length."""
+def similar_pairs(indexes: Sequence[Index], words: Sequence[str]) -> tuple[list[Pair], float]:
+    """Also gives the share of the sentence that they have between them. Rare words and pairs of words count most."""
     terms = postings_of([words])
     ranges = [index.ranges(terms) for index in indexes]
     counts = sum(ends - starts for starts, ends in ranges)
     if not np.any(counts):
-        return []
+        return [], 0.0
     weights = np.log1p(sum(len(index.sizes) for index in indexes) / np.maximum(counts, 1))
     weights /= weights.sum()
     found = [(index, _candidates(index, *own, weights, len(words))) for index, own in zip(indexes, ranges, strict=True)]
@@ -29,15 +29,16 @@ def similar_pairs(indexes: Sequence[Index], words: Sequence[str]) -> list[Pair]:
     sizes = np.concatenate([index.sizes[rows] for index, rows in found])
 
     chosen, room, is_open = list[int](), _MOST_WORDS * len(words) + _SPARE_WORDS, np.ones(len(places), bool)
+    wanted = weights.copy()
     while len(chosen) < _MOST_PAIRS:
-        gains = has @ weights * (is_open & (sizes <= room))
+        gains = has @ wanted * (is_open & (sizes <= room))
         best = int(np.argmax(gains * _brevity(sizes, len(words))))
         if gains[best] < _LEAST_GAIN:
             break
         chosen.append(best)
-        weights[has[best]] *= _COVERED
+        wanted[has[best]] *= _COVERED
         room, is_open[best] = room - sizes[best], False
-    return [index.pair(row) for index, row in map(places.__getitem__, chosen)]
+    return [index.pair(row) for index, row in map(places.__getitem__, chosen)], float(has[chosen].any(0) @ weights)
 
 
 def _brevity(sizes: np.ndarray, wanted: int) -> np.ndarray:

@@ -17,7 +17,8 @@ class SearchSettings:
     """`alpha` is the exponent of the length penalty; `min_tokens` must come before the end token.
 
     With `renormalize`, the probability of forbidden tokens goes to the others. With `force_end`, the
-    last token within the bound is the end token.
+    last token within the bound is the end token. A prefix is dropped once its log-probability is
+    `margin` below that of the step's best candidate or of the best translation, unless `n_best` needs it.
     """
 
     start_token: int
@@ -29,6 +30,7 @@ class SearchSettings:
     banned_tokens: tuple[int, ...] = ()
     renormalize: bool = False
     force_end: bool = False
+    margin: float = math.inf
 
     def __post_init__(self) -> None:
         if not abs(self.alpha) <= MAX_LENGTH_PENALTY:
@@ -95,6 +97,10 @@ class Beam:
             kindest = length_penalty(self.bound if settings.alpha > 0 else length + 1, settings.alpha)
             to_beat = math.inf if settings.beam_size == 1 else self.finished[-1].score  # greedy search ends at once
             going_on = [prefix for prefix in going_on if prefix.log_probability / kindest > to_beat]
+        if going_on:
+            floor = max(one.log_probability for one in (*candidates, *self.finished[:1])) - settings.margin
+            needed = settings.n_best - len(self.finished)
+            going_on = [one for rank, one in enumerate(going_on) if rank < needed or one.log_probability >= floor]
         self.open, self.length = going_on, length
 
 

@@ -1,5 +1,6 @@
 """Turns the arguments of `generate()` into the settings of our own search, where that covers them. Needs no torch."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +68,7 @@ class Request:
 
     settings: dict[str, Any]
     asked: dict[str, Any]
+    margin: float = math.inf  # see SearchSettings; `generate()` has no such setting
 
     @classmethod
     def resolve(cls, saved: object, passed: object, keywords: dict[str, Any]) -> "Request":
@@ -108,6 +110,7 @@ class Request:
             banned_tokens=tuple(token for (token,) in settings.get("bad_words_ids", ())),
             renormalize=settings.get("renormalize_logits", False),
             force_end="forced_eos_token_id" in settings,
+            margin=self.margin,
         )
 
     def bounds(self, source_lengths: list[int], ceiling: int | None) -> list[int]:

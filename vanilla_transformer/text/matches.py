@@ -10,12 +10,11 @@ from ..io.lines import LINE_BREAKS
 from ..io.pairs import Pair
 from ..memory.examples import Example, datastore, read_examples
 from ..memory.lending import best_without_lending
-from ..memory.memory import Match, Memory
+from ..memory.match import NEAR, Match
+from ..memory.memory import Memory
 from .inline import Unit, dissolved
 from .prompt import Prompt
 from .segment import Kept, Sentence
-
-_NEAR = 0.6  # from this similarity on, a match can draw the search along its whole translation
 
 
 def exact_match(memory: Memory, unit: Unit) -> Kept | None:
@@ -53,6 +52,6 @@ class NearMatches:
         if not any(found) or weakening == math.inf:
             return self._search.best(texts, count) if texts else []
         stores = [datastore(own).weakened(weakening) if own else None for own in found]
-        near = ([example.source_ids for one, example in own.items() if one.similarity >= _NEAR] for own in found)
+        near = ([example.source_ids for one, example in own.items() if one.similarity >= NEAR] for own in found)
         rivals = {place: sources for place, sources in enumerate(near) if sources}
         return best_without_lending(self._search, texts, count, stores, rivals)

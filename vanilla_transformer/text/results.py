@@ -10,7 +10,7 @@ from typing import NamedTuple
 import regex
 
 from ..io.languages import spaces_words
-from ..memory.memory import Match
+from ..memory.match import Match
 from .inline import Piece, Unit
 from .notices import Notice
 from .numbers.writing import with_own_digits

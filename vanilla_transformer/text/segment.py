@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 
 from ..io.languages import base_language
-from ..memory.memory import Match
+from ..memory.match import Match
 from ..model.sentences import split_long
 from .frames import (
     BULLET_FRAME,

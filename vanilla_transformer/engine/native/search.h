@@ -27,6 +27,7 @@ class BeamSearch : public Sentence {
     if (best_.empty()) throw NotFinite();
     const Index length = prefixes[first].length + 1;
     Index going_on = 0;
+    double likeliest = best_[0].log_probability;
     for (Index rank = 0; rank < size_of(best_) && going_on < settings.beam_size; ++rank) {
       if (best_[rank].token != settings.end_token && length < bound_) {
         best_[going_on++] = best_[rank];
@@ -38,7 +39,10 @@ class BeamSearch : public Sentence {
     if (size_of(finished_) == settings.n_best) to_beat = settings.beam_size == 1 ? INFINITY : finished_.back().score;
     // A log-probability only falls, so its best case is the kindest length penalty still in reach.
     const double kindest = length_penalty(settings.alpha > 0 ? bound_ : length + 1);
+    if (!finished_.empty()) likeliest = std::max(likeliest, finished_[0].log_probability);
+    const Index needed = settings.n_best - size_of(finished_);
     for (Index i = 0; i < going_on && best_[i].log_probability / kindest > to_beat; ++i) {
+      if (i >= needed && best_[i].log_probability < likeliest - settings.margin) break;
       extend(best_[i].parent, best_[i].token, best_[i].log_probability);
     }
   }

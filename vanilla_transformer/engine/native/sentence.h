@@ -18,7 +18,7 @@ struct Tokens {
 // As SearchSettings in beam.py.
 struct Settings {
   Index start_token, end_token, beam_size, n_best, min_tokens;
-  double alpha;
+  double alpha, margin;
   bool renormalize;
   Tokens banned;
 };
