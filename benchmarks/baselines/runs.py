@@ -29,7 +29,7 @@ ABLATIONS = {
     "no-scaling": ("Without 1/√d_k", {"scale_attention": False}),
 }
 # What the fast method fits to Multi30k alone: joined sentences bring no new words.
-COMMON = {"vocab_size": 5000, "dropout": 0.15, "token_dropout": 0.1, "patience": 0}
+COMMON = {"vocab_size": 5000, "dropout": 0.15, "ramp_epochs": 16, "token_dropout": 0.1, "patience": 0}
 COMMON |= {
     "moving_average": 0.998,
     "subword_dropout": 0.0,

@@ -22,8 +22,8 @@ from .result import SearchResult
 _STEERED_BATCH_BEAMS = 256
 _EXAMINED_AT_ONCE = 256  # the attention of that many is in memory together
 _USUAL_BEAM = 8  # with a wider one, batches shrink, so that memory stays level
-_LEAST_PENALTY_WITH_VOTES = 1.2  # known words become so likely that a search would rather skip the new ones
-_MARGIN_WITH_VOTES = 3.0  # and one prefix is often so far ahead that the others only cost time
+_LEAST_PENALTY_WITH_VOTES = 1.6  # known words become so likely that a search would rather skip the new ones
+_MARGIN_WITH_VOTES = 5.0  # and one prefix is often so far ahead that the others only cost time
 _LONGEST = 8192  # for a tokenizer that states no limit
 
 

@@ -9,7 +9,7 @@ from .match import NEAR, Match
 from .retrieval import similar_pairs
 from .words import words_of
 
-_LEAST_COVERAGE, _BY_CHANCE = 0.28, 10  # a sentence of a few words needs more, since any memory may have those
+_LEAST_COVERAGE, _BY_CHANCE = 0.21, 20  # a sentence of a few words needs more, since any memory may have those
 
 
 class Memory:
