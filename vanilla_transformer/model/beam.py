@@ -98,7 +98,8 @@ class Beam:
             to_beat = math.inf if settings.beam_size == 1 else self.finished[-1].score  # greedy search ends at once
             going_on = [prefix for prefix in going_on if prefix.log_probability / kindest > to_beat]
         if going_on:
-            floor = max(one.log_probability for one in (*candidates, *self.finished[:1])) - settings.margin
+            best = [candidates[0].log_probability, *(one.log_probability for one in self.finished[:1])]
+            floor = max(best) - settings.margin
             needed = settings.n_best - len(self.finished)
             going_on = [one for rank, one in enumerate(going_on) if rank < needed or one.log_probability >= floor]
         self.open, self.length = going_on, length
