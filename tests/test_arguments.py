@@ -101,7 +101,7 @@ def test_an_undeclared_entity_in_tmx_is_reported_with_its_line(tmp_path, refusal
 def test_batches_shrink_as_the_beam_grows(french, monkeypatch):
     sizes, decoder = [], type(french.search.model.decoder(french.search.request()))
     search = decoder.search
-    monkeypatch.setattr(decoder, "search", lambda *call: sizes.append(call[-1]) or search(*call))
+    monkeypatch.setattr(decoder, "search", lambda *call: sizes.append(call[-2]) or search(*call))
     for beam_size in (4, 64, 1000):
         Translator(french.model, french.tokenizer, beam_size=beam_size).translate("Merci.")
     assert sizes == [32, 4, 1]

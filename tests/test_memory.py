@@ -7,7 +7,7 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import FRENCH_MODEL, write_tsv
+from toys import FRENCH_MODEL
 
 from vanilla_transformer import Translator, bundled_model_path
 from vanilla_transformer.io.pairs import Pair
@@ -81,7 +81,7 @@ def test_any_corpus_serves_and_the_last_has_its_way(command, refusal, tmp_path):
     assert second["translations"][0]["text"] == "Nope." and re.fullmatch(GUIDED, third["translations"][0]["text"])
     assert third["matches"] == [{**PERMIT._asdict(), "similarity": 0.8, "exact": False}]
     assert "is the memory too" in refusal("translate", *flags, "--output", tmp_path / "old.en", "--overwrite")
-    write_tsv(tmp_path / "test.tsv", [PERMIT])
+    saved(tmp_path / "test.tsv", "fr\ten\n" + "\t".join(PERMIT))
     scored = command("evaluate", "--test", tmp_path / "test.tsv", *flags)
     assert "BLEU 100.00" in scored.out and "1 exact" in scored.err
 
