@@ -26,7 +26,7 @@ RELEASED = {
     "search.py": "d6eca7be",
     "sentences.py": "b412c311",
     "translation_config.py": "b8ca389e",
-    "translation_model.py": "f46ab04d",
+    "translation_model.py": "725dfd91",
 }
 # These decide how a model's scores are searched, and not what its weights mean.
 _SEARCH_FILES = {"beam.py", "generation.py", "pipeline_translation.py", "request.py", "search.py", "sentences.py"}

@@ -4,6 +4,7 @@ Each update also shows it made-up sources, which are random words of its own voc
 predicting their translations otherwise than its parent does (compare Li and Hoiem, 2016, Learning without Forgetting).
 """
 
+import functools
 import itertools
 import unicodedata
 from collections.abc import Sequence
@@ -44,9 +45,9 @@ class Replay:
         tokens = [token for token in sorted(vocabulary, key=vocabulary.__getitem__) if token not in added]
         self.endings = ["", *(token for token in tokens if token.lstrip(_WORD_STARTS) in tuple(_ENDINGS))]
         self.words = list(filter(_is_word, tokens))[:_COMMONEST] or tokens
-        self.chances = self._chances()
 
-    def _chances(self) -> np.ndarray:
+    @functools.cached_property
+    def chances(self) -> np.ndarray:
         """By Zipf's law. A word that the parent copies is likely to be of the target language."""
         texts = [self.tokenizer.convert_tokens_to_string([word]).strip() for word in self.words]
         starts = range(0, len(texts), 500)

@@ -131,7 +131,7 @@ class Updater:
         self.gradients.add_up()
         skipped = self.optimisers.step(step, time_spent)
         self.embeddings.index_copy_(0, self.frozen, self.frozen_vectors)  # a zero gradient would not stop their decay
-        self.model.zero_grad()
+        self.model.zero_grad()  # validation needs the memory
         self._move_average(step, skipped)
         return torch.stack([total, skipped])
 

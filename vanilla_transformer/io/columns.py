@@ -10,6 +10,7 @@ from .pairs import MissingLanguage, Pair, Report, Selection
 _SIDES = ({"source", "src"}, {"target", "tgt", "trg"})
 _TEXT_WORDS = {"text", "string", "sentence", "segment", "term"}
 _LANGUAGE_WORDS = {"lang", "language"}
+_HOW_TO_CHOOSE = "name one column after each language or, except in a memory, choose two with --columns."
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def named_columns(names: Sequence[str], selection: Selection, place: str) -> Col
     for indices in found:
         if len(indices) > 1 and not numbers_columns(selection):
             rivals = " and ".join(repr(names[index]) for index in indices)
-            raise UserError(f"{place}: both {rivals} could be meant; choose two columns with --columns.")
+            raise UserError(f"{place}: both {rivals} could be meant; {_HOW_TO_CHOOSE}")
     return Columns(found[0][0], found[1][0])
 
 
@@ -102,7 +103,7 @@ def choose_columns(names: Sequence[str], selection: Selection, place: str, repor
         return Columns(source, 1 - source), True
     if matched or set(map(base_language, selection.languages)) <= set(map(base_language, names)):  # other regions
         missing = selection.target_lang if source_at else selection.source_lang
-        raise UserError(f"{place}: no column for {missing!r} among {listed}; choose two with --columns.")
+        raise UserError(f"{place}: no column for {missing!r} among {listed}; {_HOW_TO_CHOOSE}")
     report.note(
         f"{place}: no column is named after the languages, so the first is read as "
         f"{selection.source_lang} and the second as {selection.target_lang}"

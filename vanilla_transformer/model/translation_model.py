@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel
 
-from .beam import Beam, Hypothesis, SearchSettings
+from .beam import Beam, Hypothesis
 from .generation import ForwardStepper, as_sequences, with_outputs
 from .huggingface_calls import IGNORED_LABEL, Call, real_positions, without_padding
 from .pipeline_translation import TranslationPipeline  # noqa: F401  (saving copies only imported files)
@@ -179,21 +179,14 @@ class TranslationModel(PreTrainedModel, GenerationMixin):
         return request.bounds(attention_mask.sum(1).tolist(), self.config.length_ceiling)
 
     @torch.inference_mode()
-    def _search(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor,
-        request: Request,
-        beam_kinds: Sequence[Callable[[int, SearchSettings], Beam]] = (),
-    ) -> list[list[Hypothesis]]:
-        """`beam_kinds` can give each sentence a beam that proposes its own extensions."""
+    def _search(self, input_ids: Tensor, attention_mask: Tensor, request: Request) -> list[list[Hypothesis]]:
         settings, bounds = request.search_settings(), self._bounds(attention_mask, request)
         if not bounds:
             return []
         real = real_positions(input_ids, attention_mask)
         if not real.any(1).all():
             raise ValueError("A source is all padding; each needs at least its end token.")
-        beams = [kind(bound, settings) for kind, bound in zip(beam_kinds or [Beam] * len(bounds), bounds, strict=True)]
+        beams = [Beam(bound, settings) for bound in bounds]
         stepper = self.runner.start_decoding(self, input_ids, real, settings.beam_size)
         return self.runner.search(stepper, beams, real.device)
 

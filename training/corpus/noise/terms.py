@@ -17,7 +17,7 @@ _OTHER, _IN_WORD, _ALONE = range(3)
 
 @functools.cache
 def _roles() -> np.ndarray:
-    """For each code point. Whole batches are then cut in NumPy, which is ten times as fast as a pattern."""
+    """For each code point. Whole batches are then cut in NumPy, which lets other threads run."""
     characters, roles = "".join(map(chr, range(sys.maxunicode + 1))), np.full(sys.maxunicode + 1, _OTHER, np.uint8)
     for role, pattern in ((_IN_WORD, f"{LETTER}+"), (_ALONE, rf"(?:(?!\p{{M}}){UNSPACED}|[?!:])+")):
         for run in regex.finditer(pattern, characters):

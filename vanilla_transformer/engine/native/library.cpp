@@ -124,8 +124,7 @@ EXPORTED Status engine_force(char* message, const Model* model, Job* job, const 
       require_text(model->shape, targets[i], model->shape.vocab_size, 2 * kLongestText);
       const Tokens source = job->sources[i], target = targets[i];
       if (!for_states) return std::make_unique<ForcedPass>(source, *settings, target, heads, outputs[i], attention[i]);
-      return std::make_unique<StatePass>(source, *settings, target, heads, outputs[i], model->shape.d_model,
-                                         attention[i]);
+      return std::make_unique<StatePass>(source, *settings, target, outputs[i], model->shape.d_model);
     });
   });
 }

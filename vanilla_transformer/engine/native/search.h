@@ -139,16 +139,15 @@ class ForcedPass : public Sentence {
 
  private:
   const Tokens target_;
-  const std::vector<Head>& heads_;
+  const std::vector<Head> heads_;
   float *const log_probs_, *const attention_;
 };
 
 // A forced pass for the decoder's states, (target, width), in place of the log-probabilities.
 class StatePass : public ForcedPass {
  public:
-  StatePass(Tokens source_, const Settings& settings_, Tokens target, const std::vector<Head>& heads, float* states,
-            Index width, float* attention)
-      : ForcedPass(source_, settings_, target, heads, nullptr, attention), states_(states), width_(width) {}
+  StatePass(Tokens source_, const Settings& settings_, Tokens target, float* states, Index width)
+      : ForcedPass(source_, settings_, target, {}, nullptr, nullptr), states_(states), width_(width) {}
 
   bool needs_logits() const override { return false; }
 
