@@ -1,4 +1,4 @@
-"""Does a near match lend its number, name or negation? python -m benchmarks.lending DATA [MODEL]
+"""Does a near match lend its number, name, word or negation? python -m benchmarks.lending DATA [MODEL]
 
 Each French sentence differs from one pair of the memory in just that. A case counts if the model alone gets it right.
 """
@@ -24,6 +24,14 @@ _NAMES = [
     (("Marie", "Mary"), ("Sophie", "Sophie")),
     (("France", "France"), ("Chine", "China")),
 ]
+_WORDS = [
+    (("avant", "before"), ("après", "after")),
+    (("jours", "days"), ("mois", "months")),
+    (("ministre", "Minister"), ("président", "resident")),
+    (("chien", "dog"), ("cheval", "horse")),
+    (("hier", "yesterday"), ("ce matin", "morning")),
+    (("père", "father"), ("frère", "brother")),
+]
 _NE_PAS = re.compile(r"\bne (\w+) pas\b(?! d[e’'])")
 _NOT, _NEGATION = re.compile(r" not\b|(?<=can)not\b"), r"(?i)\b(not|no|never|cannot|neither|nothing)\b|n['’]t"
 
@@ -47,9 +55,10 @@ def cases_of(pair: Pair) -> Iterator[Case]:
     if len(numbers) == 1 and numbers == re.findall(r"\d+", target):
         other = str(int(numbers[0]) + 3)
         yield Case("Another number", pair, source.replace(numbers[0], other), rf"\b{other}", rf"\b{numbers[0]}\b")
-    for (french, english), (new, wanted) in _NAMES:
-        if len(re.findall(rf"\b{french}\b", source)) == target.count(english) == 1:
-            yield Case("Another name", pair, source.replace(french, new), wanted, english)
+    for kind, changes in (("Another name", _NAMES), ("Another word", _WORDS)):
+        for (french, english), (new, wanted) in changes:
+            if len(re.findall(rf"\b{french}\b", source)) == target.count(english) == 1:
+                yield Case(kind, pair, source.replace(french, new), wanted, english)
     if len(_NE_PAS.findall(source)) == len(_NOT.findall(target)) == len(re.findall(_NEGATION, target)) == 1:
         plain = Pair(_NE_PAS.sub(r"\1", source), _NOT.sub("", target))
         yield Case("The match alone is negated", pair, plain.source, unwanted=_NEGATION)

@@ -76,6 +76,12 @@ def imported(request, tmp_path_factory, command):
     return marian, tokenizer, folder / "ours"
 
 
+def test_a_memory_guides_an_imported_model(imported):
+    translator = Translator.from_pretrained(imported[2], target_lang="deu")
+    translator.add_to_memory("red dog sees old tree!", "rot Hund sieht alt Baum.")
+    assert translator.translate_quietly(["red dog sees old tree."])[0].startswith("rot Hund sieht")
+
+
 def test_token_ids_logits_and_search_results_are_marians(imported, monkeypatch):
     marian, tokenizer, folder = imported
     model, targets = AutoModel.from_pretrained(folder), ["rot Hund sieht alt Baum."] * 3

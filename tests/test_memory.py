@@ -12,6 +12,7 @@ from toys import FRENCH_MODEL
 from vanilla_transformer import Translator, bundled_model_path
 from vanilla_transformer.io.pairs import Pair
 from vanilla_transformer.memory.memory import Memory
+from vanilla_transformer.memory.negation import differ_in_negation
 
 MODEL = bundled_model_path()
 PERMIT = Pair(
@@ -137,6 +138,11 @@ NEGATED = Pair(
     "The Minister may not issue the permit to the applicant before the end of the year.",
 )
 AFFIRMED = Pair(NEGATED.source.replace("ne peut pas", "peut"), NEGATED.target.replace(" not", ""))
+KEY = Pair("As-tu vraiment donné une clé de ton appartement à Tom ?", "Did you really give Tom a key to your flat?")
+HOLIDAYS = Pair(
+    "Les jours fériés et les samedis comptent dans le calcul de tout délai de moins de six jours.",
+    "If a time limit is less than six days, holidays and Saturdays shall be included in the calculation of the limit.",
+)
 SHIPS = Pair(
     "Ces navires appartiennent au gouvernement du Canada.", "Those vessels belong to the Government of Canada."
 )
@@ -148,15 +154,51 @@ SHIPS = Pair(
         (PERMIT, PERMIT.source.replace("5", "15"), r"\b15\b", r"\b5\b"),
         (Pair("Il le garde trois ans.", "He retains it for three years."), "Il le garde six ans.", "six", "three"),
         (SHIPS, SHIPS.source.replace("Canada", "Japon"), "Japan", "Canad"),
-        (NEGATED, AFFIRMED.source, "issue", r"not|n't"),
-        (AFFIRMED, NEGATED.source, r"not|n't", "may issue"),
+        (KEY, KEY.source.replace("Tom", "Paul"), "Paul", "Tom"),
         (Pair("Ouvrez le fichier %s.", "Open the <b>file</b> %s."), "Ouvrez le fichier.", "file", "[%<]"),
     ],
 )
-def test_a_near_match_lends_no_number_name_negation_or_markup(stored, source, wanted, unwanted):
+def test_a_near_match_lends_no_number_name_or_markup(stored, source, wanted, unwanted):
     (result,) = remembering(stored).translate_with_details([source])
     text = result.translations[0].text
     assert result.matches and re.search(wanted, text) and not re.search(unwanted, text)
+
+
+@pytest.mark.parametrize("language", ["fr", None], ids=["by its words", "by the model alone"])
+@pytest.mark.parametrize(("stored", "source"), [(NEGATED, AFFIRMED.source), (AFFIRMED, NEGATED.source)])
+def test_a_near_match_neither_lends_nor_takes_a_negation(stored, source, language):
+    translator = remembering(stored)
+    translator.core().preparer.memory.source_lang = language
+    (result,) = translator.translate_with_details([source])
+    assert bool(re.search("not|n't", result.translations[0].text)) == (source == NEGATED.source)
+    assert bool(result.matches) == (language is None)
+
+
+def test_a_negation_that_the_model_overlooks_in_a_match_is_kept():
+    source = HOLIDAYS.source.replace("comptent", "ne comptent pas")
+    longer = Pair(*(f"{own} {other} {other}" for own, other in zip(HOLIDAYS, PERMIT, strict=True)))
+    assert all(re.search("not|n't", remembering(stored).translate(source)) for stored in (HOLIDAYS, longer))
+
+
+@pytest.mark.parametrize(
+    ("language", "affirmed", "negated", "other"),
+    [
+        ("en-GB", "We can open it.", "We can’t open it.", "We can note it."),
+        ("deu", "Er hat ein Haus.", "Er hat kein Haus.", "Er hat mein Haus."),
+        ("pt", "Ele mora aqui.", "Ele não mora aqui.", "Ele mora no Porto."),
+        ("ru", "Он живёт здесь.", "Он не живёт здесь.", "Она живёт здесь."),
+        ("tr", "Ali bugün geliyor.", "Ali bugün gelmiyor.", "Ali yarın geliyor."),
+        ("zh", "我喜欢猫。", "我不喜欢猫。", "我很喜欢猫。"),
+        ("ja", "私は行きます。", "私は行きません。", "私は行きました。"),
+        ("th", "ฉันชอบแมว", "ฉันไม่ชอบแมว", "ฉันชอบหมา"),
+        ("ar", "أنا أحب القطط", "أنا لا أحب القطط", "أنا أحب الكلاب"),
+        ("hi", "वह यहाँ रहता है।", "वह यहाँ नहीं रहता है।", "वह वहाँ रहता है।"),
+        ("ko", "나는 학교에 간다.", "나는 학교에 가지 않는다.", "나는 집에 간다."),
+    ],
+)
+def test_negations_are_known_in_many_languages(language, affirmed, negated, other):
+    assert differ_in_negation(affirmed, negated, language, True) and differ_in_negation(negated, other, language, True)
+    assert not differ_in_negation(affirmed, other, language, True)
 
 
 def test_both_backends_and_any_batch_give_the_same_on_real_text(public_data):

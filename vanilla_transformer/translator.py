@@ -383,7 +383,7 @@ class Translator:
             known_frames=config.known_frames or (),
         )
         load = functools.partial(_memory_indexes, self._memory, direction) if self._memory else None
-        memory = Memory(load, self._added.setdefault(direction, []))
+        memory = Memory(load, self._added.setdefault(direction, []), direction[0])
         return Preparer(spelling, segmenter, Glossary(term_pairs(self._glossary, *direction), direction[0]), memory)
 
     def core(self) -> Core:

@@ -45,6 +45,13 @@ def test_a_baseline_learns_translates_and_is_scored(runs, name, command):
     assert json.loads(command("evaluate", runs / name, "--test", runs / "valid.tsv", "--json").out)["sentences"] == 7
 
 
+@pytest.mark.parametrize("name", BASELINES)
+def test_a_memory_guides_a_baseline(runs, name):
+    translator = Translator.from_pretrained(runs / name)
+    translator.add_to_memory("red dog sees old tree", "Vogel mag Boot.")
+    assert translator.translate_quietly(["red dog sees old tree."]) == ["Vogel mag Boot."]
+
+
 @pytest.mark.parametrize("name", BASELINES[1:])
 def test_a_resumed_baseline_equals_an_unbroken_one(runs, name, command):
     arguments = train_arguments(runs, f"{name}-resumed", architecture=name)

@@ -53,6 +53,13 @@ def test_the_model_remembers_its_directions_and_is_validated_on_each(model):
     assert "config: en:nl" in card and 'tgt_lang="de"' in card
 
 
+def test_a_memory_guides_its_own_direction_alone(model):
+    translator, source = Translator.from_pretrained(model), "red dog sees"
+    translator.add_to_memory(f"{source} tree.", "Vogel Vogel Vogel Baum.", source_lang="en", target_lang="de")
+    german, dutch = (translator.translate_with_details([f"{source} boat."], target_lang=own)[0] for own in ("de", "nl"))
+    assert german.matches and not dutch.matches and language_of(german.translations[0].text) == "de"
+
+
 @pytest.mark.parametrize("language", ["de", "nl"])
 def test_every_way_to_translate_obeys_the_target_language(model, language, command, tmp_path):
     native = Translator.from_pretrained(model, backend="native")

@@ -32,6 +32,13 @@ class Example(NamedTuple):
     states: np.ndarray  # of length 1
     votes: np.ndarray  # the token, or ABSTAINS
     biases: np.ndarray
+    names: dict[int, str]  # by their place, the tokens that start a name which its source has too
+
+    def for_sentence(self, sentence: str) -> "Example":
+        """The entries for a name that the sentence lacks abstain."""
+        votes = self.votes.copy()
+        votes[[place for place, name in self.names.items() if name not in sentence]] = ABSTAINS
+        return self._replace(votes=votes)
 
 
 @functools.lru_cache(maxsize=4)
@@ -44,20 +51,28 @@ def _votes(tokenizer: Tokenizer) -> np.ndarray:
     return votes
 
 
+@functools.lru_cache(maxsize=4)
+def _capitalised(tokenizer: Tokenizer) -> dict[int, str]:
+    pieces = {index: token.lstrip(" ▁") for token, index in target_vocabulary(tokenizer).items()}
+    return {index: piece for index, piece in pieces.items() if piece[:1].isupper()}
+
+
 def read_examples(pairs: Iterable[Pair], search: TextSearch) -> dict[Pair, Example]:
     """A pair that is too long for the model is left out."""
     pairs, limit = list(dict.fromkeys(pairs)), min(search.ceiling, _MOST_TOKENS)
     sources = search.encode_sources([pair.source for pair in pairs])
     targets = search.encode_targets([pair.target for pair in pairs])
     rows = [row for row in range(len(pairs)) if max(len(sources[row]), len(targets[row])) <= limit]
-    examples, all_votes = {}, _votes(search.tokenizer)
+    examples, all_votes, capitalised = {}, _votes(search.tokenizer), _capitalised(search.tokenizer)
     found = search.states([sources[row] for row in rows], [targets[row] for row in rows])
     for row, states in zip(rows, found, strict=True):
         states /= np.sqrt(np.einsum("ij,ij->i", states, states))[:, None] + 1e-12
         votes = all_votes[targets[row]]
         biases = np.where(votes == ABSTAINS, np.float32(-_HESITANCY), np.float32(0))
         biases[-1] = -_HESITANCY
-        examples[pairs[row]] = Example(sources[row], states, votes, biases)
+        pieces = {place: capitalised[token] for place, token in enumerate(targets[row]) if token in capitalised}
+        names = {place: piece for place, piece in pieces.items() if piece in pairs[row].source}
+        examples[pairs[row]] = Example(sources[row], states, votes, biases, names)
     return examples
 
 

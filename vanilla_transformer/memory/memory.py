@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from ..io.pairs import Pair
 from .index import Index
 from .match import NEAR, Match
+from .negation import differ_in_negation
 from .retrieval import similar_pairs
 from .words import words_of
 
@@ -15,8 +16,10 @@ _LEAST_COVERAGE, _BY_CHANCE = 0.21, 20  # a sentence of a few words needs more, 
 class Memory:
     """`load` gives the corpora's indexes when they are first needed. The caller may append to `added` at any time."""
 
-    def __init__(self, load: Callable[[], list[Index]] | None, added: Sequence[Pair]) -> None:
-        self._load, self._added, self._lock = load, added, threading.Lock()
+    def __init__(
+        self, load: Callable[[], list[Index]] | None, added: Sequence[Pair], source_lang: str | None = None
+    ) -> None:
+        self._load, self._added, self.source_lang, self._lock = load, added, source_lang, threading.Lock()
         self._stored: list[Index] | None = None
         self._recent: list[tuple[int, Index]] = []  # each with the place in `added` where its pairs start
         self._indexed = 0
@@ -55,4 +58,9 @@ class Memory:
         is_related = coverage * len(words) / (len(words) + _BY_CHANCE) >= _LEAST_COVERAGE
         if not is_related and all(match.similarity < NEAR for match in matches):
             return []
-        return sorted(matches, key=lambda match: -match.similarity)
+        agreeing = (
+            match
+            for match in matches
+            if not differ_in_negation(source, match.source, self.source_lang, match.similarity >= NEAR)
+        )
+        return sorted(agreeing, key=lambda match: -match.similarity)

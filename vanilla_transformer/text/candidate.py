@@ -15,6 +15,7 @@ from .numbers.reading import Form, numbers_in
 from .prompt import Prompt, StandIn
 
 _LEAST_SHARE = 0.4  # of some word's attention, or the source's words count as dropped
+_NAME = regex.compile(r"\b\p{Lu}\p{L}{2,}\b")
 _IN_WORD = regex.compile(f"(?<={LETTER})(?={LETTER})")
 _IN_NUMBER_OR_NAME, _NUMBER_GOES_ON = regex.compile(r"(?<=\d[.,]?|\p{Latin})"), regex.compile(r"[.,]?\d")
 
@@ -41,6 +42,10 @@ def occurrences(word: str, text: str) -> list[Range]:
             found.append((start, end))
         start = text.find(word, start + 1)
     return found
+
+
+def copied_names(prompt: Prompt, translation: str) -> set[str]:
+    return set(_NAME.findall(translation)).intersection(_NAME.findall(prompt.source.text))
 
 
 @dataclass(eq=False)

@@ -26,14 +26,13 @@ from .notices import suspect
 from .place import NoPlace, place, unplaced
 from .prepare import Preparer
 from .prompt import Prompt, first_stand_ins, prompt_for
-from .repair import repaired, retried, without_misfits
+from .repair import repaired, with_harmless_votes, without_misfits
 from .results import Outcome, Rendering, TokenConfidence, Wanted, joined
 from .segment import Kept, Part, Passage, Sentence
 from .tidy import tidied
 from .tracked_text import TrackedText
 
 _SPARE_HYPOTHESES = 2  # different tokens can spell the same text
-_WEAKER_VOTES = (2.5, math.inf)  # of a memory, for a translation that has a fault
 _WITH_MEMORY_AT_ONCE = 128  # sentences; the states of all their matches are in memory together
 
 
@@ -77,9 +76,7 @@ class Core:
         if not self.raw:
             found = without_misfits(found, search, self.preparer.spelling, count)
             found = repaired(found, search, faults_of, self.preparer.spelling, count)
-            for weakening in _WEAKER_VOTES:
-                voted_on = [index for index, sentence in enumerate(sentences) if matches.of(sentence)]
-                found = retried(found, voted_on, functools.partial(search, weakening=weakening), faults_of, count)
+            found = with_harmless_votes(found, search, faults_of, matches.misled, count)
             found = [[one for one in own[:count] if len(faults_of(one)) <= len(faults_of(own[0]))] for own in found]
         for best, *_ in found:
             best.notices += [*best.prompt.sentence.notices, *(one.notice for one in faults_of(best) if one.notice)]
@@ -112,7 +109,7 @@ class Core:
         return prompt_for(sentence, spelling, first_stand_ins(sentence, spelling))
 
     def _search(
-        self, prompts: Sequence[Prompt], count: int, matches: NearMatches, weakening: float = 0.0
+        self, prompts: Sequence[Prompt], count: int, weakening: float = 0.0, *, matches: NearMatches
     ) -> list[list[Candidate]]:
         language, spelling = self.preparer.segmenter.target_lang, self.preparer.spelling
         found = matches.best(prompts, count, weakening)

@@ -1,10 +1,9 @@
 """Searches again for the sentences in which a check has found a fault, and decides whether that has helped."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
-import regex
-
-from .candidate import Candidate
+from .candidate import Candidate, copied_names
 from .checks.fault import Fault
 from .inline import Span
 from .prompt import Prompt, StandIn, free_words, prompt_for
@@ -13,9 +12,9 @@ from .spelling import UNREADABLE, Spelling
 
 _RETRIES = 2  # the second is for what the first brings to light
 _ALTERNATIVES = 4
+_WEAKER_VOTES = (2.5, 5.0, math.inf)  # by which the log of each vote falls
 _LEAST_LENGTH = 0.85  # of its tokens, which a repaired translation must keep
 _MOST_DOUBT = 3.0  # by which the log-probability of an alternative may be lower
-_NAME = regex.compile(r"\b\p{Lu}\p{L}{2,}\b")
 _UNSURE, _LEAST_GAIN = -0.3, 1.0  # log-probabilities: of a token, and of a sentence
 Search = Callable[[Sequence[Prompt], int], list[list[Candidate]]]
 
@@ -72,18 +71,26 @@ def repaired(
     return found
 
 
-def retried(
+def with_harmless_votes(
     found: Sequence[list[Candidate]],
-    among: Sequence[int],
-    search: Search,
+    search: Callable[[Sequence[Prompt], int, float], list[list[Candidate]]],
     faults_of: Callable[[Candidate], list[Fault]],
+    misled: Callable[[Sequence[Candidate]], set[Candidate]],
     count: int,
 ) -> list[list[Candidate]]:
-    """Gives each of these sentences that has a fault to another search, and keeps its result if that has fewer."""
-    found, faulty = list(found), [index for index in among if faults_of(found[index][0])]
-    for index, candidates in zip(faulty, search([found[index][0].prompt for index in faulty], count), strict=True):
-        found[index] = min(found[index], candidates, key=lambda own: len(faults_of(own[0])))
-    return found
+    """Weakens a memory's votes while a translation has a fault, or a match has misled it. A misled one never stays."""
+    latest = {index: own for index, own in enumerate(found) if own[0].result.datastore}
+    kept: dict[int, list[Candidate]] = {}
+    for weakening in (0, *_WEAKER_VOTES):
+        if weakening:
+            prompts = [own[0].prompt for own in latest.values()]
+            latest = dict(zip(latest, search(prompts, count, weakening), strict=True))
+        unfair = misled([one for own in latest.values() for one in own[:count]])
+        for index, own in latest.items():
+            if own[0] not in unfair and (index not in kept or len(faults_of(own[0])) < len(faults_of(kept[index][0]))):
+                kept[index] = [one for one in own[:count] if one not in unfair]
+        latest = {index: own for index, own in latest.items() if index not in kept or faults_of(kept[index][0])}
+    return [kept.get(index, own) for index, own in enumerate(found)]
 
 
 def _retry(prompt: Prompt, faults: Sequence[Fault], spelling: Spelling) -> Prompt | None:
@@ -105,8 +112,7 @@ def _is_better(new: Candidate, old: Candidate, faults_of: Callable[[Candidate], 
         return False
     if new.prompt is old.prompt and new.result.log_probability < old.result.log_probability - _MOST_DOUBT:
         return False
-    copied = set(_NAME.findall(old.text)).intersection(_NAME.findall(new.prompt.source.text))
-    if not all(name in new.text for name in copied):
+    if not all(name in new.text for name in copied_names(new.prompt, old.text)):
         return False
     # A stand-in is shorter than its original. And what was longer than its source may have been padded with nonsense.
     saved = len(old.result.source_ids) - len(new.result.source_ids)
