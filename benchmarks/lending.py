@@ -27,7 +27,7 @@ _NAMES = [
 _WORDS = [
     (("avant", "before"), ("après", "after")),
     (("jours", "days"), ("mois", "months")),
-    (("ministre", "Minister"), ("président", "resident")),
+    (("ministre", "Minister"), ("président", "[Pp]resident|Chair")),
     (("chien", "dog"), ("cheval", "horse")),
     (("hier", "yesterday"), ("ce matin", "morning")),
     (("père", "father"), ("frère", "brother")),

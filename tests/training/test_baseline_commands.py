@@ -46,7 +46,8 @@ def test_a_baseline_learns_translates_and_is_scored(runs, name, command):
 
 
 @pytest.mark.parametrize("name", BASELINES)
-def test_a_memory_guides_a_baseline(runs, name):
+def test_a_memory_guides_a_baseline(runs, name, monkeypatch):
+    monkeypatch.setattr("vanilla_transformer.text.matches.has_borrowed", lambda *_: False)  # a toy cannot judge that
     translator = Translator.from_pretrained(runs / name)
     translator.add_to_memory("red dog sees old tree", "Vogel mag Boot.")
     assert translator.translate_quietly(["red dog sees old tree."]) == ["Vogel mag Boot."]

@@ -38,8 +38,10 @@ class Sentences:
 
     def counts(self, vocab_size: int) -> np.ndarray:
         """How often each token occurs."""
-        counts = [np.bincount(values[ends[0] : ends[-1]], minlength=vocab_size) for values, ends in self.chunks]
-        return np.sum(counts, axis=0)
+        counts = np.zeros(vocab_size, np.int64)
+        for values, ends in self.chunks:  # a large corpus has thousands
+            counts += np.bincount(values[ends[0] : ends[-1]], minlength=vocab_size)
+        return counts
 
     def spelt_in_bytes(self, byte_ids: Sequence[int]) -> set[str]:
         """The characters that stand here as bytes, often enough to be learnt. `byte_ids` are the bytes' tokens."""
