@@ -26,11 +26,13 @@ BYTES = {"fp32": 4, "int8": 1}
 SQUARE, REPEATS, NEAR = 1024, 20, 1.3
 
 
-def _ctranslate2_finalists(workload: dict[str, Any], folder: Path, batches: list[Batch]) -> list[Contestant]:
+def ctranslate2_finalists(
+    function: str, workload: dict[str, Any], folder: Path, warm_up: list[Any], batches: list[Any], is_batched: bool
+) -> list[Contestant]:
     """Each setting gets a trial on `batches`. Those near the fastest of their precision go on to the race."""
     threads = workload["threads"]
     layouts = {f"{threads} threads": {"intra_threads": threads}}
-    if len(batches[0][0]) > 1:
+    if is_batched:
         layouts["a batch per core"] = {"intra_threads": 1, "inter_threads": threads}
     else:
         layouts["1 thread"] = {"intra_threads": 1}
@@ -42,13 +44,22 @@ def _ctranslate2_finalists(workload: dict[str, Any], folder: Path, batches: list
         trials = []
         for layout, library in itertools.product(layouts, libraries):
             options = {"precision": precision, "environment": libraries[library], **layouts[layout]}
-            contestant = Contestant(f"CTranslate2 {precision} ({layout}, {library})", "decoders:ctranslate2", options)
+            contestant = Contestant(f"CTranslate2 {precision} ({layout}, {library})", function, options)
             with started([contestant], workload, folder) as (worker,):
-                worker.run([(sources, 2) for sources, _ in batches[:threads]])
+                worker.run(warm_up)
                 trials.append((worker.run(batches)["seconds"], contestant))
             print(f"Trial of {contestant.name}: {trials[-1][0]:.2f} s", file=sys.stderr)
         finalists += [one for seconds, one in trials if seconds <= NEAR * min(seconds for seconds, _ in trials)]
     return finalists
+
+
+def with_fastest_ctranslate2(result: Result) -> Result:
+    """Of its finalists, one stays for each precision."""
+    slower = []
+    for precision in BYTES:
+        finalists = [name for name in result if name.startswith(f"CTranslate2 {precision}")]
+        slower += sorted(finalists, key=lambda name: median(result[name]["rates"]))[:-1]
+    return {name: own for name, own in result.items() if name not in slower}
 
 
 def _plan(size: Size, batch_size: int, count: int, rounds: int) -> tuple[list[list[Batch]], list[int]]:
@@ -94,7 +105,8 @@ def _event(size: Size, workload: dict[str, Any], folder: Path, batch_size: int, 
         contestants.append(Contestant("Ours, length penalty 0.6", "decoders:native", {"penalty": 0.6}))
     contestants += [Contestant("Ours, on torch", "decoders:on_torch"), Contestant("Marian", "decoders:marian")]
     if (folder / "ctranslate2").exists():
-        contestants += _ctranslate2_finalists(workload, folder, plan[0])
+        warm_up = [(sources, 2) for sources, _ in plan[0][: workload["threads"]]]
+        contestants += ctranslate2_finalists("decoders:ctranslate2", workload, folder, warm_up, plan[0], batch_size > 1)
     # Batches are bound by arithmetic, and a single sentence by reading the weights at each step.
     sizes = {precision: size.weights_per_token[1] * width for precision, width in BYTES.items()}
     limits = [
@@ -125,10 +137,7 @@ def _event(size: Size, workload: dict[str, Any], folder: Path, batch_size: int, 
         )
         limit = summarised(answers[precision], [most * REPEATS] * rounds)["rates"]
         result[name] |= {"used": summarised(answers[name], used)["rates"], "limit": limit, "unit": unit}
-        settings = [key for key in result if key.startswith(f"CTranslate2 {precision}")]
-        for slower in sorted(settings, key=lambda key: median(result[key]["rates"]))[:-1]:
-            del result[slower]
-    return result
+    return with_fastest_ctranslate2(result)
 
 
 def decoding(size: Size, workload: dict[str, Any], folder: Path) -> dict[str, Result]:

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from .calls import generate_calls, translator_calls
 from .decoding import decoding
 from .machine import describe_machine
 from .race import Contestant, Result, race, started, summarised
@@ -17,7 +18,7 @@ from .report import draw_chart, tables
 from .workloads import Size, in_rounds
 
 MULTI30K_MODEL = Path(__file__).with_name("multi30k-en-de")
-PARTS = ("train-tiny", "train-base", "decode-tiny", "decode-base")
+PARTS = ("train-tiny", "train-base", "decode-tiny", "decode-base", "call-translator", "call-generate")
 # Timed rounds, then in each round the updates and their tokens.
 EFFORT = {"tiny": (5, 5, 2000), "base": (3, 1, 2000)}
 
@@ -62,9 +63,21 @@ def training(size: Size, workload: dict[str, Any], eole: str | None, folder: Pat
     return results
 
 
+def events_of(part: str, arguments: argparse.Namespace, workload: dict[str, Any], folder: Path) -> dict[str, Result]:
+    if part == "call-translator":
+        return translator_calls(arguments.tiny_model, arguments.data, workload, folder)
+    if part == "call-generate":
+        return generate_calls(arguments.data, workload, folder)
+    work, name = part.split("-")
+    size = Size(name, arguments.data, arguments.tiny_model if name == "tiny" else None)
+    if work == "train":
+        return training(size, workload, arguments.eole_python, folder)
+    return decoding(size, workload, folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder that holds multi30k/ and wmt14/")
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds the corpora")
     parser.add_argument("--tiny-model", type=Path, default=MULTI30K_MODEL, help="a tiny model trained on Multi30k")
     parser.add_argument("--eole-python", help="the Python of an environment that has Eole")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
@@ -81,13 +94,8 @@ def main() -> None:
     arguments.output.mkdir(parents=True, exist_ok=True)
     for part in arguments.only:
         print(f"Running {part}", file=sys.stderr)
-        work, name = part.split("-")
-        size = Size(name, arguments.data, arguments.tiny_model if name == "tiny" else None)
         with tempfile.TemporaryDirectory() as folder:
-            if work == "train":
-                report["events"] |= training(size, workload, arguments.eole_python, Path(folder))
-            else:
-                report["events"] |= decoding(size, workload, Path(folder))
+            report["events"] |= events_of(part, arguments, workload, Path(folder))
         (arguments.output / "speed.json").write_text(json.dumps(report, indent=1))
     (arguments.output / "speed.md").write_text(tables(report))
     draw_chart(report, arguments.output / "speed.png")

@@ -16,7 +16,7 @@ RELEASED = {
     "baseline_conv.py": "13657f74",
     "baseline_model.py": "20ad8ec8",
     "baseline_rnn.py": "6272e6fd",
-    "beam.py": "d608debe",
+    "beam.py": "1f47762a",
     "configuration_vanilla.py": "fcc034f1",
     "generation.py": "c37bd429",
     "huggingface_calls.py": "9a732f33",

@@ -322,7 +322,7 @@ class Translator:
     def searching_with(self, options: SearchOptions) -> Self:
         """Gives a copy that shares what is known about the tokenizer."""
         other = copy.copy(self)
-        other.search = TextSearch(self.search.model, options)
+        other.search = TextSearch(self.search.model, options, self._raw)
         return other
 
     def translate_quietly(self, texts: Iterable[str]) -> list[str]:
@@ -348,7 +348,7 @@ class Translator:
         if raw and (glossary is not None or self._memory):
             needed = "memory" if self._memory else "glossary"
             raise UserError(f"A {needed} needs the text handling that raw turns off.")
-        self.search = TextSearch(loaded, SearchOptions(beam_size, batch_size=batch_size))
+        self.search = TextSearch(loaded, SearchOptions(beam_size, batch_size=batch_size), is_exact=raw)
         if not (glossary is None or isinstance(glossary, str | os.PathLike | Mapping)):
             glossary = list(glossary)  # each direction reads it
         self._glossary, self._raw, self._asked = glossary, raw, (source_lang, target_lang)
@@ -401,7 +401,7 @@ class Translator:
         state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
         paths = [Path(given) for given in (self._glossary, *self._memory) if isinstance(given, str | os.PathLike)]
         files = sorted(file for path in paths for file in path.parent.glob(f"{glob.escape(path.name)}*"))  # or a prefix
-        state["search"] = TextSearch(self.search.model, self.search.options)
+        state["search"] = TextSearch(self.search.model, self.search.options, self._raw)
         return state | {"_file_times": [path.stat().st_mtime_ns for path in files]}
 
     def __setstate__(self, state: dict[str, object]) -> None:

@@ -23,7 +23,7 @@ _STEERED_BATCH_BEAMS = 256
 _EXAMINED_AT_ONCE = 256  # the attention of that many is in memory together
 _USUAL_BEAM = 8  # with a wider one, batches shrink, so that memory stays level
 _LEAST_PENALTY_WITH_VOTES = 1.6  # known words become so likely that a search would rather skip the new ones
-_MARGIN_WITH_VOTES = 5.0  # and one prefix is often so far ahead that the others only cost time
+_MARGIN = 3.0  # see SearchSettings; a prefix that is so far behind hardly ever wins
 _LONGEST = 8192  # for a tokenizer that states no limit
 
 
@@ -32,10 +32,13 @@ def _changed(request: Request, **settings: object) -> Request:
 
 
 class TextSearch:
-    """`ceiling` is the most tokens that a source or a translation may have."""
+    """`ceiling` is the most tokens that a source or a translation may have.
 
-    def __init__(self, model: LoadedModel, options: SearchOptions) -> None:
-        self.model, self.options = model, options
+    With `is_exact`, a beam gives just what `generate()` does. Without, it saves time by dropping hopeless prefixes.
+    """
+
+    def __init__(self, model: LoadedModel, options: SearchOptions, is_exact: bool = True) -> None:
+        self.model, self.options, self.is_exact = model, options, is_exact
         self.ceiling: int = model.config.length_ceiling or min(self.tokenizer.model_max_length, _LONGEST)
 
     @property
@@ -113,10 +116,10 @@ class TextSearch:
         sources, request, samples = self.encode_sources(texts), self.request(count), self._consensus_samples()
         if samples:
             return self._by_consensus(sources, stores, _changed(request, num_beams=max(samples, count)), count)
-        if any(stores):
-            request = dataclasses.replace(request, margin=_MARGIN_WITH_VOTES)
-            if "length_penalty" not in self.options.as_keywords():
-                request = _changed(request, length_penalty=max(request.alpha, _LEAST_PENALTY_WITH_VOTES))
+        if not self.is_exact:
+            request = dataclasses.replace(request, margin=_MARGIN)
+        if any(stores) and "length_penalty" not in self.options.as_keywords():
+            request = _changed(request, length_penalty=max(request.alpha, _LEAST_PENALTY_WITH_VOTES))
         width = max(count, request.settings.get("num_beams", 1), _USUAL_BEAM)
         batch_size = max(1, self.options.batch_size * _USUAL_BEAM // width)
         return map(

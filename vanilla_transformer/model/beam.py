@@ -18,7 +18,8 @@ class SearchSettings:
 
     With `renormalize`, the probability of forbidden tokens goes to the others. With `force_end`, the
     last token within the bound is the end token. A prefix is dropped once its log-probability is
-    `margin` below that of the step's best candidate or of the best translation, unless `n_best` needs it.
+    `margin` below the step's best, or below what the best translation's score comes to at its length,
+    unless `n_best` needs it.
     """
 
     start_token: int
@@ -84,6 +85,10 @@ class Beam:
     def advance(self, candidates: list[Prefix]) -> None:
         """Sets aside the candidates that end the sentence, and goes on with those that can still win."""
         settings, length, going_on = self.settings, self.length + 1, []
+        if settings.n_best == 1:
+            candidates = [
+                one for one in candidates if one.log_probability >= candidates[0].log_probability - settings.margin
+            ]
         for prefix in candidates:
             if not self.ends(prefix.tokens[-1]):
                 going_on.append(prefix)
@@ -98,8 +103,8 @@ class Beam:
             to_beat = math.inf if settings.beam_size == 1 else self.finished[-1].score  # greedy search ends at once
             going_on = [prefix for prefix in going_on if prefix.log_probability / kindest > to_beat]
         if going_on:
-            best = [candidates[0].log_probability, *(one.log_probability for one in self.finished[:1])]
-            floor = max(best) - settings.margin
+            level = [one.score * length_penalty(length, settings.alpha) for one in self.finished[:1]]
+            floor = max([candidates[0].log_probability, *level]) - settings.margin
             needed = settings.n_best - len(self.finished)
             going_on = [one for rank, one in enumerate(going_on) if rank < needed or one.log_probability >= floor]
         self.open, self.length = going_on, length

@@ -111,6 +111,8 @@ class Core:
     def _search(
         self, prompts: Sequence[Prompt], count: int, weakening: float = 0.0, *, matches: NearMatches
     ) -> list[list[Candidate]]:
+        if not prompts:
+            return []
         language, spelling = self.preparer.segmenter.target_lang, self.preparer.spelling
         found = matches.best(prompts, count, weakening)
         return [

@@ -61,6 +61,8 @@ def repaired(
         return faulty
 
     latest = first = {index: own[0] for index, own in enumerate(found) if faults_of(own[0])}
+    if not first:
+        return found
     for _ in range(_RETRIES):
         retries = {index: _retry(one.prompt, faults_of(one), spelling) for index, one in latest.items()}
         latest = search_again(retries, count)
@@ -82,6 +84,8 @@ def with_harmless_votes(
     latest = {index: own for index, own in enumerate(found) if own[0].result.datastore}
     kept: dict[int, list[Candidate]] = {}
     for weakening in (0, *_WEAKER_VOTES):
+        if not latest:
+            break
         if weakening:
             prompts = [own[0].prompt for own in latest.values()]
             latest = dict(zip(latest, search(prompts, count, weakening), strict=True))

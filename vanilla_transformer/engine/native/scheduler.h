@@ -30,6 +30,8 @@ class Scheduler {
     const Index least = model_.shape.d_model <= kNarrowModel ? 1 : kLeastBatch;
     const Index teams = std::clamp<Index>(job_.batch_size < least ? 1 : job_.count / least, 1, job_.threads);
     batch_size_ = std::min(job_.batch_size, parts_in(job_.count, teams));
+    // The weights of so small a model stay in the cache, unless the keys and values of many sentences push them out.
+    if (model_.shape.d_model <= kTinyModel) batch_size_ = std::min(batch_size_, kTinyBatch);
     std::iota(waiting_.begin(), waiting_.end(), 0);
     // The longest go first, so that the teams end together. Their first batches are dealt out like cards.
     std::stable_sort(waiting_.begin(), waiting_.end(), [&](Index a, Index b) { return length(a) > length(b); });
@@ -48,7 +50,7 @@ class Scheduler {
   }
 
  private:
-  static constexpr Index kNarrowModel = 256, kLeastBatch = 16;
+  static constexpr Index kNarrowModel = 256, kLeastBatch = 16, kTinyModel = 128, kTinyBatch = 12;
   static constexpr Index kTokensPerSentence = 96;  // a batch of long sentences gets fewer, so that memory stays level
   using Sentences = std::vector<std::unique_ptr<Sentence>>;
 

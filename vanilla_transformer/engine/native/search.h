@@ -39,7 +39,7 @@ class BeamSearch : public Sentence {
     if (size_of(finished_) == settings.n_best) to_beat = settings.beam_size == 1 ? INFINITY : finished_.back().score;
     // A log-probability only falls, so its best case is the kindest length penalty still in reach.
     const double kindest = length_penalty(settings.alpha > 0 ? bound_ : length + 1);
-    if (!finished_.empty()) likeliest = std::max(likeliest, finished_[0].log_probability);
+    if (!finished_.empty()) likeliest = std::max(likeliest, finished_[0].score * length_penalty(length));
     const Index needed = settings.n_best - size_of(finished_);
     for (Index i = 0; i < going_on && best_[i].log_probability / kindest > to_beat; ++i) {
       if (i >= needed && best_[i].log_probability < likeliest - settings.margin) break;
@@ -58,6 +58,7 @@ class BeamSearch : public Sentence {
 
   void find_best(const Scores* scores, Index first, Index count, Index wanted) {
     best_.clear();
+    const float margin = settings.n_best == 1 ? settings.margin : INFINITY;
     float to_enter = -INFINITY;
     for (Index parent = first; parent < first + count; ++parent, ++scores) {
       const float *logits = scores->logits, shift = prefixes[parent].log_probability - scores->normalizer;
@@ -76,10 +77,12 @@ class BeamSearch : public Sentence {
           Index place = size_of(best_) - 1;
           for (; place > 0 && best_[place - 1].log_probability < total; --place) best_[place] = best_[place - 1];
           best_[place] = {total, parent, token};
-          if (size_of(best_) == wanted) to_enter = best_.back().log_probability;
+          to_enter = std::max(to_enter, best_[0].log_probability - margin);
+          if (size_of(best_) == wanted) to_enter = std::max(to_enter, best_.back().log_probability);
         }
       }
     }
+    while (!best_.empty() && best_.back().log_probability < best_[0].log_probability - margin) best_.pop_back();
   }
 
   void finish(const Candidate& last, Index length) {

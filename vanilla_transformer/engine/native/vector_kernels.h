@@ -223,24 +223,28 @@ inline void attend(const float* query, Context context, Heads heads, const Matri
     const float share = 1 / sum_of(sum);
     for (Index i = 0; i < count; i += kLanes) store(w + i, load(w + i) * share);
   }
-  const Index values = offset + heads.count * heads.d_k;
-  for (Index head = 0; head < heads.count; ++head) {
-    const float* w = weights[head];
-    Index d = head * heads.d_v;
-    for (; d + 2 * kLanes <= (head + 1) * heads.d_v; d += 2 * kLanes) {
-      Floats low{}, high{};
+  const Index values = offset + heads.count * heads.d_k, width = heads.count * heads.d_v;
+  Index done = 0;
+  if (heads.d_v % kLanes == 0) {
+    constexpr int kSums = 8;  // one sum would wait for its last addition
+    for (; done + kSums * kLanes <= width; done += kSums * kLanes) {
+      Floats sums[kSums] = {};
+      const float* w[kSums];
+      for (int v = 0; v < kSums; ++v) w[v] = weights[int(done + v * kLanes) / int(heads.d_v)];
       for (Index i = 0; i < count; ++i) {
-        low += w[i] * load(rows[i] + values + d);
-        high += w[i] * load(rows[i] + values + d + kLanes);
+        const float* value = rows[i] + values + done;
+        PRAGMA(GCC unroll 8) for (int v = 0; v < kSums; ++v) sums[v] += w[v][i] * load(value + v * kLanes);
       }
-      store(output + d, low);
-      store(output + d + kLanes, high);
+      for (int v = 0; v < kSums; ++v) store(output + done + v * kLanes, sums[v]);
     }
-    const Index end = (head + 1) * heads.d_v;
-    std::fill(output + d, output + end, 0.f);
-    for (Index i = 0; d < end && i < count; ++i) {
-      for (Index rest = d; rest < end; ++rest) output[rest] += w[i] * rows[i][values + rest];
+  }
+  while (done < width) {
+    const Index head = done / heads.d_v, end = (head + 1) * heads.d_v;
+    std::fill(output + done, output + end, 0.f);
+    for (Index i = 0; i < count; ++i) {
+      for (Index d = done; d < end; ++d) output[d] += weights[head][i] * rows[i][values + d];
     }
+    done = end;
   }
   std::fill(output + heads.count * heads.d_v, output + round_up(heads.count * heads.d_v, kLanes), 0.f);
 }

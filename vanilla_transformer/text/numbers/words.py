@@ -46,6 +46,7 @@ def _speller(language: str | None) -> RbnfEngine | None:
     return RbnfEngine.for_language(code) if code in RbnfEngine.get_supported_languages() else None
 
 
+@functools.lru_cache(maxsize=1024)
 def spellings(number: int, language: str | None, kind: str = "spellout") -> list[str]:
     """Gives the number in each gender and case, by the rule sets whose names start with `kind`."""
     speller = _speller(language)
