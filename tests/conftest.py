@@ -24,6 +24,14 @@ def pytest_collection_finish():
     gc.freeze()  # or every full collection walks through all that the libraries have loaded
 
 
+@pytest.fixture(scope="session", autouse=True)
+def few_words_to_replay():
+    """Or each fine-tuning of a bundled model would spend seconds on translating its whole vocabulary."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("vanilla_training.optim.replay._COMMONEST", 1000)
+        yield
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(os.environ.get("VANILLA_DATA", Path(__file__).parents[2] / "shared" / "data"))

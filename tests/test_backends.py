@@ -14,6 +14,8 @@ from toys import FRENCH_MODEL
 from transformers import GenerationConfig, pipeline
 
 from vanilla_transformer import Translator, bundled_model_path
+from vanilla_transformer.decoding.options import SearchOptions
+from vanilla_transformer.decoding.text_search import TextSearch
 from vanilla_transformer.engine import binding
 from vanilla_transformer.engine.engine import Engine
 from vanilla_transformer.errors import UserError, say_once
@@ -203,3 +205,17 @@ def test_weights_in_bf16_reach_the_engine_through_torch(tmp_path):
 def test_the_neutral_settings_are_the_defaults_of_transformers():
     defaults = GenerationConfig._get_default_generation_params()
     assert {name: defaults.get(name, False) for name in NEUTRAL} == NEUTRAL
+
+
+def test_a_changed_rate_of_dropout_leaves_the_engine_in_use():
+    translator = Translator.from_pretrained(FRENCH_MODEL, device="cpu")
+    translator.model.encoder.dropout.p = 0.9
+    assert translator.backend == "native"
+
+
+@pytest.mark.parametrize("length_penalty", [0.6, 1.6])
+def test_dropping_hopeless_prefixes_seldom_changes_a_translation(french, public_data, length_penalty):
+    texts = (public_data / "tatoeba-fr-en/valid.fr").read_text("utf-8").splitlines()[:150]
+    options = SearchOptions(length_penalty=length_penalty)
+    exact, quick = (TextSearch(french.search.model, options, is_exact).best(texts, 1) for is_exact in (True, False))
+    assert sum(one.text != other.text for (one,), (other,) in zip(exact, quick, strict=True)) <= 3

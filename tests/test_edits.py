@@ -29,6 +29,8 @@ FINE_TUNE = """
 corpora = "--train", "c.tsv", "--valid", "c.tsv", "--no-clean"
 with open("vanilla_transformer/model/modeling_vanilla.py", "a") as file:
     file.write("raise SystemExit('the next experiment, half typed')")
+from vanilla_training.optim import replay
+replay._COMMONEST = 100
 assert not run_command("train", "--from", FRENCH, *corpora, "--max-steps", 1, "--output", "run").status
 said["score"] = vanilla_transformer.Translator.from_pretrained("run").score(TEXT, "The cat.").score
 said["caches"] = AutoModel.from_pretrained("run").can_cache()

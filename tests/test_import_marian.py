@@ -129,9 +129,9 @@ def first_tokens(monkeypatch):
     """The id that each source starts with, as the model gets it."""
     found, encode = [], TextSearch.best
 
-    def best(self, texts, count):
+    def best(self, texts, *others):
         found.extend(row[0] for row in self.encode_sources(texts))
-        return encode(self, texts, count)
+        return encode(self, texts, *others)
 
     monkeypatch.setattr(TextSearch, "best", best)
     return found

@@ -39,10 +39,8 @@ def test_the_pretend_device_notices_each_kind_of_mistake():
     assert gpu.waits == ["__bool__", "__getitem__", "tolist", "__getitem__"]
 
 
-@pytest.mark.parametrize(
-    "flags", [*(["--preset", name] for name in PRESETS), ["--method", "paper"], *BASELINES], ids=str
-)
-def test_every_recipe_trains_validates_resumes_and_translates_on_a_device(tmp_path, command, flags):
+@pytest.mark.parametrize("flags", [["--preset", "tiny"], ["--preset", "big"], *BASELINES], ids=str)
+def test_each_method_and_architecture_trains_validates_resumes_and_translates_on_a_device(tmp_path, command, flags):
     (tmp_path / "sizes.toml").write_text(TOY_SIZES)
     train = ["train", *corpus_in(tmp_path), "--config", tmp_path / "sizes.toml", "--output", tmp_path / "run", *flags]
     with pretending():

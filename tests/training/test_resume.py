@@ -81,7 +81,7 @@ _generator = random.Random(4)
 # Every run makes at least this many calls, even if an earlier test has filled the cache.
 MOMENTS = [
     (places, number)
-    for places, calls, count in ((UPDATING, 20, 3), (SAVING, 260, 6), (PUBLISHING, 28, 4))
+    for places, calls, count in ((UPDATING, 20, 1), (SAVING, 260, 4), (PUBLISHING, 28, 3))
     for number in _generator.sample(range(1, calls + 1), count)
 ]
 

@@ -28,6 +28,7 @@ def _outline(model: nn.Module) -> Outline:
     for name, module in list(model.named_modules(remove_duplicate=False))[1:]:
         outline[name] = type(module)
         outline.update(((name, key), value) for key, value in vars(module).items() if type(value) in _PLAIN_VALUES)
+        outline.pop((name, "p"), None)  # the trainer changes the rate of dropout, which counts only in training mode
         for key, weight in module._parameters.items():
             outline[f"{name}.{key}"] = weight is not None and (weight.shape, first_names.setdefault(id(weight), name))
     return outline
