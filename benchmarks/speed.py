@@ -80,11 +80,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds the corpora")
     parser.add_argument("--tiny-model", type=Path, default=MULTI30K_MODEL, help="a tiny model trained on Multi30k")
     parser.add_argument("--eole-python", help="the Python of an environment that has Eole")
+    parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32", help="of training")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--output", type=Path, default=Path("runs/speed"), help="for speed.json, .md and .png")
     arguments = parser.parse_args()
 
-    workload = {"device": "cpu", "precision": "fp32", "threads": len(os.sched_getaffinity(0))}
+    workload = {"device": "cpu", "precision": arguments.precision, "threads": len(os.sched_getaffinity(0))}
     libraries = [name for name in ("torch", "transformers", "ctranslate2") if importlib.util.find_spec(name)]
     report: dict[str, Any] = {
         "machine": describe_machine(),

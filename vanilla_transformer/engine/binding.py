@@ -8,7 +8,7 @@ from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_double, c_
 from ctypes import c_ssize_t as Index
 from typing import Any
 
-_VERSION = 4
+_VERSION = 5
 MESSAGE_SIZE = 200
 DONE, REFUSED, NOT_FINITE, OUT_OF_MEMORY = range(4)
 POSITIONS = ("none", "sinusoidal", "learned")
@@ -55,6 +55,46 @@ class Job(Structure):
         *_fields(Index, "count batch_size threads"),
         ("stop", c_int),
         ("datastores", POINTER(Datastore)),
+    ]
+
+
+class View(Structure):
+    _fields_ = [("data", c_void_p), ("stride", Index), ("is_bf16", c_bool)]
+
+
+class Work(Structure):
+    _fields_ = [*_fields(Index, "kernels items next"), ("is_out_of_memory", c_bool)]
+
+
+class AttentionWork(Structure):
+    _fields_ = [
+        ("work", Work),
+        *_fields(View, "q k v out d_q d_k d_v d_out"),
+        *_fields(c_void_p, "query_offsets key_offsets"),
+        *_fields(Index, "heads key_size value_size"),
+        ("scale", c_float),
+        ("is_causal", c_bool),
+    ]
+
+
+class ResidualWork(Structure):
+    _fields_ = [
+        ("work", Work),
+        *_fields(View, "x y out d_x d_y d_out"),
+        *_fields(c_void_p, "gain bias normalized scales d_gain_and_bias"),
+        *_fields(Index, "rows width block"),
+        ("seed", ctypes.c_uint64),
+        *_fields(c_float, "dropout epsilon"),
+    ]
+
+
+class SoftmaxWork(Structure):
+    _fields_ = [
+        ("work", Work),
+        ("logits", View),
+        *_fields(c_void_p, "labels losses"),
+        ("width", Index),
+        ("label_share", c_float),
     ]
 
 

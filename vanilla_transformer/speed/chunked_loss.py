@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..model.huggingface_calls import IGNORED_LABEL
+from . import fused
 from .kernels import add_weight_gradient, product, product_into
 
 _GPU_CHUNK_ROWS = 8192
@@ -28,6 +29,8 @@ def chunked_cross_entropy(head: nn.Linear, hidden: Tensor, labels: Tensor, smoot
 
 def softmax_gradient(logits: Tensor, labels: Tensor, label_share: float) -> tuple[Tensor, Tensor]:
     """Each row's `logsumexp(logits) - label_share * logits[label]`, and its gradient, perhaps written over `logits`."""
+    if fused.takes(logits):
+        return fused.softmax_gradient(logits, labels, label_share)
     exact = torch.promote_types(logits.dtype, torch.float32)
     losses = logits.amax(1, keepdim=True) - label_share * logits.gather(1, labels).to(exact)
     probabilities = torch.softmax(logits, 1, out=logits) if logits.is_cpu else logits.softmax(1)

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..model.modeling_vanilla import SelfAttention
+from . import fused
 from .packing import Packing
 
 
@@ -35,6 +36,19 @@ class GatheredAttention:
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, keys: Packing) -> Tensor:
         return self.own.pack_heads(self.module.attention(q, k, v, mask.to(q.dtype)))
+
+
+class FusedAttention(GatheredAttention):
+    """No padding at all, on a CPU."""
+
+    def __call__(self, x: Tensor, *others: Any) -> Tensor:
+        module = self.module
+        if isinstance(module, SelfAttention):
+            attend = fused.Attention(module, self.own, self.own, is_causal=self.source is not None)
+            return module.out_proj(attend(module.qkv_proj(x)))
+        assert self.source is not None
+        attend = fused.Attention(module, self.own, self.source, is_causal=False)
+        return module.out_proj(attend(module.q_proj(x), module.kv_proj(others[0])))
 
 
 class VarlenAttention(GatheredAttention):

@@ -26,13 +26,13 @@ from ..model.modeling_vanilla import (
 )
 from ..model.search import Stepper
 from ..model.translation_model import Runner, TranslationModel
-from . import kernels
+from . import fused, kernels
 from .beam_cache import BeamCache
 from .chunked_loss import chunked_cross_entropy
 from .copies import Copier, StandIns, is_unchanged, shallow_copy
 from .gpu.cuda_graphs import StaticBeamCache
 from .gpu.run_ahead import search_ahead
-from .packed_attention import GatheredAttention, VarlenAttention
+from .packed_attention import FusedAttention, GatheredAttention, VarlenAttention
 from .packing import Packing
 
 _LEAVES: StandIns = {
@@ -70,6 +70,32 @@ def _compiled_layer(layer: Any) -> Callable[..., Tensor]:
 def _layer(layer: Any) -> Any:
     """Nothing else reads a sublayer's output, and fewer short-lived tensors leave fewer holes in memory."""
     return shallow_copy(layer, dropout=kernels.dropout(layer._modules["dropout"], in_place=True))
+
+
+def _fused_layer(layer: EncoderLayer | DecoderLayer) -> Callable[..., Tensor]:
+    """Each dropout, residual connection and normalisation is one call."""
+    modules: dict[str, Any] = layer._modules
+    norms = [module for name, module in modules.items() if name.endswith("_layer_norm")]
+    are_usual = all(type(norm) is nn.LayerNorm and fused.suits_residual(norm, modules["dropout"]) for norm in norms)
+    if layer.normalize_before or not are_usual:
+        return _layer(layer)
+
+    def sublayer(name: str, x: Tensor, *arguments: Tensor) -> Tensor:
+        output = getattr(layer, name)(x, *arguments)
+        return fused.residual(x, output, modules[f"{name}_layer_norm"], modules["dropout"])
+
+    def forward(x: Tensor, memory: Tensor, *_: object) -> Tensor:  # `FusedAttention` needs no masks
+        x = sublayer("self_attn", x)
+        if isinstance(layer, DecoderLayer):
+            x = sublayer("source_attn", x, memory)
+        return sublayer("feed_forward", x)
+
+    return shallow_copy(layer, forward=forward)
+
+
+def _suits_fused_kernels(stack: Stack) -> bool:
+    attentions = (module for module in stack.modules() if isinstance(module, ScaledDotProductAttention))
+    return fused.takes(stack.embed_tokens.weight) and not any(module.dropout for module in attentions)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +151,9 @@ class FastRunner(Runner):
         stand_ins[EncoderLayer] = stand_ins[DecoderLayer] = _compiled_layer if self.compile else _layer
         if self.compile:  # the compiler has its own
             del stand_ins[nn.Linear], stand_ins[nn.Dropout], stand_ins[nn.LayerNorm], stand_ins[FeedForward]
+        elif is_short and not self.varlen_attention and _suits_fused_kernels(stack):
+            stand_ins[SelfAttention] = stand_ins[SourceAttention] = functools.partial(FusedAttention, own, source)
+            stand_ins[EncoderLayer] = stand_ins[DecoderLayer] = _fused_layer
         copy = copier.copy(stack, stand_ins)
         dropout = copy.dropout
         vars(copy).update(dropout=lambda x: dropout(own.pack(x)), layers=[*copy.layers, lambda x, *_: own.spread(x)])

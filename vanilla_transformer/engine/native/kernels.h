@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "matrix.h"
+#include "training.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -59,6 +60,9 @@ struct Kernels {
   void (*add_and_normalize)(float* x, const float* y, const float* gain, const float* bias, Index count, float epsilon);
   void (*attend)(const float* query, Context, Heads, const Matrix& weights, float* output);
   Summary (*summarize)(const float* logits, Index count);
+  void (*train_attention)(AttentionWork&);
+  void (*train_residual)(ResidualWork&);
+  void (*train_softmax)(SoftmaxWork&);
 };
 
 #define PRAGMA(text) _Pragma(#text)

@@ -1,4 +1,4 @@
-// The C functions that binding.py calls. They check every id and length, and no exception leaves them.
+// The C functions that binding.py calls. Those for decoding check every id and length. No exception leaves them.
 #include <cstdio>
 
 #include "scheduler.h"
@@ -69,7 +69,7 @@ void run(const Model& model, Job& job, const Settings& settings, const Scheduler
 }
 
 // Raised whenever a signature or a struct here changes, so that an old build is never called.
-EXPORTED int engine_version() { return 4; }
+EXPORTED int engine_version() { return 5; }
 
 EXPORTED const char* engine_kernels(Index rank) {
   const auto usable = usable_kernels();
@@ -149,5 +149,17 @@ EXPORTED Status engine_steer(char* message, const Model* model, Job* job, const 
   };
   return guarded(message, [&] { run(*model, *job, *settings, begin); });
 }
+
+// Each thread of torch's own pool calls one of the following. They trust their caller with the shapes.
+template <class Job>
+void take_part(Job* job, void (*Kernels::*kernel)(Job&)) try {
+  (usable_kernels()[job->work.kernels]->*kernel)(*job);
+} catch (const std::bad_alloc&) {
+  job->work.is_out_of_memory = true;
+}
+
+EXPORTED void engine_train_attention(AttentionWork* job) { take_part(job, &Kernels::train_attention); }
+EXPORTED void engine_train_residual(ResidualWork* job) { take_part(job, &Kernels::train_residual); }
+EXPORTED void engine_train_softmax(SoftmaxWork* job) { take_part(job, &Kernels::train_softmax); }
 
 }  // namespace engine

@@ -29,7 +29,7 @@ class Rows {
   Rows() = default;
   Rows(Index rows, Index columns) { reshape(rows, columns); }
 
-  // The contents are then undefined. The memory is kept for later shapes.
+  // Unless it only loses rows, the contents are then undefined. The memory is kept for later shapes.
   void reshape(Index rows, Index columns) {
     rows_ = rows;
     columns_ = columns;

@@ -249,4 +249,7 @@ inline void attend(const float* query, Context context, Heads heads, const Matri
   std::fill(output + heads.count * heads.d_v, output + round_up(heads.count * heads.d_v, kLanes), 0.f);
 }
 
-constexpr Kernels kKernels{kName, kPanelWidth, multiply, multiply, quantize, add_and_normalize, attend, summarize};
+#include "training_kernels.h"
+
+constexpr Kernels kKernels{kName,  kPanelWidth, multiply,        multiply,       quantize,     add_and_normalize,
+                           attend, summarize,   train_attention, train_residual, train_softmax};
