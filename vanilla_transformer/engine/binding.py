@@ -81,10 +81,9 @@ class ResidualWork(Structure):
     _fields_ = [
         ("work", Work),
         *_fields(View, "x y out d_x d_y d_out"),
-        *_fields(c_void_p, "gain bias normalized scales d_gain_and_bias"),
-        *_fields(Index, "rows width block"),
-        ("seed", ctypes.c_uint64),
-        *_fields(c_float, "dropout epsilon"),
+        *_fields(c_void_p, "gain bias normalized scales d_gain_and_bias draws"),
+        *_fields(Index, "rows width block dropped_values"),
+        ("epsilon", c_float),
     ]
 
 

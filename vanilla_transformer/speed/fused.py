@@ -11,6 +11,7 @@ from torch.autograd.function import FunctionCtx, once_differentiable
 
 from ..engine import binding
 from ..model.modeling_vanilla import MultiHeadAttention
+from .kernels import dropout_draws
 from .packing import Packing
 
 _KERNELS = 0  # the rank of the instruction set; the fastest is first
@@ -103,30 +104,32 @@ def suits_residual(norm: nn.LayerNorm, dropout: nn.Dropout) -> bool:
 
 def residual(x: Tensor, y: Tensor, norm: nn.LayerNorm, dropout: nn.Dropout) -> Tensor:
     """`norm(x + dropout(y))`"""
-    rate = dropout.p if dropout.training else 0.0
-    job = binding.ResidualWork(rows=len(x), width=x.shape[1], block=_BLOCK, dropout=rate, epsilon=norm.eps)
-    job.seed = int(torch.randint(2**63 - 1, ())) if rate else 0
-    return _Residual.apply(job, *(one.contiguous() for one in (x, y, norm.weight, norm.bias)))
+    job = binding.ResidualWork(rows=len(x), width=x.shape[1], block=_BLOCK, epsilon=norm.eps)
+    job.dropped_values = round(dropout.p * 2**16)
+    draws = [dropout_draws(y)] if dropout.training and dropout.p else []
+    return _Residual.apply(job, *(one.contiguous() for one in (x, y, norm.weight, norm.bias, *draws)))
 
 
 class _Residual(torch.autograd.Function):
+    _SAVED = ("normalized", "scales", "gain", "bias", "draws")
+
     @staticmethod
-    def forward(ctx: _Context, job: binding.ResidualWork, x: Tensor, y: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-        out, normalized, scales = gain.new_empty(x.shape), gain.new_empty(x.shape), gain.new_empty(len(x))
-        blocks = -(-len(x) // _BLOCK)
-        _run("residual", job, blocks, x=x, y=y, out=out, gain=gain, bias=bias, normalized=normalized, scales=scales)
+    def forward(ctx: _Context, job: binding.ResidualWork, x: Tensor, y: Tensor, *others: Tensor) -> Tensor:
+        out, normalized, scales = (x.new_empty(shape, dtype=torch.float32) for shape in (x.shape, x.shape, len(x)))
         ctx.job, ctx.dtypes = job, (x.dtype, y.dtype)
-        ctx.save_for_backward(gain, normalized, scales)
+        ctx.save_for_backward(normalized, scales, *others)
+        saved = dict(zip(_Residual._SAVED, (normalized, scales, *others), strict=False))
+        _run("residual", job, -(-len(x) // _BLOCK), x=x, y=y, out=out, **saved)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: _Context, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        saved = dict(zip(("gain", "normalized", "scales"), ctx.saved_tensors, strict=True))
+        saved = dict(zip(_Residual._SAVED, ctx.saved_tensors, strict=False))
         d_x, d_y = (d_out.new_empty(d_out.shape, dtype=dtype) for dtype in ctx.dtypes)
         sums = d_out.new_zeros(-(-len(d_out) // _BLOCK), 2, d_out.shape[1])
         _run("residual", ctx.job, len(sums), d_out=d_out.contiguous(), d_x=d_x, d_y=d_y, d_gain_and_bias=sums, **saved)
-        return None, d_x, d_y, *sums.sum(0)
+        return None, d_x, d_y, *sums.sum(0), None  # torch ignores the last where there are no draws
 
 
 def softmax_gradient(logits: Tensor, labels: Tensor, label_share: float) -> tuple[Tensor, Tensor]:

@@ -115,16 +115,19 @@ def layer_norm(module: nn.LayerNorm) -> Callable[[Tensor], Tensor]:
     return lambda x: torch.layer_norm(x, *arguments)
 
 
+def dropout_draws(x: Tensor) -> Tensor:
+    """16 random bits for each element. So on a CPU, each random number decides four."""
+    draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    return draws.view(torch.int16)[: x.numel()].view(x.shape)
+
+
 def dropout(module: nn.Dropout, in_place: bool = False) -> Callable[[Tensor], Tensor]:
-    """On a CPU, each 64-bit random number decides four elements."""
     dropped_values = round(module.p * 2**16)
 
     def drop(x: Tensor) -> Tensor:
         if not x.is_cpu or dropped_values == 2**16:
             return module(x)
-        draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        draws = draws.view(torch.int16)[: x.numel()].view(x.shape)
-        kept = torch.ge(draws, dropped_values - 2**15, out=torch.empty_like(x))
+        kept = torch.ge(dropout_draws(x), dropped_values - 2**15, out=torch.empty_like(x))
         scale = 2**16 / (2**16 - dropped_values)
         if x.element_size() == 2:  # too coarse to hold the scale
             return (x * kept).mul_(scale)

@@ -38,9 +38,9 @@ struct ResidualWork {
   const float *gain, *bias;
   float *normalized, *scales;  // which the forward pass leaves for the backward pass
   float* d_gain_and_bias;      // (blocks, 2, width), which must be zero
-  Index rows, width, block;
-  uint64_t seed;
-  float dropout, epsilon;
+  const int16_t* draws;        // one for each element, or null; the lowest `dropped_values` values drop it
+  Index rows, width, block, dropped_values;
+  float epsilon;
 };
 
 // An item is a row of logits, which becomes the gradient of `logsumexp(logits) - label_share * logits[label]`.

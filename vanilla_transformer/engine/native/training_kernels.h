@@ -155,13 +155,11 @@ inline void train_attention(AttentionWork& job) {
   }
 }
 
-// What dropout multiplies the elements from `place` on with. It is a hash of the place, so no mask is stored.
+// What dropout multiplies the elements from `place` on with.
 inline Floats dropout_factors(const ResidualWork& job, Index place) {
-  const Words lanes = __builtin_convertvector(lane_numbers(kEachLane), Words);
-  Words x = (lanes + uint32_t(place)) * 0x9e3779b1 + uint32_t(job.seed);
-  x = ((x ^ x >> 16) * 0x7feb352d) ^ uint32_t(job.seed >> 32);
-  x = (x ^ x >> 15) * 0x846ca68b;
-  return (x ^ x >> 16) >= uint32_t(job.dropout * 0x1p32) ? splat(1 / (1 - job.dropout)) : Floats{};
+  if (!job.draws) return splat(1);
+  const Words draws = __builtin_convertvector(load<Halves>(job.draws + place) ^ 0x8000, Words);
+  return draws >= uint32_t(job.dropped_values) ? splat(0x1p16f / (0x1p16f - job.dropped_values)) : Floats{};
 }
 
 inline void residual_forward(const ResidualWork& job, Index row, float* x, float* y) {
