@@ -21,7 +21,7 @@ def pairs_for(updates):
     ("epoch", "given", "updates"),
     [
         (1, {}, 200),
-        (36, {}, 3600),
+        (20, {}, 4000),
         (400, {}, 24_000),
         (36, {"max_steps": 7}, 7),
         (36, {"max_minutes": 5}, 100_000),
@@ -35,8 +35,8 @@ def test_a_larger_corpus_gets_more_updates_and_fewer_epochs_but_the_user_decides
 
 
 def test_the_default_run_says_how_long_it_takes_and_ends_with_the_rate_near_zero(tmp_path, command):
-    outcome = command(*train_arguments(tmp_path, max_steps=None, batch_tokens=500, **RARELY))
-    assert "This corpus gets 200 updates, or 100 epochs" in outcome.err and "the run takes about" in outcome.err
+    outcome = command(*train_arguments(tmp_path, max_steps=None, batch_tokens=2000, **RARELY))
+    assert "This corpus gets 200 updates, or 200 epochs" in outcome.err and "the run takes about" in outcome.err
     rates = events(tmp_path / "run", "learning_rate")
     assert max(rates) == 200 and rates[200] < rates[100] / 100
 

@@ -8,7 +8,7 @@ from ..corpus.batching import TokenPairs, plan_epoch
 from ..settings.recipes import Recipe
 
 _MOST_PLANNED_PAIRS, _MOST_PLANNED_EPOCHS = 10**7, 1000  # to count the updates of a run
-_MOST_FITTED_EPOCHS, _FEWEST_FITTED_UPDATES = 100, 200
+_MOST_FITTED_EPOCHS, _FEWEST_FITTED_UPDATES = 200, 200
 
 
 class Budget(NamedTuple):
