@@ -271,7 +271,7 @@ def test_a_foreign_validation_set_marks_another_spelling_and_has_unknown_words_c
     ]
     write_tsv(tmp_path / "train.tsv", respelt + pairs[200:700])
     write_tsv(tmp_path / "valid.tsv", [("zebra " * is_foreign + source, target) for source, target in pairs[700:]])
-    quick = {"validate_every": 20, "length_penalty": 0.0, "beam_size": 1}
+    quick = {"validate_every": 20, "length_penalty": 0.0, "beam_size": 1, "fit_length_penalty": False}
     err = command(*train_arguments(tmp_path, lesson_fraction=None, joined_fraction=0, **quick)).err
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "run")
     marked = [tokenizer.decode(target) for source, target in rows if source[0] == tokenizer.bos_token_id]
