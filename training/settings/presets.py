@@ -99,7 +99,7 @@ def fast_settings(preset: Recipe, rate_factor: float = 1.0) -> dict[str, Any]:
         "weight_decay": 0.1,
         "warmup_steps": preset.optimisation.warmup_steps // 4,
         "decay_fraction": 0.7,
-        "budget_factor": 1200,
+        "budget_factor": 3000,
         "average": 1,
         "ramp_epochs": 24,
         "joined_fraction": 0.25,

@@ -22,7 +22,7 @@ from .result import SearchResult
 _STEERED_BATCH_BEAMS = 256
 _EXAMINED_AT_ONCE = 256  # the attention of that many is in memory together
 _USUAL_BEAM = 8  # with a wider one, batches shrink, so that memory stays level
-_LEAST_PENALTY_WITH_VOTES = 1.6  # known words become so likely that a search would rather skip the new ones
+_LEAST_PENALTY_WITH_VOTES = 1.4  # known words become so likely that a search would rather skip the new ones
 _MARGIN = 3.0  # see SearchSettings; a prefix that is so far behind hardly ever wins
 _LONGEST = 8192  # for a tokenizer that states no limit
 
