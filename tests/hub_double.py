@@ -61,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer({"url": f"{hub.url}/{repo}"})
         if "/preupload/" in path:
             paths = [file["path"] for file in json.loads(body)["files"]]
-            modes = {path: "lfs" if path.endswith(".safetensors") else "regular" for path in paths}
+            modes = {path: "lfs" if path.endswith((".safetensors", ".onnx")) else "regular" for path in paths}
             return self.answer(
                 {"files": [{"path": p, "uploadMode": m, "shouldIgnore": False} for p, m in modes.items()]}
             )
@@ -75,6 +75,8 @@ class Handler(BaseHTTPRequestHandler):
                     hub.repos[match[1]][line["value"]["path"]] = base64.b64decode(line["value"]["content"])
                 elif line["key"] == "lfsFile":
                     hub.repos[match[1]][line["value"]["path"]] = hub.large_files[line["value"]["oid"]]
+                elif line["key"] == "deletedFile":
+                    del hub.repos[match[1]][line["value"]["path"]]
             commit = hub.commit_of(match[1])
             urls = {"commitUrl": f"{hub.url}/{match[1]}/commit/{commit}"}
             urls["pullRequestUrl"] = f"{hub.url}/{match[1]}/discussions/1"

@@ -41,6 +41,9 @@ said["public"] = run_command("push", train[-1], "me/described", "--private").err
 run_command("push", french, "me/fr-en")
 said["translate"] = run_command("translate", "me/fr-en", stdin="Je suis étudiant.".encode()).out
 said["pipeline"] = pipeline("translation", model="me/fr-en")("Je suis étudiant.")
+for repo, later in (("me/exported", french), ("me/outdated", train[-1])):
+    run_command("push", french, repo, "--onnx", "--precision", "int8")
+    said[repo] = run_command("push", later, repo).err
 model = AutoModel.from_pretrained(train[-1])
 model.push_to_hub("me/changed", tags="legal")
 model.lm_head.weight.data.mul_(2)
@@ -72,6 +75,16 @@ def test_a_push_has_the_model_with_its_code_and_card_and_nothing_private(pushed)
         }
         assert "modeling_vanilla.py" in files and files["model.safetensors"] in hub.large_files.values()
         assert not any(secret.encode() in data for data in files.values() for secret in (str(folder), WRITE_TOKEN))
+
+
+def test_an_onnx_export_goes_beside_the_weights_and_stays_only_as_long_as_they_do(pushed, command, tmp_path):
+    hub, _, said = pushed
+    command("export", FRENCH_MODEL, "--to", "onnx", "--precision", "int8", "--output", tmp_path)
+    graphs = {name: (tmp_path / name).read_bytes() for name in push.ONNX_FILES}
+    assert hub.repos["me/exported"].keys() == hub.repos["me/fr-en"].keys() | graphs.keys()
+    assert all(hub.repos["me/exported"][name] == content for name, content in graphs.items())
+    assert not graphs.keys() & hub.repos["me/outdated"].keys()
+    assert "removes the earlier ONNX export" in said["me/outdated"] and "ONNX" not in said["me/exported"]
 
 
 def test_the_card_has_the_runs_own_figures_and_loses_them_when_the_weights_change(pushed, tmp_path):

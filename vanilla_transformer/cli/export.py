@@ -3,41 +3,44 @@ from typing import Annotated
 
 import typer
 
-from ..edits import architecture_is_edited
 from ..errors import UserError
 from ..io.storage import filling
-from .options import require_unused
+from .options import require_unused, wants_int8
+
+_TARGETS = ("onnx", "ctranslate2", "marian")
 
 
 def export(
     model: Annotated[str, typer.Argument(help="A folder or a Hub id.")],
-    to: Annotated[str, typer.Option(metavar="ctranslate2|marian", help="The runtime to convert for.")],
+    to: Annotated[str, typer.Option(metavar="|".join(_TARGETS), help="The runtime to convert for.")],
     output: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
-    quantization: Annotated[str | None, typer.Option(metavar="int8", help="Smaller weights, for ctranslate2.")] = None,
+    precision: Annotated[
+        str, typer.Option("--precision", "--quantization", metavar="fp32|int8", help="int8 is a quarter of the size.")
+    ] = "fp32",
 ) -> None:
-    """Convert a model, with its tokenizer, for CTranslate2 or for MarianMTModel."""
-    to, quantization = to.lower(), quantization and quantization.lower()
-    if to not in ("ctranslate2", "marian"):
-        raise UserError(f"--to is ctranslate2 or marian, not {to!r}.")
-    if quantization and (quantization != "int8" or to != "ctranslate2"):
-        raise UserError("--quantization takes only int8, and only with --to ctranslate2.")
+    """Convert a model, with its tokenizer, for ONNX runtimes, CTranslate2 or MarianMTModel."""
+    to, int8 = to.lower(), wants_int8(precision)
+    if to not in _TARGETS:
+        raise UserError(f"--to is onnx, ctranslate2 or marian, not {to!r}.")
+    if int8 and to == "marian":
+        raise UserError("int8 is only for --to onnx and --to ctranslate2.")
     require_unused(output)
-    if architecture_is_edited():
-        raise UserError(f"{to} has the released Transformer built in, and would ignore your edit of the model's code.")
     from ..convert.any_model import in_our_format
     from ..convert.ct2 import export_ctranslate2
+    from ..convert.limits import plain_transformer
     from ..convert.marian import export_marian
+    from ..convert.onnx import export_onnx
     from ..hub.loading import load_model
-    from ..model.modeling_vanilla import VanillaTransformerModel
     from ..spelling.guess import give_rules
 
-    network, tokenizer = load_model(in_our_format(model))
-    if not isinstance(network, VanillaTransformerModel):
-        raise UserError(f"{model} is a recurrent or convolutional baseline; {to} takes only a Transformer.")
+    loaded, tokenizer = load_model(in_our_format(model))
+    network = plain_transformer(loaded, model, to)
     give_rules(tokenizer, network.config)
     with filling(output):
         if to == "marian":
             export_marian(network, tokenizer, output)
+        elif to == "onnx":
+            export_onnx(network, tokenizer, output, int8)
         else:
-            export_ctranslate2(network, tokenizer, output, quantization)
+            export_ctranslate2(network, tokenizer, output, "int8" if int8 else None)
     print(f"Saved in {output}.")

@@ -66,3 +66,10 @@ def refuse_idle(context: typer.Context, circumstance: str, *names: str) -> None:
     for flag in context.command.params:
         if flag.name in names and context.params[flag.name] not in (flag.default, None, ()):
             raise UserError(f"{flag.opts[0]} has no effect with {circumstance}.")
+
+
+def wants_int8(precision: str) -> bool:
+    """For an export."""
+    if precision.lower() not in ("fp32", "int8"):
+        raise UserError(f"An export's precision is fp32 or int8, not {precision!r}.")
+    return precision.lower() == "int8"

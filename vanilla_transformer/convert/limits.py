@@ -1,7 +1,23 @@
-"""The settings that neither Marian nor CTranslate2 can express."""
+"""The models and settings that another runtime cannot express."""
 
+from ..edits import architecture_is_edited
 from ..errors import UserError
 from ..model.configuration_vanilla import VanillaTransformerConfig
+from ..model.modeling_vanilla import VanillaTransformerModel
+from ..model.translation_model import TranslationModel
+
+
+def plain_transformer(model: TranslationModel, name: str, target: str) -> VanillaTransformerModel:
+    """Gives the model back, if it computes what an export would."""
+    if architecture_is_edited():
+        raise UserError(
+            f"{target} has the released Transformer built in, and would ignore your edit of the model's code."
+        )
+    if model.config.model_type != VanillaTransformerConfig.model_type:
+        raise UserError(f"{name} is a recurrent or convolutional baseline; {target} takes only a Transformer.")
+    if type(model) is not VanillaTransformerModel:
+        raise UserError(f"{name} is a {type(model).__name__}, whose own code {target} would ignore.")
+    return model
 
 
 def require_standard_heads(config: VanillaTransformerConfig, target: str) -> None:

@@ -62,6 +62,22 @@ def _sines_first(d_model: int) -> Tensor:
     return torch.arange(d_model).view(-1, 2).t().flatten()
 
 
+def marian_config(config: VanillaTransformerConfig) -> MarianConfig:
+    return MarianConfig(
+        **{name: getattr(config, name) for name in _SHARED_SETTINGS},
+        vocab_size=config.source_vocab_size or config.vocab_size,
+        decoder_vocab_size=config.vocab_size,
+        share_encoder_decoder_embeddings=not config.source_vocab_size,
+        encoder_ffn_dim=config.d_ff,
+        decoder_ffn_dim=config.d_ff,
+        encoder_attention_heads=config.num_heads,
+        decoder_attention_heads=config.num_heads,
+        max_position_embeddings=config.length_ceiling or _MAX_POSITIONS,
+        activation_function=config.activation,
+        forced_eos_token_id=None,
+    )
+
+
 @torch.no_grad()
 def to_marian(model: VanillaTransformerModel) -> MarianMTModel:
     config = model.config
@@ -74,21 +90,7 @@ def to_marian(model: VanillaTransformerModel) -> MarianMTModel:
     }
     for name, value in fixed.items():
         require_setting(config, name, value, "Marian")
-    marian = MarianMTModel(
-        MarianConfig(
-            **{name: getattr(config, name) for name in _SHARED_SETTINGS},
-            vocab_size=config.source_vocab_size or config.vocab_size,
-            decoder_vocab_size=config.vocab_size,
-            share_encoder_decoder_embeddings=not config.source_vocab_size,
-            encoder_ffn_dim=config.d_ff,
-            decoder_ffn_dim=config.d_ff,
-            encoder_attention_heads=config.num_heads,
-            decoder_attention_heads=config.num_heads,
-            max_position_embeddings=_MAX_POSITIONS,
-            activation_function=config.activation,
-            forced_eos_token_id=None,
-        )
-    )
+    marian = MarianMTModel(marian_config(config))
     order = _sines_first(config.d_model)
     for ours, theirs, axis in _counterparts(model, marian):
         theirs.copy_(ours if axis < 0 else ours.index_select(axis, order))

@@ -3,10 +3,10 @@
 import contextlib
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, HfApi, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils import validate_repo_id
 from transformers import PreTrainedTokenizerBase
@@ -14,11 +14,11 @@ from transformers import PreTrainedTokenizerBase
 from ..errors import UserError
 from ..io.storage import naming_failures
 from ..model.translation_model import TranslationModel
-from ..spelling.guess import give_rules
 from .card import CARD_FILE, described_weights, for_repository, model_card, read_card, tags_of, with_tags
-from .loading import load_model, load_tokenizer, weights_digest
+from .loading import load_tokenizer, weights_digest
 
 Token = str | bool | None
+ONNX_FILES = ("onnx/encoder_model.onnx", "onnx/decoder_model_merged.onnx")
 
 
 @contextlib.contextmanager
@@ -79,6 +79,20 @@ def _card_to_upload(model: TranslationModel, repo_id: str, remote: str | None) -
     return for_repository(next(valid, None) or model_card(model), repo_id)
 
 
+def _outdated_graphs(
+    api: HfApi, repo_id: str, revision: str | None, model: TranslationModel, remote_card: str | None
+) -> list[str]:
+    """An export of other weights would go on translating, and with the new tokenizer."""
+    if remote_card and weights_digest(model).startswith(str(described_weights(remote_card))):
+        return []
+    outdated = [name for name in ONNX_FILES if api.file_exists(repo_id, name, revision=revision)]
+    if outdated:
+        print(
+            f"This commit removes the earlier ONNX export from {repo_id}; push --onnx adds a new one.", file=sys.stderr
+        )
+    return outdated
+
+
 def _own_tokenizer(model: TranslationModel) -> PreTrainedTokenizerBase | None:
     size = model.config.source_vocab_size or model.config.vocab_size
     with contextlib.suppress(OSError, ValueError):
@@ -101,8 +115,9 @@ def push_model(
     create_pr: bool = False,
     max_shard_size: int | str | None = "50GB",
     tags: str | list[str] | None = None,
+    graphs: Mapping[str, bytes] | None = None,
 ) -> str:
-    """Takes the arguments of transformers' `push_to_hub`, and gives the commit's address."""
+    """Takes the arguments of transformers' `push_to_hub`, and the ONNX `graphs` by path. Gives the commit's address."""
     repo_id, api = require_access(repo_id, private, token, create_pr), HfApi(token=token)
     tokenizer = _own_tokenizer(model) if tokenizer is None else tokenizer
     with tempfile.TemporaryDirectory() as folder, _explaining(repo_id), naming_failures(folder):
@@ -118,17 +133,14 @@ def push_model(
             card = with_tags(card or remote or "", tags)
         if card:
             Path(folder, CARD_FILE).write_text(card, encoding="utf-8", errors="surrogateescape")
+        files: dict[str, Path | bytes] = {path.name: path for path in sorted(Path(folder).iterdir())}
+        files |= graphs or {}
+        outdated = [] if graphs else _outdated_graphs(api, repo_id, revision, model, remote)
         return api.create_commit(  # unlike upload_folder, it can open a pull request against a branch
             repo_id,
-            [CommitOperationAdd(path.name, path) for path in sorted(Path(folder).iterdir())],
+            [*(CommitOperationAdd(*file) for file in files.items()), *map(CommitOperationDelete, outdated)],
             commit_message=commit_message or "Upload model",
             commit_description=commit_description,
             revision=revision,
             create_pr=create_pr,
         )
-
-
-def push_folder(name: str, repo_id: str, private: bool, trust_remote_code: bool) -> str:
-    model, tokenizer = load_model(name, trust_remote_code=trust_remote_code)
-    give_rules(tokenizer, model.config)
-    return push_model(model, repo_id, tokenizer=tokenizer, private=private)
