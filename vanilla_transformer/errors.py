@@ -3,6 +3,8 @@
 import functools
 import logging
 
+FULL_INSTALL = "For all that the light install leaves out, run `pip install .` in the clone."
+
 
 class UserError(ValueError):
     """Its message names the cause and the fix; the command line shows it without a traceback."""

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from ..errors import UserError
+from ..errors import FULL_INSTALL, UserError
 from ..io.storage import described, naming_failures
 from . import (
     attention,
@@ -88,6 +88,8 @@ def main() -> None:
                 app(prog_name="vanilla-transformer")
             finally:
                 sys.stdout.flush()
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: This needs {error.name}, which is not installed. {FULL_INSTALL}")
     except (UserError, OSError, FloatingPointError) as error:
         if getattr(error, "filename", None) == "standard output":
             sys.stdout = io.StringIO()  # or Python would try to flush it once more on its way out

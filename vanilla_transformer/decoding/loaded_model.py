@@ -1,8 +1,8 @@
 """A model and its tokenizer, and the choice of what runs it: the native engine where that can, or else torch."""
 
-import contextlib
 import dataclasses
 import functools
+import importlib.util
 import sys
 import threading
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ..edits import fast_paths_are_off
 from ..engine import binding
 from ..engine.engine import Engine
-from ..errors import UserError, say_once
+from ..errors import FULL_INSTALL, UserError, say_once
 from ..hub.folders import local_folder
 from ..io.vocabulary import Tokenizer
 from ..machine.processors import may_have_gpu
@@ -40,7 +40,10 @@ def _is_code_as_released() -> bool:
     return not fast_paths_are_off() and is_unpatched()
 
 
-def _load(name: str, options: LoadOptions) -> "OnTorch":
+def _load(name: str, options: LoadOptions, why: str = "") -> "OnTorch":
+    """`why` says what kept the engine from loading it."""
+    if importlib.util.find_spec("torch") is None:
+        raise UserError(f"{why}This needs torch, which is not installed. {FULL_INSTALL}")
     from .inference import load_for_inference  # this imports torch
 
     return load_for_inference(name, options)
@@ -73,10 +76,13 @@ class LoadedModel:
         loaded = cls(functools.partial(_load, name, options), options)
         is_suited = str(options.device).lower() == "cpu" and (int8 or options.precision == "fp32")
         is_wanted = options.backend != "torch" and not options.cuda_graphs
-        if is_suited and is_wanted and not binding.fault() and not fast_paths_are_off():
-            # transformers reads more forms of the files, and names what is wrong with damaged ones.
-            with contextlib.suppress(Exception):
+        if is_suited and is_wanted and not fast_paths_are_off():
+            try:
+                binding.library()
                 loaded._opened = open_for_engine(local_folder(name, takes_pickles=False), int8)
+            except Exception as error:  # transformers reads more forms of the files, and names what is wrong with them
+                why = f"The engine cannot load {name}: {str(error).rstrip('.')}. "
+                loaded._load = functools.partial(_load, name, options, why)
         return loaded
 
     def __getstate__(self) -> dict[str, object]:

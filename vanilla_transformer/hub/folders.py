@@ -28,7 +28,7 @@ def is_hub_id(name: str) -> bool:
 def explained(name: str) -> Iterator[None]:
     try:
         yield
-    except UserError:
+    except (UserError, ModuleNotFoundError):
         raise
     except Exception as error:  # damaged files raise errors of every kind, and tokenizers raises plain ones
         reason = " ".join(str(error).split())[:400]
