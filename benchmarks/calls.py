@@ -1,6 +1,7 @@
 """The part of the speed benchmark that times whole calls, from strings to strings."""
 
 import itertools
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,18 @@ from vanilla_training.evaluation.metrics import bleu_for
 from vanilla_transformer import bundled_model_path
 from vanilla_transformer.convert.ct2 import export_ctranslate2
 from vanilla_transformer.convert.marian import export_marian
-from vanilla_transformer.corpora.aligned import AlignedFiles
+from vanilla_transformer.convert.onnx import export_onnx
 from vanilla_transformer.hub.loading import load_model
-from vanilla_transformer.io.pairs import Pair, Report
+from vanilla_transformer.io.pairs import Pair
 
-from .common import english_german
+from .common import read_pairs
 from .decoding import BYTES, ctranslate2_finalists, with_fastest_ctranslate2
 from .race import Contestant, Result, race, started, summarised
 from .translating import BATCH_SIZE
 from .workloads import in_rounds
 
 _ROUNDS, _PAIRS, _SINGLES, _GENERATED = 5, 1000, 150, 4 * BATCH_SIZE  # the last three are sentences of a round
+_DEPLOYED = 300
 
 
 def _event(
@@ -43,7 +45,7 @@ def _event(
 def translator_calls(model: Path, data: Path, workload: dict[str, Any], folder: Path) -> dict[str, Result]:
     export_ctranslate2(*load_model(model), folder / "ctranslate2")
     workload = {**workload, "model": str(model), "exports": str(folder)}
-    pairs, events = english_german(data / "multi30k/valid")[:_PAIRS], {}
+    pairs, events = read_pairs(data / "multi30k/valid")[:_PAIRS], {}
     sources = [pair.source for pair in pairs]
     for label, rounds, at_once, trial in (
         ("a list", [pairs] * (_ROUNDS + 1), _PAIRS, [sources[: 8 * BATCH_SIZE]]),
@@ -60,9 +62,44 @@ def translator_calls(model: Path, data: Path, workload: dict[str, Any], folder: 
 def generate_calls(data: Path, workload: dict[str, Any], folder: Path) -> dict[str, Result]:
     export_marian(*load_model(bundled_model_path()), folder / "marian")
     workload = {**workload, "model": str(bundled_model_path()), "exports": str(folder)}
-    pairs = list(AlignedFiles(data / "tatoeba-fr-en/valid.fr", data / "tatoeba-fr-en/valid.en").read(Report()))
+    pairs = read_pairs(data / "tatoeba-fr-en/valid", "fr", "en")
     contestants = [
         Contestant(name, "translating:generate", {"as_marian": name != "Ours"}) for name in ("Ours", "Marian")
     ]
     rounds = in_rounds(pairs, _GENERATED)[: _ROUNDS + 1]
     return {"generate(), bundled model": _event(contestants, workload, rounds, BATCH_SIZE, folder)}
+
+
+def deployed_calls(data: Path, workload: dict[str, Any], folder: Path) -> dict[str, Result]:
+    """Each way to deploy the bundled model, as the manual shows it. All search greedily, as transformers.js does."""
+    model, tokenizer = load_model(bundled_model_path())
+    workload = {**workload, "model": str(bundled_model_path()), "exports": str(folder), "beam_size": 1}
+    threads, folders = workload["threads"], {}
+    for precision in BYTES:
+        export_ctranslate2(model, tokenizer, folder / f"ct2-{precision}", "int8" if precision == "int8" else None)
+        export_onnx(model, tokenizer, folder / f"onnx-{precision}", precision == "int8")
+    export_ctranslate2(model, tokenizer, folder / "ctranslate2")  # it quantises the same way when it loads
+    events, pairs = {}, read_pairs(data / "tatoeba-fr-en/test", "fr", "en")
+    for label, at_once, layout in (("a list", _DEPLOYED, {"inter_threads": threads}), ("one sentence", 1, {})):
+        contestants = []
+        for precision in BYTES:
+            options, onnx = {"precision": precision}, folder / f"onnx-{precision}"
+            converted = {**options, "environment": {}, "intra_threads": 1, **layout}
+            folders |= {
+                (ours := "Ours" if precision == "fp32" else "Ours, int8"): bundled_model_path(),
+                (ct2 := f"CTranslate2 {precision}"): folder / f"ct2-{precision}",
+                (runtime := f"onnxruntime, {precision}"): onnx,
+                (browser := f"Chromium, {precision}"): onnx,
+            }
+            contestants += [
+                Contestant(ours, "translating:translator", options),
+                Contestant(ct2, "translating:ctranslate2", converted),
+                Contestant(runtime, "translating:onnxruntime", {"folder": str(onnx)}),
+            ]
+            if at_once == 1 and shutil.which("chromedriver"):
+                contestants.append(Contestant(browser, "in_browser:transformers_js", {"folder": str(onnx)}))
+        result = _event(contestants, workload, in_rounds(pairs, _DEPLOYED)[: _ROUNDS + 1], at_once, folder)
+        for name, own in result.items():
+            own["megabytes"] = sum(path.stat().st_size for path in Path(folders[name]).rglob("*")) / 1e6
+        events[f"Deployed, {label}"] = result
+    return events

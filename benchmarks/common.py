@@ -10,8 +10,8 @@ from vanilla_transformer.corpora.aligned import AlignedFiles
 from vanilla_transformer.io.pairs import Pair, Report
 
 
-def english_german(prefix: Path) -> list[Pair]:
-    return list(AlignedFiles(Path(f"{prefix}.en"), Path(f"{prefix}.de")).read(Report()))
+def read_pairs(prefix: Path, source: str = "en", target: str = "de") -> list[Pair]:
+    return list(AlignedFiles(Path(f"{prefix}.{source}"), Path(f"{prefix}.{target}")).read(Report()))
 
 
 def command(*arguments: object) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            start_new_session=True,  # so that any process of its own, such as a browser, ends with it
             env={**os.environ, "OMP_NUM_THREADS": str(threads), "HF_HUB_DISABLE_PROGRESS_BARS": "1"},
         )
 
@@ -55,7 +57,7 @@ def started(contestants: list[Contestant], workload: dict[str, Any], folder: Pat
         yield workers
     finally:
         for worker in workers:
-            worker.process.kill()
+            os.killpg(worker.process.pid, signal.SIGKILL)
             worker.process.wait()
 
 

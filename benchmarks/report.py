@@ -23,6 +23,8 @@ def _cells(result: dict[str, Any], ours: dict[str, Any]) -> dict[str, str]:
     if "limit" in result:
         limit = median(result["limit"])
         cells["Share of the limit"] = f"{median(result['used']) / limit:.0%} of {limit / 1e9:,.0f} {result['unit']}"
+    if "megabytes" in result:
+        cells["Folder MB"] = f"{result['megabytes']:.1f}"
     if "same" in result:
         cells["Same output"] = result["same"]
     if "bleu" in result:
@@ -42,6 +44,8 @@ def tables(report: dict[str, Any]) -> str:
 
 def draw_chart(report: dict[str, Any], path: Path) -> None:
     events = report["events"]
+    paired = [title for title in events if title.startswith(("Training", "Beam"))]  # for tiny and for base
+    events = {title: events[title] for title in paired or events}
     rows = -(-len(events) // 2)
     figure = Figure(figsize=(12, 2.5 * rows + 0.4), layout="constrained")
     figure.suptitle(f"Target tokens per second (median and range) on {report['machine']}")

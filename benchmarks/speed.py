@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from .calls import generate_calls, translator_calls
+from .calls import deployed_calls, generate_calls, translator_calls
 from .decoding import decoding
 from .machine import describe_machine
 from .race import Contestant, Result, race, started, summarised
@@ -18,7 +18,7 @@ from .report import draw_chart, tables
 from .workloads import Size, in_rounds
 
 MULTI30K_MODEL = Path(__file__).with_name("multi30k-en-de")
-PARTS = ("train-tiny", "train-base", "decode-tiny", "decode-base", "call-translator", "call-generate")
+PARTS = ("train-tiny", "train-base", "decode-tiny", "decode-base", "call-translator", "call-generate", "call-deployed")
 # Timed rounds, then in each round the updates and their tokens.
 EFFORT = {"tiny": (5, 5, 2000), "base": (3, 1, 2000)}
 
@@ -68,6 +68,8 @@ def events_of(part: str, arguments: argparse.Namespace, workload: dict[str, Any]
         return translator_calls(arguments.tiny_model, arguments.data, workload, folder)
     if part == "call-generate":
         return generate_calls(arguments.data, workload, folder)
+    if part == "call-deployed":
+        return deployed_calls(arguments.data, workload, folder)
     work, name = part.split("-")
     size = Size(name, arguments.data, arguments.tiny_model if name == "tiny" else None)
     if work == "train":

@@ -16,7 +16,7 @@ from vanilla_transformer import VanillaTransformerConfig, VanillaTransformerMode
 from vanilla_transformer.hub.loading import load_model
 from vanilla_transformer.io.pairs import Pair
 
-from .common import english_german
+from .common import read_pairs
 
 _SHAPE = ("vocab_size", "d_model", "d_ff", "num_heads", "encoder_layers", "decoder_layers", "dropout")
 _TEXTS = {"tiny": ("multi30k/train", "multi30k/valid"), "base": ("wmt14/newstest2013", "wmt14/newstest2013")}
@@ -46,7 +46,7 @@ class Size:
 
     def __init__(self, name: str, data: Path, trained: Path | None, **shape: int) -> None:
         self.name, self.is_trained, self.shape = name, trained is not None, PRESETS[name].select(_SHAPE) | shape
-        training, decoding = (english_german(data / prefix) for prefix in _TEXTS[name])
+        training, decoding = (read_pairs(data / prefix) for prefix in _TEXTS[name])
         if trained:
             self.model, self.tokenizer = load_model(trained)
             self.shape |= {name: getattr(self.model.config, name) for name in _SHAPE if name != "dropout"}

@@ -13,7 +13,7 @@ from vanilla_training.run.logs import read_events
 from vanilla_transformer import Translator
 from vanilla_transformer.hub.loading import load_model
 
-from ..common import english_german, train_command
+from ..common import read_pairs, train_command
 from ..publish import bleu_by_minute
 from ..quality import RESAMPLES, translated
 
@@ -44,7 +44,7 @@ _BATCH_SENTENCES = 50
 
 
 def _sides(prefix: Path) -> list[list[str]]:
-    return list(map(list, zip(*english_german(prefix), strict=True)))
+    return list(map(list, zip(*read_pairs(prefix), strict=True)))
 
 
 def write_joined(corpus: Path, output: Path) -> Path:

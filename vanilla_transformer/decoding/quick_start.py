@@ -46,7 +46,7 @@ def open_for_engine(folder: Path, int8: bool) -> Opened:
         SimpleNamespace(**json.loads((folder / name).read_bytes()))
         for name in ("config.json", "generation_config.json")
     )
-    if (config.model_type, config.format_version, config.tie_word_embeddings) != ("vanilla-transformer", 1, True):
+    if config.model_type != "vanilla-transformer" or (config.format_version, config.tie_word_embeddings) != (1, True):
         raise ValueError("it is another kind of model")
     if config.architectures != ["VanillaTransformerModel"]:
         raise ValueError("other code saved it")

@@ -1,0 +1,46 @@
+"""A contestant that is transformers.js in Chromium. It needs `npm install --ignore-scripts` in tests/."""
+
+import functools
+import os
+import shutil
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+from selenium import webdriver
+
+from .translating import Run
+
+_START = """
+const { env, pipeline } = await import("/node_modules/@huggingface/transformers/dist/transformers.min.js");
+Object.assign(env, { allowLocalModels: true, allowRemoteModels: false, localModelPath: "/" });
+env.backends.onnx.wasm.wasmPaths = "/node_modules/onnxruntime-web/dist/";
+window.translate = await pipeline("translation", "model");
+"""
+_TRANSLATE = """
+const found = [];
+for (const texts of arguments[0]) found.push(...(await translate(texts)));
+return found.map((one) => one.translation_text);
+"""
+
+
+def transformers_js(workload: dict[str, Any], folder: str) -> Run:
+    """It has one thread, as on any page without cross-origin isolation."""
+    site = Path(f"{folder}-site")
+    site.mkdir()
+    (site / "model").symlink_to(folder)
+    (site / "node_modules").symlink_to(Path(__file__).parents[1] / "tests/node_modules")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=site))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ("headless", "disable-background-networking", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
+        options.add_argument(f"--{flag}")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    browser = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+    browser.set_script_timeout(600)
+    browser.get(f"http://127.0.0.1:{server.server_port}/")
+    browser.execute_script(_START)
+    return lambda calls: browser.execute_script(_TRANSLATE, calls)
