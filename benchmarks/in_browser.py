@@ -31,6 +31,7 @@ def transformers_js(workload: dict[str, Any], folder: str) -> Run:
     site.mkdir()
     (site / "model").symlink_to(folder)
     (site / "node_modules").symlink_to(Path(__file__).parents[1] / "tests/node_modules")
+    SimpleHTTPRequestHandler.log_message = lambda *_: None
     server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=site))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     options = webdriver.ChromeOptions()

@@ -75,6 +75,13 @@ def test_a_setting_that_the_target_lacks_is_refused_by_name(tmp_path, french, se
             export_ctranslate2(toy_model(**setting), french.tokenizer, tmp_path)
 
 
+def test_quantising_leaves_the_model_as_it_was(tmp_path, french):
+    pytest.importorskip("ctranslate2")
+    model, same = (toy_model(dtype=torch.float32, vocab_size=len(french.tokenizer)) for _ in range(2))
+    export_ctranslate2(model, french.tokenizer, tmp_path, "int8")
+    torch.testing.assert_close(model.state_dict(), same.state_dict(), atol=0, rtol=0)
+
+
 def test_a_missing_runtime_names_its_extra(tmp_path, refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "ctranslate2.specs", None)
     assert "[ctranslate2]" in refusal("export", FRENCH_MODEL, "--to", "ctranslate2", "--output", tmp_path)

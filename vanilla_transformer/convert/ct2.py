@@ -17,7 +17,8 @@ _NEVER = -1e4  # a logit that no token overcomes, and that fp16 can hold
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().float().cpu().numpy()
+    """A copy, since CTranslate2 quantises in place."""
+    return tensor.detach().float().cpu().numpy().copy()
 
 
 def _in_order(vocabulary: dict[str, int], size: int) -> list[str]:
@@ -72,7 +73,7 @@ def export_ctranslate2(
     _fill_stack(spec.decoder, model.decoder)
     spec.encoder.embeddings[0].weight = _array(model.encoder.embed_tokens.weight)
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = _array(model.lm_head.weight)
-    bias = _array(model.lm_head.bias).copy() if config.output_bias else np.zeros(config.vocab_size, np.float32)
+    bias = _array(model.lm_head.bias) if config.output_bias else np.zeros(config.vocab_size, np.float32)
     if banned := [word[0] for word in model.generation_config.bad_words_ids or () if len(word) == 1]:
         bias[banned] = _NEVER
     if bias.any():

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto,
 from torch import Tensor, nn
 
 from ..model.modeling_vanilla import (
+    DecoderLayer,
+    EncoderLayer,
     FeedForward,
     MultiHeadAttention,
     SelfAttention,
@@ -73,7 +76,7 @@ class _Graph:
 
     def op(self, kind: str, *operands: Operand, **attributes: float | Sequence[int]) -> Value:
         name = self.name(kind)
-        self.nodes.append(helper.make_node(kind, list(map(self.constant, operands)), [name], name, **attributes))  # type: ignore[arg-type]
+        self.nodes.append(helper.make_node(kind, list(map(self.constant, operands)), [name], name, **attributes))
         return name
 
     def length(self, x: Value, axis: int) -> Value:
@@ -190,7 +193,7 @@ class _DecoderGraph(_Graph):
         ]
         present = [self.name("cached") for _ in names]
         branches = {"then_branch": self.branch(lambda: later(past)), "else_branch": self.branch(at_first)}
-        self.nodes.append(helper.make_node("If", [self.has_past], present, **branches))  # type: ignore[arg-type]
+        self.nodes.append(helper.make_node("If", [self.has_past], present, **branches))
         for name, value in zip(names, present, strict=True):
             self.output(f"present.{name}", value, "batch_size", heads, f"{side}_length", size)
         return present
@@ -218,7 +221,7 @@ def encoder_graph(model: VanillaTransformerModel, int8: bool) -> ModelProto:
     tokens, real = graph.input("input_ids", _INT, *shape), graph.input("attention_mask", _INT, *shape)
     positions = graph.op("CumSum", real, np.int64(1), exclusive=1)
     x, mask = graph.embed(model.encoder, tokens, graph.op("Mul", positions, real)), graph.padding_mask(real)
-    for layer in model.encoder.layers:
+    for layer in cast(Sequence[EncoderLayer], model.encoder.layers):
         x = graph.sublayer(x, layer.self_attn_layer_norm, partial(graph.self_attention, layer.self_attn, mask=mask))
         x = graph.sublayer(x, layer.feed_forward_layer_norm, partial(graph.feed_forward, layer.feed_forward))
     x = graph.normalised(x, model.encoder.final_layer_norm)
@@ -243,7 +246,7 @@ def decoder_graph(model: VanillaTransformerModel, int8: bool) -> ModelProto:
     positions = op("Slice", keys, start, end)
     mask = op("Where", op("LessOrEqual", keys, op("Unsqueeze", positions, [1])), 0.0, _NEVER)
     x = graph.embed(model.decoder, tokens, positions)
-    for layer in model.decoder.layers:
+    for layer in cast(Sequence[DecoderLayer], model.decoder.layers):
         to_source = partial(graph.source_attention, layer.source_attn, memory=memory, mask=source_mask)
         x = graph.sublayer(x, layer.self_attn_layer_norm, partial(graph.self_attention, layer.self_attn, mask=mask))
         x = graph.sublayer(x, layer.source_attn_layer_norm, to_source)
