@@ -4,7 +4,6 @@ They are written out operator by operator. Tracing would give one decoder for th
 later ones, which would then have to be merged.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,7 +11,7 @@ from typing import cast
 
 import numpy as np
 import torch
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper
 from torch import Tensor, nn
 
 from ..model.modeling_vanilla import (
@@ -25,14 +24,12 @@ from ..model.modeling_vanilla import (
     Stack,
     VanillaTransformerModel,
 )
+from .onnx_builder import Builder, Operand, Value
 
-_OPSET, _IR_VERSION = 17, 8  # the oldest with LayerNormalization, for the sake of old runtimes
 _NEVER = -1e9  # a score that no other falls below
 _FLOAT, _INT = TensorProto.FLOAT, TensorProto.INT64
+_SOURCE, _TARGET = ("batch_size", "encoder_sequence_length"), ("batch_size", "decoder_sequence_length")
 _MOST, _ZERO_POINT = 127, np.uint8(128)  # of 8-bit numbers
-
-Value = str  # the name of a tensor in the graph
-Operand = Value | Tensor | np.ndarray | np.generic | float | list[int]
 
 
 def _in_bytes(matrix: Tensor) -> tuple[Tensor, Tensor]:
@@ -41,53 +38,12 @@ def _in_bytes(matrix: Tensor) -> tuple[Tensor, Tensor]:
     return ((matrix / scales[:, None]).round() + int(_ZERO_POINT)).to(torch.uint8), scales
 
 
-class _Graph:
+class _Graph(Builder):
     """Each method adds the operators for one module of the model, and gives the name of their result."""
 
     def __init__(self, model: VanillaTransformerModel, int8: bool) -> None:
+        super().__init__()
         self.config, self.int8 = model.config, int8
-        self.numbers = itertools.count()
-        self.nodes: list[NodeProto] = []
-        self.constants: dict[tuple[str, tuple[int, ...], bytes], TensorProto] = {}
-        self.inputs: list[ValueInfoProto] = []
-        self.outputs: list[ValueInfoProto] = []
-
-    def name(self, kind: str) -> str:
-        return f"{kind}_{next(self.numbers)}"
-
-    def input(self, name: str, kind: int, *shape: int | str) -> Value:
-        self.inputs.append(helper.make_tensor_value_info(name, kind, shape))
-        return name
-
-    def output(self, name: str, value: Value, *shape: int | str) -> None:
-        self.nodes.append(helper.make_node("Identity", [value], [name]))
-        self.outputs.append(helper.make_tensor_value_info(name, _FLOAT, shape))
-
-    def constant(self, operand: Operand) -> Value:
-        """Equal ones are stored once."""
-        if isinstance(operand, str):
-            return operand
-        array = np.asarray(operand.detach() if isinstance(operand, Tensor) else operand)
-        array = array.astype(np.float32) if array.dtype.kind == "f" else array
-        key = array.dtype.str, array.shape, array.tobytes()
-        if key not in self.constants:
-            self.constants[key] = numpy_helper.from_array(array, self.name("constant"))
-        return self.constants[key].name
-
-    def op(self, kind: str, *operands: Operand, **attributes: float | Sequence[int]) -> Value:
-        name = self.name(kind)
-        self.nodes.append(helper.make_node(kind, list(map(self.constant, operands)), [name], name, **attributes))
-        return name
-
-    def length(self, x: Value, axis: int) -> Value:
-        return self.op("Shape", x, start=axis, end=axis + 1)
-
-    def finished(self, name: str) -> ModelProto:
-        graph = helper.make_graph(self.nodes, name, self.inputs, self.outputs, list(self.constants.values()))
-        versions = [helper.make_opsetid("", _OPSET)]
-        return helper.make_model(
-            graph, opset_imports=versions, ir_version=_IR_VERSION, producer_name="vanilla-transformer"
-        )
 
     def product(self, x: Value, weight: Tensor, is_embedding: bool = False) -> Value:
         """x times the transpose of `weight`. The embeddings are stored as they are looked up, and so only once."""
@@ -175,12 +131,6 @@ class _DecoderGraph(_Graph):
         super().__init__(model, int8)
         self.has_past = self.input("use_cache_branch", TensorProto.BOOL, 1)
 
-    def branch(self, build: Callable[[], list[Value]]) -> GraphProto:
-        outer, self.nodes = self.nodes, []
-        results = [helper.make_tensor_value_info(self.op("Identity", value), _FLOAT, None) for value in build()]
-        inner, self.nodes = self.nodes, outer
-        return helper.make_graph(inner, self.name("branch"), [], results)
-
     def cached(
         self, place: str, at_first: Callable[[], list[Value]], later: Callable[[list[Value]], list[Value]]
     ) -> list[Value]:
@@ -217,28 +167,24 @@ class _DecoderGraph(_Graph):
 
 
 def encoder_graph(model: VanillaTransformerModel, int8: bool) -> ModelProto:
-    graph, shape = _Graph(model, int8), ("batch_size", "encoder_sequence_length")
-    tokens, real = graph.input("input_ids", _INT, *shape), graph.input("attention_mask", _INT, *shape)
+    graph = _Graph(model, int8)
+    tokens, real = graph.input("input_ids", _INT, *_SOURCE), graph.input("attention_mask", _INT, *_SOURCE)
     positions = graph.op("CumSum", real, np.int64(1), exclusive=1)
     x, mask = graph.embed(model.encoder, tokens, graph.op("Mul", positions, real)), graph.padding_mask(real)
     for layer in cast(Sequence[EncoderLayer], model.encoder.layers):
         x = graph.sublayer(x, layer.self_attn_layer_norm, partial(graph.self_attention, layer.self_attn, mask=mask))
         x = graph.sublayer(x, layer.feed_forward_layer_norm, partial(graph.feed_forward, layer.feed_forward))
     x = graph.normalised(x, model.encoder.final_layer_norm)
-    graph.output("last_hidden_state", x, *shape, model.config.d_model)
+    graph.output("last_hidden_state", x, *_SOURCE, model.config.d_model)
     return graph.finished("encoder")
 
 
 def decoder_graph(model: VanillaTransformerModel, int8: bool) -> ModelProto:
     graph, config = _DecoderGraph(model, int8), model.config
-    op, shape, source_shape = (
-        graph.op,
-        ("batch_size", "decoder_sequence_length"),
-        ("batch_size", "encoder_sequence_length"),
-    )
-    source_mask = graph.padding_mask(graph.input("encoder_attention_mask", _INT, *source_shape))
-    tokens = graph.input("input_ids", _INT, *shape)
-    memory = graph.input("encoder_hidden_states", _FLOAT, *source_shape, config.d_model)
+    op = graph.op
+    source_mask = graph.padding_mask(graph.input("encoder_attention_mask", _INT, *_SOURCE))
+    tokens = graph.input("input_ids", _INT, *_TARGET)
+    memory = graph.input("encoder_hidden_states", _FLOAT, *_SOURCE, config.d_model)
 
     start = op("Mul", graph.length("past_key_values.0.decoder.key", 2), op("Cast", graph.has_past, to=_INT))
     end = op("Add", start, graph.length(tokens, 1))
@@ -259,6 +205,6 @@ def decoder_graph(model: VanillaTransformerModel, int8: bool) -> ModelProto:
     has_ended = op("And", op("Equal", tokens, [config.eos_token_id]), op("Greater", positions, [0]))
     only_the_end = np.where(np.arange(config.vocab_size) == config.eos_token_id, 0.0, _NEVER)
     logits = op("Add", logits, op("Mul", op("Cast", op("Unsqueeze", has_ended, [-1]), to=_FLOAT), only_the_end))
-    graph.output("logits", logits, *shape, config.vocab_size)
-    graph.outputs.insert(0, graph.outputs.pop())
+    graph.output("logits", logits, *_TARGET, config.vocab_size)
+    graph.outputs.insert(0, graph.outputs.pop())  # Optimum has the logits first
     return graph.finished("decoder")
