@@ -61,10 +61,10 @@ def main() -> None:
     parser.add_argument("--eole-python", help="the Python of an environment that has Eole")
     parser.add_argument("--earlier-python", help="the Python of an environment that has the release f9f99ae")
     arguments = parser.parse_args()
-    defaults = ("Ours", partial(ours, sys.executable, ""), 900)
+    defaults = ("Ours", partial(ours, sys.executable, ""), 1000)
     contestants = [defaults, ("Ours, tuned", partial(ours, sys.executable, TUNED), 700)]
     if arguments.eole_python:
-        contestants.append(("Eole, tuned", partial(eole, arguments.eole_python), 1400))
+        contestants.append(("Eole, tuned", partial(eole, arguments.eole_python), 1500))
     if arguments.earlier_python:
         contestants.append(("f9f99ae", partial(ours, arguments.earlier_python, ""), 900))
     rows = []
