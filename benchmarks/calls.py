@@ -1,7 +1,6 @@
 """The part of the speed benchmark that times whole calls, from strings to strings."""
 
 import itertools
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from vanilla_transformer.convert.onnx import export_onnx
 from vanilla_transformer.hub.loading import load_model
 from vanilla_transformer.io.pairs import Pair
 
+from .chromium import has_chromium
 from .common import read_pairs
 from .decoding import BYTES, ctranslate2_finalists, with_fastest_ctranslate2
 from .race import Contestant, Result, race, started, summarised
@@ -74,32 +74,29 @@ def deployed_calls(data: Path, workload: dict[str, Any], folder: Path) -> dict[s
     """Each way to deploy the bundled model, as the manual shows it. All search greedily, as transformers.js does."""
     model, tokenizer = load_model(bundled_model_path())
     workload = {**workload, "model": str(bundled_model_path()), "exports": str(folder), "beam_size": 1}
-    threads, folders = workload["threads"], {}
-    for precision in BYTES:
-        export_ctranslate2(model, tokenizer, folder / f"ct2-{precision}", "int8" if precision == "int8" else None)
+    converted = {"fp32": folder / "ctranslate2", "int8": folder / "ctranslate2-int8"}
+    for precision in BYTES:  # both race from the first folder, which CTranslate2 quantises the same way when it loads
+        export_ctranslate2(model, tokenizer, converted[precision], precision == "int8")
         export_onnx(model, tokenizer, folder / f"onnx-{precision}", precision == "int8")
-    export_ctranslate2(model, tokenizer, folder / "ctranslate2")  # it quantises the same way when it loads
-    events, pairs = {}, read_pairs(data / "tatoeba-fr-en/test", "fr", "en")
-    for label, at_once, layout in (("a list", _DEPLOYED, {"inter_threads": threads}), ("one sentence", 1, {})):
-        contestants = []
-        for precision in BYTES:
-            options, onnx = {"precision": precision}, folder / f"onnx-{precision}"
-            converted = {**options, "environment": {}, "intra_threads": 1, **layout}
-            folders |= {
-                (ours := "Ours" if precision == "fp32" else "Ours, int8"): bundled_model_path(),
-                (ct2 := f"CTranslate2 {precision}"): folder / f"ct2-{precision}",
-                (runtime := f"onnxruntime, {precision}"): onnx,
-                (browser := f"Chromium, {precision}"): onnx,
-            }
-            contestants += [
-                Contestant(ours, "translating:translator", options),
-                Contestant(ct2, "translating:ctranslate2", converted),
-                Contestant(runtime, "translating:onnxruntime", {"folder": str(onnx)}),
+    events, rounds = {}, in_rounds(read_pairs(data / "tatoeba-fr-en/test", "fr", "en"), _DEPLOYED)[: _ROUNDS + 1]
+    for label, at_once, layout in (
+        ("a list", _DEPLOYED, {"inter_threads": workload["threads"]}),
+        ("one sentence", 1, {}),
+    ):
+        routes = []  # each contestant, and the folder that would be deployed
+        for precision, name in (("fp32", "Ours"), ("int8", "Ours, int8")):
+            onnx = folder / f"onnx-{precision}"
+            peer = {"precision": precision, "environment": {}, "intra_threads": 1, **layout}
+            routes += [
+                (Contestant(name, "translating:translator", {"precision": precision}), Path(workload["model"])),
+                (Contestant(f"CTranslate2 {precision}", "translating:ctranslate2", peer), converted[precision]),
+                (Contestant(f"onnxruntime, {precision}", "translating:onnxruntime", {"folder": str(onnx)}), onnx),
             ]
-            if at_once == 1 and shutil.which("chromedriver"):
-                contestants.append(Contestant(browser, "in_browser:transformers_js", {"folder": str(onnx)}))
-        result = _event(contestants, workload, in_rounds(pairs, _DEPLOYED)[: _ROUNDS + 1], at_once, folder)
-        for name, own in result.items():
-            own["megabytes"] = sum(path.stat().st_size for path in Path(folders[name]).rglob("*")) / 1e6
+            if at_once == 1 and has_chromium():
+                browser = Contestant(f"Chromium, {precision}", "in_browser:transformers_js", {"folder": str(onnx)})
+                routes.append((browser, onnx))
+        result = _event([contestant for contestant, _ in routes], workload, rounds, at_once, folder)
+        for contestant, deployed in routes:
+            result[contestant.name]["megabytes"] = sum(path.stat().st_size for path in deployed.rglob("*")) / 1e6
         events[f"Deployed, {label}"] = result
     return events

@@ -1,15 +1,12 @@
 """A contestant that is transformers.js in Chromium. It needs `npm install --ignore-scripts` in tests/."""
 
 import functools
-import os
-import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from selenium import webdriver
-
+from .chromium import start_chromium
 from .translating import Run
 
 _START = """
@@ -34,13 +31,7 @@ def transformers_js(workload: dict[str, Any], folder: str) -> Run:
     SimpleHTTPRequestHandler.log_message = lambda *_: None
     server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=site))
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "disable-background-networking", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    browser = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+    browser = start_chromium(Path(f"{folder}-profile"))
     browser.set_script_timeout(600)
     browser.get(f"http://127.0.0.1:{server.server_port}/")
     browser.execute_script(_START)

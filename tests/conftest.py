@@ -1,7 +1,6 @@
 import gc
 import os
 import re
-import shutil
 import signal
 import tempfile
 from pathlib import Path
@@ -109,24 +108,10 @@ def browser(chromium):
 
 @pytest.fixture(scope="session")
 def chromium(tmp_path_factory):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("chromium and chromedriver are not on the PATH")
-    from selenium import webdriver
+    from benchmarks.chromium import has_chromium, start_chromium
 
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in [
-        *flags.split(),
-        "disable-sync",
-        "disable-dev-shm-usage",
-        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ]:
-        options.add_argument(f"--{flag}")
-    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('profile')}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")  # Chromium does not start as root without it
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
+    if not has_chromium():
+        pytest.skip("chromium and chromedriver are not on the PATH")
+    with start_chromium(tmp_path_factory.mktemp("profile")) as session:
         session.set_window_size(900, 1400)
         yield session

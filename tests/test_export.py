@@ -78,7 +78,7 @@ def test_a_setting_that_the_target_lacks_is_refused_by_name(tmp_path, french, se
 def test_quantising_leaves_the_model_as_it_was(tmp_path, french):
     pytest.importorskip("ctranslate2")
     model, same = (toy_model(dtype=torch.float32, vocab_size=len(french.tokenizer)) for _ in range(2))
-    export_ctranslate2(model, french.tokenizer, tmp_path, "int8")
+    export_ctranslate2(model, french.tokenizer, tmp_path, int8=True)
     torch.testing.assert_close(model.state_dict(), same.state_dict(), atol=0, rtol=0)
 
 

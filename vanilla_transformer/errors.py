@@ -3,11 +3,14 @@
 import functools
 import logging
 
-FULL_INSTALL = "For all that the light install leaves out, run `pip install .` in the clone."
-
 
 class UserError(ValueError):
     """Its message names the cause and the fix; the command line shows it without a traceback."""
+
+
+def not_installed(module: str | None) -> str:
+    advice = "For all that the light install leaves out, run `pip install .` in the clone."
+    return f"This needs {module}, which is not installed. {advice}"
 
 
 @functools.cache

@@ -42,5 +42,5 @@ def export(
         elif to == "onnx":
             export_onnx(network, tokenizer, output, int8)
         else:
-            export_ctranslate2(network, tokenizer, output, "int8" if int8 else None)
+            export_ctranslate2(network, tokenizer, output, int8)
     print(f"Saved in {output}.")

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from ..errors import FULL_INSTALL, UserError
+from ..errors import UserError, not_installed
 from ..io.storage import described, naming_failures
 from . import (
     attention,
@@ -89,7 +89,7 @@ def main() -> None:
             finally:
                 sys.stdout.flush()
     except ModuleNotFoundError as error:
-        sys.exit(f"Error: This needs {error.name}, which is not installed. {FULL_INSTALL}")
+        sys.exit(f"Error: {not_installed(error.name)}")
     except (UserError, OSError, FloatingPointError) as error:
         if getattr(error, "filename", None) == "standard output":
             sys.stdout = io.StringIO()  # or Python would try to flush it once more on its way out

@@ -54,7 +54,7 @@ def _fill_stack(spec: Any, stack: Any) -> None:
 
 
 def export_ctranslate2(
-    model: VanillaTransformerModel, tokenizer: PreTrainedTokenizerBase, folder: Path, quantization: str | None = None
+    model: VanillaTransformerModel, tokenizer: PreTrainedTokenizerBase, folder: Path, int8: bool = False
 ) -> None:
     try:
         from ctranslate2.specs import Activation, TransformerSpec
@@ -84,7 +84,7 @@ def export_ctranslate2(
     spec.config.decoder_start_token, spec.config.eos_token = tokens[config.decoder_start_token_id], tokenizer.eos_token
     spec.config.layer_norm_epsilon = config.layer_norm_eps
     spec.validate()
-    spec.optimize(quantization)
+    spec.optimize("int8" if int8 else None)
     folder.mkdir(parents=True, exist_ok=True)
     spec.save(str(folder))
     # In a folder of its own, because AutoTokenizer would read CTranslate2's config.json as a model's.

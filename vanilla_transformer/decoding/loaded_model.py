@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ..edits import fast_paths_are_off
 from ..engine import binding
 from ..engine.engine import Engine
-from ..errors import FULL_INSTALL, UserError, say_once
+from ..errors import UserError, not_installed, say_once
 from ..hub.folders import local_folder
 from ..io.vocabulary import Tokenizer
 from ..machine.processors import may_have_gpu
@@ -43,7 +43,7 @@ def _is_code_as_released() -> bool:
 def _load(name: str, options: LoadOptions, why: str = "") -> "OnTorch":
     """`why` says what kept the engine from loading it."""
     if importlib.util.find_spec("torch") is None:
-        raise UserError(f"{why}This needs torch, which is not installed. {FULL_INSTALL}")
+        raise UserError(why + not_installed("torch"))
     from .inference import load_for_inference  # this imports torch
 
     return load_for_inference(name, options)

@@ -65,7 +65,13 @@ def _remote_card(api: HfApi, repo_id: str, revision: str | None) -> str | None:
     return None
 
 
-def _card_to_upload(model: TranslationModel, repo_id: str, remote: str | None) -> str | None:
+def _describes(card: str | None, digest: str) -> bool:
+    """Whether we wrote this card for the weights that have this digest."""
+    described = described_weights(card) if card else None
+    return described is not None and digest.startswith(described)
+
+
+def _card_to_upload(model: TranslationModel, digest: str, repo_id: str, remote: str | None) -> str | None:
     local = read_card(Path(model.name_or_path, CARD_FILE)) if model.name_or_path else None
     if remote and not described_weights(remote):
         if remote != local:
@@ -73,18 +79,13 @@ def _card_to_upload(model: TranslationModel, repo_id: str, remote: str | None) -
         return None
     if local and not described_weights(local):
         return local
-    digest = weights_digest(model)
     # A card's scores hold only for the weights that it was written for.
-    valid = (card for card in (local, remote) if card and digest.startswith(str(described_weights(card))))
+    valid = (card for card in (local, remote) if _describes(card, digest))
     return for_repository(next(valid, None) or model_card(model), repo_id)
 
 
-def _outdated_graphs(
-    api: HfApi, repo_id: str, revision: str | None, model: TranslationModel, remote_card: str | None
-) -> list[str]:
-    """An export of other weights would go on translating, and with the new tokenizer."""
-    if remote_card and weights_digest(model).startswith(str(described_weights(remote_card))):
-        return []
+def _outdated_graphs(api: HfApi, repo_id: str, revision: str | None) -> list[str]:
+    """For a push of other weights. The earlier export would go on translating, and with the new tokenizer."""
     outdated = [name for name in ONNX_FILES if api.file_exists(repo_id, name, revision=revision)]
     if outdated:
         print(
@@ -126,8 +127,8 @@ def push_model(
             tokenizer.save_pretrained(folder)
         if revision and not revision.startswith("refs/pr") and not api.revision_exists(repo_id, revision):
             api.create_branch(repo_id, branch=revision)
-        remote = _remote_card(api, repo_id, revision)
-        card = _card_to_upload(model, repo_id, remote)
+        remote, digest = _remote_card(api, repo_id, revision), weights_digest(model)
+        card = _card_to_upload(model, digest, repo_id, remote)
         tags = [*([tags] if isinstance(tags, str) else tags or ()), *(model.model_tags or ())]
         if tags := (tags_of(remote) if card and remote and described_weights(remote) else []) + tags:
             card = with_tags(card or remote or "", tags)
@@ -135,7 +136,7 @@ def push_model(
             Path(folder, CARD_FILE).write_text(card, encoding="utf-8", errors="surrogateescape")
         files: dict[str, Path | bytes] = {path.name: path for path in sorted(Path(folder).iterdir())}
         files |= graphs or {}
-        outdated = [] if graphs else _outdated_graphs(api, repo_id, revision, model, remote)
+        outdated = [] if graphs or _describes(remote, digest) else _outdated_graphs(api, repo_id, revision)
         return api.create_commit(  # unlike upload_folder, it can open a pull request against a branch
             repo_id,
             [*(CommitOperationAdd(*file) for file in files.items()), *map(CommitOperationDelete, outdated)],
